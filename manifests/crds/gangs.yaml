@@ -1,0 +1,208 @@
+# Generated from the models by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gangs.huddle.dev
+spec:
+  group: huddle.dev
+  scope: Namespaced
+  names:
+    kind: Gang
+    plural: gangs
+    singular: gang
+    categories:
+    - huddle
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Pods
+      type: string
+      jsonPath: .status.pods
+      priority: 0
+    - name: Spread
+      type: string
+      jsonPath: .status.spreadSummary
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+      priority: 0
+    - name: Optimal
+      type: boolean
+      jsonPath: .status.optimal
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: One job's placement, or why it waits. Written by Huddle and owned
+          by the workload.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: Which pods the record is about.
+            properties:
+              workload:
+                description: What the pods belong to.
+                properties:
+                  kind:
+                    description: Its kind; `Pod` for bare pods.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              id:
+                description: Tells this gang from every other in the namespace, earlier
+                  runs of the workload included. Opaque.
+                type: string
+            required:
+            - workload
+            - id
+            type: object
+          status:
+            description: Where the gang stands. The condition `Bound` is true while
+              all its pods have nodes.
+            properties:
+              conditions:
+                description: On a resource that users write, `Accepted` says whether
+                  its spec is valid.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in CamelCase.
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the resource that was judged.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              phase:
+                default: Forming
+                description: Forming, Waiting, Placed, Bound, Degraded or Withdrawn.
+                  Later releases may add more.
+                type: string
+              reason:
+                description: Why it is in this phase, in CamelCase. Later releases
+                  may add reasons.
+                type: string
+              message:
+                description: The same as a sentence, with what would let the gang
+                  run.
+                type: string
+              size:
+                type: integer
+                description: How many pods the gang has when whole.
+              pods:
+                description: Pods bound, or present while the gang waits, out of its
+                  size.
+                type: string
+              spread:
+                additionalProperties:
+                  type: integer
+                description: Domains used, by the level's node label.
+                type: object
+              spreadSummary:
+                description: The spread in words.
+                type: string
+              optimal:
+                type: boolean
+                description: Whether the spread was proven to be the least possible
+                  when the gang was placed.
+              lowerBound:
+                additionalProperties:
+                  type: integer
+                description: No placement had a better spread than this, comparing
+                  level by level from the top.
+                type: object
+              solveSeconds:
+                type: number
+                description: How long the placement took to find.
+              assignment:
+                description: The node of each pod, compressed so that 10,000 pods
+                  fit. `huddle explain` shows it.
+                type: string
+              victims:
+                description: Pods that must go before the gang is released.
+                items:
+                  description: A pod that is evicted to make room.
+                  properties:
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                  required:
+                  - namespace
+                  - name
+                  - uid
+                  type: object
+                type: array
+              heldNodes:
+                description: Nodes held for a gang that has waited too long.
+                items:
+                  type: string
+                type: array
+              expectedStart:
+                format: date-time
+                type: string
+                description: When the held nodes will be free, if the pods on them
+                  declare durations.
+              unmodelled:
+                description: What the pods ask for that Huddle leaves to kube-scheduler.
+                items:
+                  type: string
+                type: array
+              leaderEpoch:
+                type: integer
+                description: The term of the leader that wrote this. A leader that
+                  finds a later term stops.
+            type: object
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required:
+        - spec
+        type: object

@@ -1,0 +1,7 @@
+# Generated from the models by `make generate`. Do not edit.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- gangs.yaml
+- placementpolicies.yaml
+- reservations.yaml

@@ -1,0 +1,230 @@
+# Generated from the models by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservations.huddle.dev
+spec:
+  group: huddle.dev
+  scope: Cluster
+  names:
+    kind: Reservation
+    plural: reservations
+    singular: reservation
+    categories:
+    - huddle
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: In use
+      type: integer
+      jsonPath: .status.nodesInUse
+      priority: 0
+    - name: Start
+      type: string
+      jsonPath: .spec.start
+      priority: 0
+    - name: End
+      type: string
+      jsonPath: .spec.end
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: Nodes set aside for some namespaces during a window of time.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: Which nodes, when, and for whom.
+            properties:
+              nodeNames:
+                description: The nodes, by name. Give this or `nodeCount`.
+                items:
+                  type: string
+                type: array
+              nodeCount:
+                maximum: 10000
+                minimum: 1
+                type: integer
+                description: How many nodes Huddle picks, in the fewest domains.
+              nodeSelector:
+                description: 'Picked nodes and replacements have these labels. Unset:
+                  any node with an accelerator, if there are such.'
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    type: object
+                  matchExpressions:
+                    description: Further tests.
+                    items:
+                      description: A test of one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How the label is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                type: object
+              requiredLevel:
+                type: string
+                description: Picked nodes and replacements share one domain of this
+                  level.
+              start:
+                format: date-time
+                type: string
+                description: 'When the window opens. Unset: at once.'
+              end:
+                format: date-time
+                type: string
+                description: 'When it closes. Unset: never. Pods that still run then
+                  are left alone.'
+              namespaces:
+                description: The namespaces whose gangs may use the nodes.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+              taint:
+                default: false
+                description: Taints the nodes during the window, which is the only
+                  way to keep off pods that bypass Huddle.
+                type: boolean
+              fill:
+                description: Draws in waiting gangs of those namespaces that do not
+                  name the reservation.
+                properties:
+                  order:
+                    description: Classes, as name prefixes, first served first. If
+                      given, a job of no class is not drawn in.
+                    items:
+                      type: string
+                    type: array
+                  extraNodes:
+                    default: 0
+                    description: How many nodes' worth of jobs may queue for the reservation
+                      beyond its size.
+                    minimum: 0
+                    type: integer
+                  promote:
+                    description: Applied in turn, so the last one that fires takes
+                      second place.
+                    items:
+                      description: Moves a class to second place while its backlog
+                        is large.
+                      properties:
+                        class:
+                          description: The class that moves.
+                          type: string
+                        over:
+                          description: The class that it is compared with, which must
+                            have some backlog.
+                          type: string
+                        ratio:
+                          description: It moves when its backlog is more than this
+                            many times that of `over`.
+                          minimum: 0
+                          type: number
+                      required:
+                      - class
+                      - over
+                      - ratio
+                      type: object
+                    type: array
+                type: object
+            required:
+            - namespaces
+            type: object
+          status:
+            description: Which nodes are reserved, and how they are used.
+            properties:
+              conditions:
+                description: On a resource that users write, `Accepted` says whether
+                  its spec is valid.
+                items:
+                  description: One aspect of a resource's state.
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: The cause, in CamelCase.
+                      type: string
+                    message:
+                      description: The cause, as a sentence.
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When `status` last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The generation of the resource that was judged.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+              phase:
+                description: Pending (no nodes yet), Scheduled, Active, Expired or
+                  Refused. Later releases may add more.
+                type: string
+              message:
+                description: Why it is pending, refused or short of nodes.
+                type: string
+              nodes:
+                description: The reserved nodes.
+                items:
+                  type: string
+                type: array
+              nodesInUse:
+                default: 0
+                description: How many of them run a gang.
+                type: integer
+            type: object
+          apiVersion:
+            type: string
+          kind:
+            type: string
+        required:
+        - spec
+        type: object

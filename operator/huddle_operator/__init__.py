@@ -1,0 +1,1 @@
+"""Huddle on Kubernetes: the operator, the command line and everything that does I/O."""

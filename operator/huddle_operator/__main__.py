@@ -1,0 +1,3 @@
+from huddle_operator.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What users write: the custom resources, annotation names and value syntaxes."""

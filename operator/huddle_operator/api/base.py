@@ -1,0 +1,108 @@
+"""What all custom resources share. `crds` finds each subclass of CustomResource in this package."""
+
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from huddle_operator.api import values
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, describe
+
+
+def _is_duration(text: Any) -> Any:
+    values.duration(text)
+    return text
+
+
+def _is_time(text: str) -> str:
+    values.timestamp(text)
+    return text
+
+
+Duration = Annotated[
+    str, BeforeValidator(_is_duration), Field(json_schema_extra={"pattern": values.DURATION_PATTERN})
+]
+Time = Annotated[str, AfterValidator(_is_time), Field(json_schema_extra={"format": "date-time"})]
+
+
+class Model(BaseModel):
+    """Part of a resource: camelCase outside, and an attribute's docstring is its `kubectl explain` text."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        populate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    def dump(self) -> Json:
+        return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+class Condition(Model):
+    """One aspect of a resource's state."""
+
+    type: str
+    """What the condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str = ""
+    """The cause, in CamelCase."""
+    message: str = ""
+    """The cause, as a sentence."""
+    last_transition_time: Time | None = None
+    """When `status` last changed."""
+    observed_generation: int | None = None
+    """The generation of the resource that was judged."""
+
+
+class Status(Model):
+    """Written by Huddle."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    conditions: list[Condition] = Field(default_factory=list)
+    """On a resource that users write, `Accepted` says whether its spec is valid."""
+
+
+class Column(NamedTuple):
+    """A column of `kubectl get`."""
+
+    name: str
+    path: str
+    type: str = "string"
+    wide: bool = False
+
+
+ACCEPTED_COLUMN = Column("Accepted", '.status.conditions[?(@.type=="Accepted")].status')
+
+
+class CustomResource(Model):
+    """A subclass is named as its kind, and declares `spec` and `status`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    plural: ClassVar[str]
+    namespaced: ClassVar[bool] = False
+    columns: ClassVar[tuple[Column, ...]] = (ACCEPTED_COLUMN,)
+    #: Users write the spec and Huddle the status, so the two are kept apart by a status subresource.
+    user_written: ClassVar[bool] = True
+
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.metadata.get("name", ""))
+
+    @classmethod
+    def parse(cls, obj: Json) -> Self:
+        try:
+            return cls.model_validate(obj)
+        except ValidationError as error:
+            causes = (
+                f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
+                for item in error.errors()[:5]
+            )
+            raise InputError(f"{describe({**obj, 'kind': cls.__name__})}: {'; '.join(causes)}") from None

@@ -1,0 +1,57 @@
+"""Every name that Huddle reads from or writes to a pod. These are public and never change."""
+
+GROUP = "huddle.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+PREFIX = f"{GROUP}/"
+SYSTEM_NAMESPACE = "huddle-system"
+
+HOSTNAME = "kubernetes.io/hostname"
+
+GATE = PREFIX + "placement"
+GKE_GATE_PREFIX = "gke.io/topology-aware-auto-"
+
+# Written by users. The first three may also be labels.
+GANG = PREFIX + "gang"
+GANG_SIZE = PREFIX + "gang-size"
+RANK = PREFIX + "rank"
+POLICY = PREFIX + "policy"
+REQUIRED_LEVEL = PREFIX + "required-level"
+PREFERRED_LEVEL = PREFIX + "preferred-level"
+MAX_WAIT = PREFIX + "max-wait"
+SEGMENT_SIZE = PREFIX + "segment-size"
+SEGMENT_LEVEL = PREFIX + "segment-level"
+PIPELINE_SIZE = PREFIX + "pipeline-size"
+DURATION = PREFIX + "duration"
+RESERVATION = PREFIX + "reservation"
+NETWORK_PROFILE = PREFIX + "network-profile"
+MAX_LATENCY = PREFIX + "max-latency"
+BACKUP = PREFIX + "backup"
+
+#: The keys that a policy may give a default for.
+DEFAULTABLE = (
+    REQUIRED_LEVEL,
+    PREFERRED_LEVEL,
+    MAX_WAIT,
+    SEGMENT_SIZE,
+    SEGMENT_LEVEL,
+    PIPELINE_SIZE,
+    DURATION,
+    RESERVATION,
+    MAX_LATENCY,
+    BACKUP,
+)
+USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
+
+# Written by Huddle.
+RELEASED_GATE = PREFIX + "released-gate"  # the gate that was lifted; marks a pod as placed by Huddle
+PINNED_AT = PREFIX + "pinned-at"  # starts the bind deadline
+PROFILE_APPLIED = PREFIX + "network-profile-applied"  # the name of the profile that was injected
+PROFILE_ERROR = PREFIX + "network-profile-error"  # why the webhook could not inject it
+OWN_KEYS = (RELEASED_GATE, PINNED_AT, PROFILE_APPLIED, PROFILE_ERROR)
+
+RESERVED_TAINT = PREFIX + "reserved"
+MAKE_ROOM = PREFIX + "make-room"  # on a Gang: the gangs that `huddle defrag --apply` lets it move
+
+MAX_GANG_SIZE = 10_000
+MAX_ANNOTATION_LENGTH = 4096

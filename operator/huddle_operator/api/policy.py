@@ -1,0 +1,149 @@
+"""PlacementPolicy: the network's levels, and how the selected pods are placed on them."""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from huddle_operator.api import names, values
+from huddle_operator.api.base import ACCEPTED_COLUMN, Column, CustomResource, Duration, Model, Status
+from huddle_operator.api.selectors import LabelSelector
+from huddle_operator.api.settings import parse_setting
+
+
+class LevelSpec(Model):
+    """One tier of the network."""
+
+    name: str = Field(min_length=1, max_length=63)
+    """What annotations and messages call it, such as `rack`."""
+    node_label: str = Field(min_length=1, max_length=317)
+    """The node label whose value names the domain."""
+
+
+class StarvationSpec(Model):
+    """Holds room for gangs that have waited too long."""
+
+    after: Duration
+    """How long a gang waits before room is held for it."""
+    max_holds: int = Field(default=4, ge=1, le=32)
+    """How many waiting gangs may hold room at once. More holds cost planning time and utilisation."""
+
+
+class EdgeSpec(Model):
+    """Settings for pods with latency bounds."""
+
+    cloud_node_selector: LabelSelector | None = None
+    """Pods with no bound prefer these nodes, which leaves the edge free."""
+    move_pods: bool = False
+    """Evict a pod that has drifted out of bounds, and move others to make room for a bounded pod."""
+    move_after: Duration = "5m"
+    """How long a pod must stay out of bounds before it is moved. Longer damps flapping."""
+
+
+class PolicySpec(Model):
+    """Which pods the policy covers, and how they are placed."""
+
+    levels: list[LevelSpec] = Field(default_factory=list, max_length=8)
+    """The tiers, coarse to fine. `node` is always last and need not be listed. Empty: detected."""
+    namespace_selector: LabelSelector | None = None
+    """Covers only pods in namespaces with these labels."""
+    pod_selector: LabelSelector | None = None
+    """Covers only pods with these labels."""
+    scheduler_names: list[str] = Field(default_factory=list)
+    """Covers only pods that name one of these schedulers. The webhook hands them to the default one."""
+    node_selector: LabelSelector | None = None
+    """The covered pods use only these nodes."""
+    defaults: dict[str, str] = Field(default_factory=dict)
+    """Values for annotations that a pod leaves out, by key, such as `required-level: block`."""
+    solve_time_limit: Duration = "2s"
+    """The longest one solve may take, at most 1m. Other gangs wait meanwhile."""
+    bind_deadline: Duration = "5m"
+    """How long a pinned pod may stay unbound before Huddle repairs or reports it."""
+    pipeline_weight: float = Field(default=0.7, ge=0, le=1)
+    """With `pipeline-size`: the weight of the worst pipeline's spread. Data-parallel groups get the rest."""
+    preemption: bool = False
+    """Lets a gang evict gangs and pods of lower priority."""
+    starvation: StarvationSpec | None = None
+    """Holds room for gangs that have waited too long. Unset: a waiting gang blocks nobody."""
+    shadow: bool = False
+    """Plans and records on the Gang, but touches no pod."""
+    edge: EdgeSpec = EdgeSpec()
+    """Settings for pods with latency bounds."""
+
+    @field_validator("solve_time_limit")
+    @classmethod
+    def _limit_is_sane(cls, limit: str) -> str:
+        if not 0 < values.duration(limit) <= 60:
+            raise ValueError("must be above 0 and at most 1m")
+        return limit
+
+    @field_validator("levels")
+    @classmethod
+    def _levels_are_distinct(cls, levels: list[LevelSpec]) -> list[LevelSpec]:
+        for seen in ([level.name for level in levels], [level.node_label for level in levels]):
+            if repeated := [word for word in seen if seen.count(word) > 1]:
+                raise ValueError(f"{repeated[0]!r} is listed twice")
+        if any(level.name == "node" or level.node_label == names.HOSTNAME for level in levels[:-1]):
+            raise ValueError("the node level must come last")
+        if levels and levels[-1].name == "node" and levels[-1].node_label != names.HOSTNAME:
+            raise ValueError(f"the name 'node' is kept for {names.HOSTNAME}")
+        return levels
+
+    @field_validator("defaults")
+    @classmethod
+    def _defaults_are_settings(cls, defaults: dict[str, str]) -> dict[str, str]:
+        full = {names.PREFIX + key.removeprefix(names.PREFIX): text for key, text in defaults.items()}
+        for key, text in full.items():
+            parse_setting(key, text, allowed=names.DEFAULTABLE)
+        return full
+
+    @model_validator(mode="after")
+    def _default_levels_exist(self) -> Self:
+        known = {
+            "node",
+            names.HOSTNAME,
+            *(w for level in self.levels for w in (level.name, level.node_label)),
+        }
+        for key in (names.REQUIRED_LEVEL, names.PREFERRED_LEVEL, names.SEGMENT_LEVEL):
+            if self.levels and self.defaults.get(key, "node") not in known:
+                raise ValueError(f"defaults: {key}: {self.defaults[key]!r} is not one of the levels")
+        return self
+
+    @property
+    def selectivity(self) -> int:
+        """How many ways of selecting pods are set."""
+        return sum(
+            (self.namespace_selector is not None, self.pod_selector is not None, bool(self.scheduler_names))
+        )
+
+    def covers(self, namespace_labels: Mapping[str, str], labels: Mapping[str, str], scheduler: str) -> bool:
+        return (
+            (self.namespace_selector is None or self.namespace_selector.matches(namespace_labels))
+            and (self.pod_selector is None or self.pod_selector.matches(labels))
+            and (not self.scheduler_names or scheduler in self.scheduler_names)
+        )
+
+
+class PlacementPolicy(CustomResource):
+    """The network's levels, and how the selected pods are placed on them."""
+
+    plural: ClassVar[str] = "placementpolicies"
+    columns: ClassVar[tuple[Column, ...]] = (
+        ACCEPTED_COLUMN,
+        Column("Preemption", ".spec.preemption", "boolean"),
+        Column("Shadow", ".spec.shadow", "boolean"),
+    )
+
+    spec: PolicySpec = PolicySpec()
+    status: Status = Status()
+
+
+def policy_for(
+    policies: Iterable[PlacementPolicy],
+    namespace_labels: Mapping[str, str],
+    labels: Mapping[str, str],
+    scheduler: str,
+) -> PlacementPolicy | None:
+    """Of the policies that cover a pod, the one with most selectors, then the first by name."""
+    covering = (policy for policy in policies if policy.spec.covers(namespace_labels, labels, scheduler))
+    return min(covering, key=lambda policy: (-policy.spec.selectivity, policy.name), default=None)

@@ -1,0 +1,103 @@
+"""Reservation: nodes set aside for some namespaces during a window of time."""
+
+from typing import ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from huddle_operator.api import values
+from huddle_operator.api.base import Column, CustomResource, Model, Status, Time
+from huddle_operator.api.selectors import LabelSelector
+from huddle_placement.queue.fill import FillPolicy, Promotion
+
+
+class PromotionSpec(Model):
+    """Moves a class to second place while its backlog is large."""
+
+    class_: str = Field(alias="class")
+    """The class that moves."""
+    over: str
+    """The class that it is compared with, which must have some backlog."""
+    ratio: float = Field(ge=0)
+    """It moves when its backlog is more than this many times that of `over`."""
+
+
+class FillSpec(Model):
+    """Draws waiting jobs into the reservation."""
+
+    order: list[str] = Field(default_factory=list)
+    """Classes, as name prefixes, first served first. If given, a job of no class is not drawn in."""
+    extra_nodes: int = Field(default=0, ge=0)
+    """How many nodes' worth of jobs may queue for the reservation beyond its size."""
+    promote: list[PromotionSpec] = Field(default_factory=list)
+    """Applied in turn, so the last one that fires takes second place."""
+
+    @model_validator(mode="after")
+    def _promotions_name_classes(self) -> Self:
+        for word in (word for rule in self.promote for word in (rule.class_, rule.over)):
+            if word not in self.order:
+                raise ValueError(f"promote: {word!r} is not a class in order")
+        return self
+
+    def compile(self) -> FillPolicy:
+        promotions = tuple(Promotion(rule.class_, rule.over, rule.ratio) for rule in self.promote)
+        return FillPolicy(tuple(self.order), self.extra_nodes, promotions)
+
+
+class ReservationSpec(Model):
+    """Which nodes, when, and for whom."""
+
+    node_names: list[str] = Field(default_factory=list)
+    """The nodes, by name. Give this or `nodeCount`."""
+    node_count: int | None = Field(default=None, ge=1, le=10_000)
+    """How many nodes Huddle picks, in the fewest domains."""
+    node_selector: LabelSelector | None = None
+    """Picked nodes and replacements have these labels. Unset: any node with an accelerator, if there are such."""
+    required_level: str | None = None
+    """Picked nodes and replacements share one domain of this level."""
+    start: Time | None = None
+    """When the window opens. Unset: at once."""
+    end: Time | None = None
+    """When it closes. Unset: never. Pods that still run then are left alone."""
+    namespaces: list[str] = Field(min_length=1)
+    """The namespaces whose gangs may use the nodes."""
+    taint: bool = False
+    """Taints the nodes during the window, which is the only way to keep off pods that bypass Huddle."""
+    fill: FillSpec | None = None
+    """Draws in waiting gangs of those namespaces that do not name the reservation."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if bool(self.node_names) == (self.node_count is not None):
+            raise ValueError("give either nodeNames or nodeCount")
+        if self.start and self.end and values.timestamp(self.end) <= values.timestamp(self.start):
+            raise ValueError("end is not after start")
+        return self
+
+
+class ReservationStatus(Status):
+    """Which nodes are reserved, and how they are used."""
+
+    phase: str = ""
+    """Pending (no nodes yet), Scheduled, Active, Expired or Refused. Later releases may add more."""
+    message: str = ""
+    """Why it is pending, refused or short of nodes."""
+    nodes: list[str] = Field(default_factory=list)
+    """The reserved nodes."""
+    nodes_in_use: int = 0
+    """How many of them run a gang."""
+
+
+class Reservation(CustomResource):
+    """Nodes set aside for some namespaces during a window of time."""
+
+    plural: ClassVar[str] = "reservations"
+    columns: ClassVar[tuple[Column, ...]] = (
+        Column("Phase", ".status.phase"),
+        Column("In use", ".status.nodesInUse", "integer"),
+        Column("Start", ".spec.start"),
+        Column("End", ".spec.end"),
+        Column("Message", ".status.message"),
+    )
+
+    spec: ReservationSpec
+    status: ReservationStatus = ReservationStatus()

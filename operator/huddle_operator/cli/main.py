@@ -1,0 +1,66 @@
+"""Picks the subcommand and turns errors into exit codes. Only the chosen command's module is imported.
+
+A command's module has `configure(parser)` and `run(args) -> int`.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from huddle_operator.errors import HuddleError, InputError
+
+COMMANDS = {
+    "run": "run the operator",
+    "plan": "show what would be placed where; writes nothing",
+    "explain": "say why a gang waits, or why it is where it is",
+    "top": "show free and held capacity along the tree",
+    "defrag": "find the fewest gangs to move so that another fits",
+    "release": "lift Huddle's gates in an emergency",
+    "inject": "add a GPU network profile to manifests",
+    "simulate": "replay a trace through the real planner",
+    "demo": "take a short tour on a local control plane",
+    "sandbox": "run a local control plane with simulated GPU nodes",
+    "webhook": "serve the admission webhook",
+    "probe": "measure round trips from this node for a LatencyMap",
+    "slurm": "keep a Slurm reservation full",
+}
+
+
+def execute(argv: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="huddle", description="Places multi-node GPU jobs in the fewest network domains."
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        if argv and argv[0] == name:
+            module = importlib.import_module(f"huddle_operator.cli.{name}")
+            module.configure(command)
+    args = parser.parse_args(argv)
+    if args.version:
+        print("huddle", importlib.import_module("importlib.metadata").version("huddle"))
+        return 0
+    if not args.command:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        return int(module.run(args))
+    except HuddleError as error:
+        print(f"huddle {args.command}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+
+
+def main() -> NoReturn:
+    try:
+        code = execute(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:  # the reader, `head` say, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    sys.exit(code)

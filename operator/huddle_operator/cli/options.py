@@ -1,0 +1,34 @@
+"""Flags that several commands share, spelt as in kubectl."""
+
+import argparse
+
+
+def add_cluster(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kubeconfig", metavar="FILE", help="the kubeconfig (default: KUBECONFIG, as kubectl)"
+    )
+    parser.add_argument("--context", metavar="NAME", help="the kubeconfig's context")
+
+
+def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument("-n", "--namespace", metavar="NAME", help=meaning)
+
+
+def add_files(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
+    parser.add_argument(
+        "-f",
+        "--filename",
+        dest="files",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        default=[],
+        required=required,
+        help="Kubernetes YAML or JSON: a file, a folder, or - for standard input; repeatable",
+    )
+
+
+def add_output(parser: argparse.ArgumentParser, default: str = "table") -> None:
+    parser.add_argument(
+        "-o", "--output", choices=(default, "json"), default=default, help="the result's format"
+    )

@@ -1,0 +1,75 @@
+"""Credentials, found as kubectl finds them and renewed when the server refuses them."""
+
+import os
+from pathlib import Path
+
+import aiohttp
+import yaml
+from kubernetes_asyncio import config
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from huddle_operator.errors import InputError
+
+
+class Login:
+    def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
+        self._kubeconfig = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+        self._context = context
+        self._settings = Configuration()
+        self.namespace = "default"  # the context's
+
+    @property
+    def server(self) -> str:
+        return str(self._settings.host).rstrip("/")
+
+    async def load(self) -> None:
+        if not self._kubeconfig and not self._context and "KUBERNETES_SERVICE_HOST" in os.environ:
+            try:
+                config.load_incluster_config(self._settings)
+            except config.ConfigException as error:
+                raise InputError(f"cannot use the pod's service account: {error}") from None
+            return
+        source = self._kubeconfig or str(Path.home() / ".kube" / "config")
+        if not any(Path(part).is_file() for part in source.split(os.pathsep)):
+            raise InputError(
+                f"no cluster to talk to: {source} does not exist; set KUBECONFIG or --kubeconfig"
+            )
+        try:
+            loader = await config.load_kube_config(
+                source, self._context, self._settings, persist_config=False
+            )
+        except (config.ConfigException, yaml.YAMLError, OSError, TypeError, AttributeError) as error:
+            raise InputError(f"cannot use the kubeconfig {source}: {error}") from None
+        self.namespace = loader.current_context["context"].get("namespace") or "default"
+
+    def session(self) -> aiohttp.ClientSession:
+        """A new connection pool whose requests carry the current token."""
+        pool = RESTClientObject(self._settings, maxsize=0).pool_manager
+        connector = pool.connector
+        pool.detach()
+        return aiohttp.ClientSession(
+            connector=connector,
+            middlewares=(self._authorize,),
+            proxy=self._settings.proxy,
+            trust_env=self._settings.trust_env,
+            headers={"User-Agent": "huddle"},
+            read_bufsize=2**21,  # a watch event is one line, of up to 1.5 MiB
+        )
+
+    async def _authorize(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        request.server_hostname = self._settings.tls_server_name
+        await self._sign(request)
+        response = await send(request)
+        if response.status == 401:  # the token may have been rotated
+            response.release()
+            await self.load()
+            await self._sign(request)
+            response = await send(request)
+        return response
+
+    async def _sign(self, request: aiohttp.ClientRequest) -> None:
+        if token := await self._settings.get_api_key_with_prefix("BearerToken"):
+            request.headers["Authorization"] = token

@@ -1,0 +1,128 @@
+"""List and watch, for as long as the task runs.
+
+A Watch calls `on_change` and `on_delete` on the event loop, in the server's order. After a gap it lists
+again and reports the objects that vanished meanwhile, so a consumer never keeps one that is gone.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+import aiohttp
+import orjson
+
+from huddle_operator.kube.client import ApiError, Kube, pause, refusal
+from huddle_operator.kube.resources import Resource
+from huddle_operator.raw import Json
+
+log = logging.getLogger(__name__)
+
+#: The server is asked to end each stream after this long. A stream that outlives that is silent, and is cut.
+STREAM_SECONDS = 30
+
+
+class Watch:
+    def __init__(
+        self,
+        kube: Kube,
+        resource: Resource,
+        on_change: Callable[[Json], None],
+        on_delete: Callable[[Json], None],
+        *,
+        namespace: str | None = None,
+        stream_seconds: int = STREAM_SECONDS,
+        **params: str,
+    ) -> None:
+        """`on_delete` may be given no more of an object than its kind, namespace, name and UID."""
+        self.resource = resource
+        self.synced = asyncio.Event()  # clear until a list is complete, and again during a new one
+        self.heard = time.monotonic()  # when the server last showed that the view is current
+        self.error: ApiError | None = None  # why it is not, if that is known
+        self._kube, self._namespace, self._params = kube, namespace, params
+        self._on_change, self._on_delete = on_change, on_delete
+        self._stream_seconds = stream_seconds
+        self._known: dict[tuple[str, str], str] = {}  # UIDs by namespace and name
+        self._version = ""
+
+    async def run(self) -> None:
+        failures = 0
+        while True:
+            try:
+                if not self.synced.is_set():
+                    await self._list()
+                await self._stream()
+                failures = 0
+                continue
+            except ApiError as error:
+                self.error = error
+            except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as cause:
+                self.error = ApiError(0, str(cause) or "the stream went silent")
+            if self.error.status in (410, 504):  # our version is too old, or from a store since restored
+                self.synced.clear()
+            log.warning("watch of %s interrupted: %s", self.resource.plural, self.error)
+            await asyncio.sleep(pause(failures))
+            failures += 1
+
+    def forget_all(self) -> None:
+        """Reports every object as deleted, for a kind that has been uninstalled."""
+        for key in list(self._known):
+            self._vanished(key)
+
+    async def _list(self) -> None:
+        unseen = set(self._known)
+        async for page in self._kube.pages(self.resource, self._namespace, **self._params):
+            self.heard, self._version = time.monotonic(), page["metadata"]["resourceVersion"]
+            for obj in page["items"]:
+                unseen.discard(self._changed(obj))
+        for key in unseen:
+            self._vanished(key)
+        self.error = None
+        self.synced.set()
+
+    async def _stream(self) -> None:
+        params = {
+            **self._params,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(self._stream_seconds),
+        }
+        url = self._kube.login.server + self.resource.path(self._namespace)
+        timeout = aiohttp.ClientTimeout(connect=10, sock_read=self._stream_seconds * 1.2 + 1)
+        async with self._kube.session.get(url, params=params, timeout=timeout) as response:
+            if not response.ok:
+                raise refusal(response.status, await response.read())
+            self.error = None
+            async for line in response.content:
+                self._dispatch(orjson.loads(line))
+        self.heard = time.monotonic()
+
+    def _dispatch(self, event: Json) -> None:
+        obj = event["object"]
+        if event["type"] == "ERROR":
+            raise ApiError(obj.get("code", 500), obj.get("message", "the watch failed"))
+        self.heard, self._version = time.monotonic(), obj["metadata"]["resourceVersion"]
+        if event["type"] == "DELETED":
+            self._known.pop(_key(obj), None)
+            self._on_delete(obj)
+        elif event["type"] != "BOOKMARK":
+            self._changed(obj)
+
+    def _changed(self, obj: Json) -> tuple[str, str]:
+        key, uid = _key(obj), obj["metadata"]["uid"]
+        if self._known.get(key, uid) != uid:  # deleted and made again during a gap
+            self._vanished(key)
+        self._known[key] = uid
+        self._on_change(obj)
+        return key
+
+    def _vanished(self, key: tuple[str, str]) -> None:
+        meta = {"namespace": key[0], "name": key[1], "uid": self._known.pop(key)}
+        self._on_delete(
+            {"apiVersion": self.resource.api_version, "kind": self.resource.kind, "metadata": meta}
+        )
+
+
+def _key(obj: Json) -> tuple[str, str]:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

@@ -1,0 +1,1 @@
+"""Who runs next: order, reservations, holds for starving gangs, and preemption."""
