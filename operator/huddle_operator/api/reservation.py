@@ -51,7 +51,7 @@ class ReservationSpec(Model):
     node_count: int | None = Field(default=None, ge=1, le=10_000)
     """How many nodes Huddle picks, in the fewest domains."""
     node_selector: LabelSelector | None = None
-    """Picked nodes and replacements have these labels. Unset: any node with an accelerator, if there are such."""
+    """Picked nodes and replacements have these labels. Unset: nodes with accelerators, if any."""
     required_level: str | None = None
     """Picked nodes and replacements share one domain of this level."""
     start: Time | None = None

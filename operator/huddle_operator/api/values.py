@@ -15,7 +15,7 @@ _SUFFIXES = {
 }
 _DURATION_PART = r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d)"
 DURATION_PATTERN = f"^(0|({_DURATION_PART})+)$"
-_SECONDS = {"ms": Fraction(1, 1000), "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SECONDS: dict[str, int | Fraction] = {"ms": Fraction(1, 1000), "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 #: Amounts are capped here so that sums of them fit 64 bits. It is 8 PiB, in bytes.
 LARGEST_AMOUNT = 2**53

@@ -147,7 +147,7 @@ class Kube:
                 raise
 
     async def evict(self, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> None:
-        """Evicts that very pod, if it still exists. A disruption budget refuses with 429, so this tries once."""
+        """Evicts that very pod, if it exists. Tries once, as a disruption budget refuses with 429."""
         eviction = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",

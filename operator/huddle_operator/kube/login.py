@@ -41,7 +41,7 @@ class Login:
             )
         except (config.ConfigException, yaml.YAMLError, OSError, TypeError, AttributeError) as error:
             raise InputError(f"cannot use the kubeconfig {source}: {error}") from None
-        self.namespace = loader.current_context["context"].get("namespace") or "default"
+        self.namespace = (loader.current_context or {})["context"].get("namespace") or "default"
 
     def session(self) -> aiohttp.ClientSession:
         """A new connection pool whose requests carry the current token."""
