@@ -1,0 +1,87 @@
+"""JSON to plain data: one document, or several in a row as `jq` and `kubectl get -w` write them.
+
+orjson reads one document, keeps the last of two equal keys and has its own idea of too deep. Counting marks
+shows at its speed that none of this matters; only otherwise is the text walked, to split it or find the line.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import orjson
+
+from huddle_operator.api.values import shown
+from huddle_operator.errors import InputError
+from huddle_operator.files.limits import MAX_DEPTH, TOO_DEEP, Document
+from huddle_operator.files.text import line_at
+
+_TOKEN = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)(\s*+:)?|[{}\[\]]')
+_NOT_MARKS = bytes(set(range(256)) - set(b'"{}[]:'))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"{[")], _STEP[list(b"}]")] = 1, -1
+
+
+class NotJsonError(InputError):
+    """The syntax is not JSON's. It may still be YAML's."""
+
+
+def parse_json(text: str, source: str) -> list[Document]:
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        data = orjson.loads(text)
+        marks = _marks(text.encode())
+        depth = _STEP[np.frombuffer(marks, np.uint8)].cumsum(dtype=np.int16).max(initial=0)
+        if depth <= MAX_DEPTH and marks.count(b":") == _marks(orjson.dumps(data)).count(b":"):
+            return [Document(_first_line(text), data)]
+    documents, line = [], 1
+    for part in _split(text, source):
+        try:
+            documents.append(Document(line - 1 + _first_line(part), orjson.loads(part)))
+        except orjson.JSONDecodeError as error:
+            raise NotJsonError(f"{source}:{line - 1 + error.lineno}: not valid JSON: {error.msg}") from None
+        line += part.count("\n")
+    return documents
+
+
+def _first_line(text: str) -> int:
+    first = re.search(r"\S", text)
+    return line_at(text, first.start()) if first else 1
+
+
+def _marks(valid: bytes) -> bytes:
+    """The brackets and colons that are outside strings."""
+    marks = valid.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS).replace(b'""', b"")
+    return b"".join(marks.split(b'"')[::2])
+
+
+def _split(text: str, source: str) -> Iterator[str]:
+    """Each top-level value, with the space before it. Refuses a repeated key and deep nesting."""
+    keys: list[set[str]] = []  # of each open mapping or list
+    start = 0
+    for token in _TOKEN.finditer(text):
+        if token[2] and keys:
+            key = _unquoted(token[1])
+            if key in keys[-1]:
+                raise InputError(
+                    f"{source}:{line_at(text, token.start())}: the key {shown(key)} appears twice"
+                )
+            keys[-1].add(key)
+        elif token[0] in "{[":
+            keys.append(set())
+            if len(keys) > MAX_DEPTH:
+                raise InputError(f"{source}:{line_at(text, token.start())}: {TOO_DEEP}")
+        elif token[0] in "}]":
+            del keys[-1:]
+            if not keys:
+                yield text[start : token.end()]
+                start = token.end()
+    if text[start:].strip():
+        yield text[start:]
+
+
+def _unquoted(string: str) -> str:
+    if "\\" in string:
+        with suppress(ValueError):  # orjson reports a bad escape
+            return str(json.loads(string))
+    return string[1:-1]
