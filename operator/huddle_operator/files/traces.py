@@ -1,0 +1,228 @@
+"""Typed rows of the public traces and of topologies. Columns are found by title; others are ignored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from huddle_operator.api.values import LARGEST_AMOUNT, shown
+from huddle_operator.errors import InputError
+from huddle_operator.files.numbers import Numbers
+from huddle_operator.files.tables import Row, Table, fold, parse_table, read_table_text
+from huddle_operator.files.text import name_of
+
+Format = Literal["itp", "openb-pods", "openb-nodes", "topology"]
+
+#: The columns that each format must have: the row's name, then numbers.
+_COLUMNS: dict[Format, tuple[str, ...]] = {
+    "itp": ("job_id", "submission_time", "duration", "num_gpu"),
+    "openb-pods": (
+        "name",
+        "cpu_milli",
+        "memory_mib",
+        "num_gpu",
+        "gpu_milli",
+        "creation_time",
+        "deletion_time",
+    ),
+    "openb-nodes": ("sn", "cpu_milli", "memory_mib", "gpu"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ItpJob:
+    id: str
+    submitted: float  # seconds
+    duration: float
+    gpus: int
+
+
+@dataclass(frozen=True, slots=True)
+class OpenbPod:
+    name: str
+    cpu_milli: int
+    memory_mib: int
+    gpus: int
+    gpu_milli: int  # thousandths of each GPU
+    gpu_models: tuple[str, ...]  # empty: any
+    qos: str
+    phase: str
+    created: float  # seconds
+    deleted: float
+    scheduled: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class OpenbNode:
+    name: str
+    cpu_milli: int
+    memory_mib: int
+    gpus: int
+    gpu_model: str
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    name: str
+    path: tuple[str, ...]  # its domain at each level
+
+
+@dataclass(frozen=True, slots=True)
+class Topology:
+    levels: tuple[str, ...]  # coarse to fine, in lower case
+    hosts: tuple[Host, ...]
+
+
+def read_table(source: str) -> Table:
+    """Reads once, as a pipe allows no more. Give the result to `format_of`, then to that format's function."""
+    return parse_trace(read_table_text(source), name_of(source))
+
+
+def parse_trace(text: str, source: str) -> Table:
+    return parse_table(text, source, _known_header)
+
+
+def format_of(table: Table) -> Format:
+    """A table with most of a trace's columns is that trace, so that a missing one is reported as such."""
+    return _nearest_format(table.header) or "topology"
+
+
+def itp_jobs(table: Table) -> list[ItpJob]:
+    return [
+        ItpJob(row.name(), row.number("submission_time"), row.number("duration"), row.whole("num_gpu"))
+        for row in _records(table, "itp")
+    ]
+
+
+def openb_pods(table: Table) -> list[OpenbPod]:
+    return [
+        _openb_pod(row)
+        for row in _records(table, "openb-pods", "gpu_spec", "qos", "pod_phase", "scheduled_time")
+    ]
+
+
+def openb_nodes(table: Table) -> list[OpenbNode]:
+    nodes = [
+        OpenbNode(
+            row.name(), row.whole("cpu_milli"), row.whole("memory_mib"), row.whole("gpu"), row.text("model")
+        )
+        for row in _records(table, "openb-nodes", "model")
+    ]
+    _check_unique(table, table.column("sn") or 0)
+    return nodes
+
+
+def topology(table: Table) -> Topology:
+    """The first column names the host, and the others its domains from coarse to fine."""
+    header = table.header
+    if (found := format_of(table)) != "topology":
+        raise InputError(f"{table.source}:{header.line}: these are the columns of {found}, not of a topology")
+    if len(header.cells) < 2 or not table.rows:
+        raise InputError(
+            f"{table.source}:{header.line}: a topology needs a level and a host below its header"
+        )
+    for column, title in enumerate(header.cells):
+        if not title:
+            raise table.error(header, column, "the column has no title")
+        table.column(title)
+        for row in table.rows:
+            if column >= len(row.cells) or not row.cells[column]:
+                raise table.error(row, column, "the cell is empty")
+            if row.cells[column] == title:
+                raise table.error(
+                    header, column, "a value, not a title; add a header such as host,block,rack"
+                )
+    _check_unique(table, 0)
+    levels = tuple("-".join(title.lower().split()) for title in header.cells[1:])
+    return Topology(levels, tuple(Host(row.cells[0], tuple(row.cells[1:])) for row in table.rows))
+
+
+@dataclass(frozen=True, slots=True)
+class _Record:
+    table: Table
+    columns: dict[str, int]  # the name's comes first
+    numbers: Numbers
+    row: Row
+
+    def error(self, title: str, cause: object) -> InputError:
+        return self.table.error(self.row, self.columns[title], cause)
+
+    def text(self, title: str) -> str:
+        column = self.columns.get(title)
+        return self.row.cells[column] if column is not None and column < len(self.row.cells) else ""
+
+    def name(self) -> str:
+        title = next(iter(self.columns))
+        if not self.text(title):
+            raise self.error(title, "the cell is empty")
+        return self.text(title)
+
+    def number(self, title: str) -> float:
+        try:
+            value = self.numbers.parse(self.text(title))
+        except ValueError as error:
+            raise self.error(title, error) from None
+        if not 0 <= value <= LARGEST_AMOUNT:
+            raise self.error(
+                title, f"{shown(self.text(title))} is {'negative' if value < 0 else 'too large'}"
+            )
+        return value
+
+    def whole(self, title: str) -> int:
+        if not (value := self.number(title)).is_integer():
+            raise self.error(title, f"{shown(self.text(title))} is not a whole number")
+        return int(value)
+
+
+def _records(table: Table, form: Format, *optional: str) -> Iterator[_Record]:
+    required = _COLUMNS[form]
+    columns = {title: at for title in (*required, *optional) if (at := table.column(title)) is not None}
+    if missing := [title for title in required if title not in columns]:
+        raise InputError(
+            f"{table.source}:{table.header.line}: no column {missing[0]}; {form} needs {', '.join(required)}"
+        )
+    numeric = [columns[title] for title in required[1:]]
+    cells = (row.cells[at] for row in table.rows for at in numeric if at < len(row.cells))
+    numbers = Numbers(cells, table.delimiter)
+    for row in table.rows:
+        if row.cells[columns[required[0]] :][:1] in (["Total"], ["TOTAL"], ["total"]):
+            raise table.error(row, columns[required[0]], "a row of totals; remove it")
+        yield _Record(table, columns, numbers, row)
+
+
+def _openb_pod(row: _Record) -> OpenbPod:
+    pod = OpenbPod(
+        name=row.name(),
+        cpu_milli=row.whole("cpu_milli"),
+        memory_mib=row.whole("memory_mib"),
+        gpus=row.whole("num_gpu"),
+        gpu_milli=row.whole("gpu_milli"),
+        gpu_models=tuple(model.strip() for model in row.text("gpu_spec").split("|") if model.strip()),
+        qos=row.text("qos"),
+        phase=row.text("pod_phase"),
+        created=row.number("creation_time"),
+        deleted=row.number("deletion_time"),
+        scheduled=row.number("scheduled_time") if row.text("scheduled_time") else None,
+    )
+    if pod.gpu_milli > 1000:
+        raise row.error("gpu_milli", f"{pod.gpu_milli} is more than a whole GPU, which is 1000")
+    if pod.deleted < pod.created:
+        raise row.error("deletion_time", "earlier than creation_time")
+    return pod
+
+
+def _check_unique(table: Table, column: int) -> None:
+    lines: dict[str, int] = {}
+    for row in table.rows:
+        if (first := lines.setdefault(row.cells[column], row.line)) != row.line:
+            raise table.error(row, column, f"{shown(row.cells[column])} is also on line {first}")
+
+
+def _nearest_format(header: Row) -> Format | None:
+    titles = set(map(fold, header.cells))
+    found = {form: sum(fold(title) in titles for title in columns) for form, columns in _COLUMNS.items()}
+    best = max(found, key=found.__getitem__)
+    return best if found[best] >= 2 else None
+
+
+def _known_header(head: Sequence[Row]) -> int | None:
+    return next((at for at, row in enumerate(head) if _nearest_format(row)), None)
