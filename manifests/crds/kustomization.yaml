@@ -3,5 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 - gangs.yaml
+- latencymaps.yaml
+- networkprofiles.yaml
 - placementpolicies.yaml
 - reservations.yaml

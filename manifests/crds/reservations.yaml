@@ -64,7 +64,7 @@ spec:
                 description: How many nodes Huddle picks, in the fewest domains.
               nodeSelector:
                 description: 'Picked nodes and replacements have these labels. Unset:
-                  any node with an accelerator, if there are such.'
+                  nodes with accelerators, if any.'
                 properties:
                   matchLabels:
                     additionalProperties:

@@ -1,0 +1,247 @@
+"""`huddle inject`: reads every file and works out every change before it prints or writes anything."""
+
+import argparse
+import asyncio
+import codecs
+import difflib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import orjson
+
+from huddle_operator.api import names
+from huddle_operator.api.network import NetworkProfile
+from huddle_operator.api.values import shown
+from huddle_operator.cli import options
+from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.files.manifests import parse_objects, read_objects
+from huddle_operator.files.text import expand, name_of, read_text
+from huddle_operator.inject.manifest import Manifest, inject_manifest
+from huddle_operator.inject.profiles import (
+    SIDECAR_VERSION,
+    Profile,
+    builtin_profiles,
+    resolve,
+    unknown_profile,
+)
+from huddle_operator.inject.workload import Injection
+from huddle_operator.kube.resources import ours
+from huddle_operator.raw import Json, group_of
+
+_BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+    b"": "utf-8",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_files(parser)
+    parser.add_argument("--gate", action="store_true", help="add Huddle's gate to every pod template")
+    profile = parser.add_argument_group("the profile")
+    profile.add_argument(
+        "-p", "--profile", metavar="NAME", help=f"{', '.join(builtin_profiles())}, or one of your own"
+    )
+    profile.add_argument(
+        "--profile-file",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="a file or folder of NetworkProfiles; repeatable",
+    )
+    profile.add_argument("-r", "--rxdm", metavar="TAG", help="the version of the sidecar's image")
+    profile.add_argument("--networks", metavar="A,B,...", help="the names of the fabric's networks, in order")
+    profile.add_argument(
+        "--set", metavar="NAME=VALUE", action="append", default=[], help="set a parameter; repeatable"
+    )
+    profile.add_argument(
+        "--plain-sidecar",
+        action="store_true",
+        help="add the sidecar as a plain container, for Kubernetes before 1.29; a Job then never finishes",
+    )
+    profile.add_argument("--list", action="store_true", help="list the profiles and their parameters")
+    options.add_cluster(parser)
+    result = parser.add_argument_group("the result (default: printed)").add_mutually_exclusive_group()
+    result.add_argument("-o", "--output", choices=("yaml", "json"), help="the format to print")
+    result.add_argument("-i", "--in-place", action="store_true", help="change the files")
+    result.add_argument("--copy", action="store_true", help="write <name>-<profile>.yaml beside each file")
+    result.add_argument("--diff", action="store_true", help="print what would change")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.list:
+        _list_profiles(args)
+        return 0
+    _check_arguments(args)
+    texts = {source: read_text(source) for source in dict.fromkeys(expand(args.files))}
+    injection = Injection(_profile(args, texts) if args.profile else None, args.gate)
+    manifests = _inject_all(texts, injection)
+    for manifest in manifests.values():
+        for warning in manifest.warnings:
+            _say(f"warning: {warning}")
+    if not any(manifest.changed for manifest in manifests.values()):
+        _say("nothing to change: the workloads have it already, or have no GPU container")
+    if args.in_place:
+        _write({Path(source): (Path(source), one) for source, one in manifests.items() if one.changed})
+    elif args.copy:
+        _write(_copies(manifests, args.profile))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(_printed(list(manifests.values()), args))
+    return 0
+
+
+def _say(message: str) -> None:
+    print(f"huddle inject: {message}", file=sys.stderr)
+
+
+def _check_arguments(args: argparse.Namespace) -> None:
+    if not args.files:
+        raise InputError("name the manifests with -f")
+    if not args.profile and not args.gate:
+        raise InputError("nothing to add: give --profile, --gate or both")
+    if not args.profile and (_parameters(args) or args.plain_sidecar or args.copy or args.profile_file):
+        raise InputError("these options need --profile")
+    for source in args.files if args.in_place or args.copy else ():
+        if source == "-" or (Path(source).exists() and not (Path(source).is_file() or Path(source).is_dir())):
+            raise InputError(f"{name_of(source)} is not a file, so --in-place and --copy cannot write to it")
+
+
+def _parameters(args: argparse.Namespace) -> dict[str, str]:
+    parameters = {}
+    for setting in args.set:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set {shown(setting)} is not NAME=VALUE")
+        parameters[name] = value
+    shorthands = {SIDECAR_VERSION: args.rxdm, "networks": args.networks}
+    return parameters | {name: value for name, value in shorthands.items() if value is not None}
+
+
+def _profiles_in(objects: list[Json]) -> dict[str, Json]:
+    return {
+        str(obj["metadata"].get("name")): obj
+        for obj in objects
+        if (group_of(obj), obj["kind"]) == (names.GROUP, NetworkProfile.__name__)
+    }
+
+
+def _profile_files(args: argparse.Namespace) -> dict[str, Json]:
+    return _profiles_in([obj for _, obj in read_objects(args.profile_file)])
+
+
+def _profile(args: argparse.Namespace, texts: Mapping[str, str]) -> Profile:
+    """From the files, then the cluster, then those built in, which need no cluster unless one is named."""
+    name, builtins = args.profile, builtin_profiles()
+    inputs = [obj for source, text in texts.items() for obj in parse_objects(text, name_of(source))]
+    known = _profiles_in(inputs) | _profile_files(args)
+    if name not in known and (args.kubeconfig or args.context):
+        known |= asyncio.run(_cluster_profiles(args))
+    elif name not in known and name not in builtins:
+        try:
+            known |= asyncio.run(_cluster_profiles(args))
+        except HuddleError as error:
+            raise InputError(f"{unknown_profile(name, known)} (the cluster was not read: {error})") from None
+    if name not in known and name not in builtins:
+        raise InputError(unknown_profile(name, known))
+    written = NetworkProfile.parse(known[name]) if name in known else builtins[name]
+    return resolve(written, _parameters(args), plain_sidecar=args.plain_sidecar)
+
+
+async def _cluster_profiles(args: argparse.Namespace) -> dict[str, Json]:
+    from huddle_operator.kube.client import ApiError, connect  # slow to import, and seldom needed
+
+    async with connect(args.kubeconfig, args.context) as kube:
+        try:
+            return _profiles_in(await kube.items(ours(NetworkProfile.plural, NetworkProfile.__name__)))
+        except ApiError as error:
+            if error.status != 404:  # Huddle is not installed
+                raise
+            return {}
+
+
+def _list_profiles(args: argparse.Namespace) -> None:
+    known = asyncio.run(_cluster_profiles(args)) if args.kubeconfig or args.context else {}
+    own = {name: NetworkProfile.parse(obj) for name, obj in (known | _profile_files(args)).items()}
+    for name, written in sorted({**builtin_profiles(), **own}.items()):
+        profile = resolve(written)
+        print(f"{name}: {profile.spec.description}".rstrip())
+        for parameter, value in profile.spec.parameters.items():
+            print(f"  {parameter}={value}")
+
+
+def _inject_all(texts: Mapping[str, str], injection: Injection) -> dict[str, Manifest]:
+    manifests, faults = {}, []
+    for source, text in texts.items():
+        try:
+            manifests[source] = inject_manifest(text, name_of(source), injection)
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError("\n".join(faults))
+    if not any(manifest.before for manifest in manifests.values()):
+        raise InputError(f"{', '.join(map(name_of, texts))}: no Kubernetes objects")
+    return manifests
+
+
+def _printed(manifests: list[Manifest], args: argparse.Namespace) -> bytes:
+    if args.diff:
+        return "".join(line for manifest in manifests for line in _diff(manifest)).encode()
+    if args.output != "json":
+        return "---\n".join(manifest.new_yaml() for manifest in manifests).encode()
+    objects = [obj for manifest in manifests for obj in manifest.objects]
+    result = objects[0] if len(objects) == 1 else {"apiVersion": "v1", "kind": "List", "items": objects}
+    return orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def _diff(manifest: Manifest) -> list[str]:
+    old, new = ([f"{line}\n" for line in t.split("\n")[:-1]] for t in (manifest.text, manifest.new_text()))
+    return list(difflib.unified_diff(old, new, manifest.name, manifest.name))
+
+
+def _copies(manifests: Mapping[str, Manifest], profile: str) -> dict[Path, tuple[Path, Manifest]]:
+    copies: dict[Path, tuple[Path, Manifest]] = {}
+    for source, manifest in manifests.items():
+        path = Path(source)
+        target = path.with_name(f"{path.stem}-{profile}{'.json' if manifest.is_json else '.yaml'}")
+        if target in copies:
+            raise InputError(f"{copies[target][0]} and {path} would both be written to {target}")
+        copies[target] = path, manifest
+    # In a folder, an earlier run's copy is not copied again.
+    return {target: origin for target, origin in copies.items() if origin[0] not in copies}
+
+
+def _write(files: Mapping[Path, tuple[Path, Manifest]]) -> None:
+    """Each target from its source. All are staged before the first is replaced."""
+    with ExitStack() as cleanup:
+        staged = {}
+        try:
+            for target, (source, manifest) in files.items():
+                content = _encoded(manifest.new_text(), like=source.read_bytes())
+                handle, name = tempfile.mkstemp(dir=target.resolve().parent, prefix=".huddle-")
+                staged[target] = Path(name)
+                cleanup.callback(Path(name).unlink, missing_ok=True)
+                with os.fdopen(handle, "wb") as stream:
+                    stream.write(content)
+                shutil.copymode(source, name)
+            for target, temporary in staged.items():
+                temporary.replace(target.resolve())
+                _say(f"wrote {target}")
+        except OSError as error:
+            raise HuddleError(f"cannot write {target}: {error.strerror}") from None
+
+
+def _encoded(text: str, like: bytes) -> bytes:
+    """With the byte-order mark and the line ends of the file that it came from."""
+    mark, encoding = next(item for item in _BYTE_ORDER_MARKS.items() if like.startswith(item[0]))
+    if "\r\n".encode(encoding) in like:
+        text = text.replace("\n", "\r\n")
+    return mark + text.encode(encoding)

@@ -1,0 +1,28 @@
+"""What came of laying a profile on a pod, gathered so that every conflict is told at once."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+_LONGEST_SIDE = 600
+
+
+@dataclass(slots=True)
+class Report:
+    profile: str
+    conflicts: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def conflict(self, subject: str, theirs: Any, ours: Any) -> None:
+        self.conflicts.append(
+            f"{subject}: the pod has {_side(theirs)}, but profile {self.profile} needs {_side(ours)}"
+        )
+
+    def kept(self, subject: str, theirs: Any, ours: Any) -> None:
+        self.warnings.append(f"{subject}: kept {_side(theirs)}; profile {self.profile} has {_side(ours)}")
+
+
+def _side(value: Any) -> str:
+    text = " ".join((value if isinstance(value, str) else orjson.dumps(value).decode()).split()) or '""'
+    return text if len(text) <= _LONGEST_SIDE else text[: _LONGEST_SIDE - 3] + "..."

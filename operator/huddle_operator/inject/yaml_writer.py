@@ -1,0 +1,58 @@
+"""Plain data as YAML that kubectl reads back as the same data."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, cast
+
+import yaml
+
+from huddle_operator.files.yaml_scalars import resolve
+
+
+class _Dumper(yaml.SafeDumper):
+    layout: "Layout"
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = '"' if _needs_quotes(text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else style)
+
+    def choose_scalar_style(self) -> str:
+        """A scalar is on one line, or is a literal block that takes in no blank line below it."""
+        style: str = super().choose_scalar_style()
+        text = cast(yaml.ScalarEvent, self.event).value
+        if style == "|" and self.layout.blocks and text.strip("\n") and not text.endswith("\n\n"):
+            return style
+        return style and '"'
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, indentless and not self.layout.indented_lists)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _needs_quotes(text: str) -> bool:
+    try:
+        return resolve(text) != text
+    except ValueError:
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    indented_lists: bool = False  # dashes stand to the right of their key
+    blocks: bool = True  # text of several lines is written as a literal block
+
+    def block(self, value: Any, column: int = 0) -> str:
+        """A mapping or a list, as whole lines."""
+        dumper = type("Dumper", (_Dumper,), {"layout": self})
+        text = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=2**30)
+        return "".join(" " * column + line + "\n" if line else "\n" for line in text.split("\n")[:-1])
+
+
+def inline(value: Any) -> str:
+    """Anything, on one line."""
+    return json.dumps(value, ensure_ascii=False)
