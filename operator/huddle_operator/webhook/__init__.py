@@ -1,0 +1,1 @@
+"""The mutating admission webhook: network profiles and the gate, added as pods are created."""
