@@ -1,10 +1,18 @@
 """The sandbox itself: the control plane, and the double that stands in for the kubelet."""
 
+import asyncio
+import os
+import signal
+import subprocess
+from pathlib import Path
+
 import pytest
 
+from huddle_operator.kube.client import connect
 from huddle_operator.kube.resources import JOBS, NODES, PODS
 from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox.kubelet import EXIT_CODE, RUN_SECONDS
+from huddle_operator.sandbox.operator_process import HUDDLE
 from tests.cluster.harness import Cluster, job, pod
 
 
@@ -101,3 +109,58 @@ async def test_wiping_leaves_nothing_behind(cluster: Cluster) -> None:
     await cluster.wipe()
     assert [await cluster.kube.items(kind) for kind in (PODS, JOBS, NODES)] == [[], [], []]
     assert "jobset" not in await cluster.kubectl("get", "crds")
+
+
+async def test_the_api_server_comes_back_with_its_data(cluster: Cluster) -> None:
+    await cluster.add_nodes("b1-r1-n1")
+    await cluster.sandbox.restart_api_server()
+    await cluster.create(job("after", 1, gates=()))
+    (running,) = await cluster.running("after", 1)
+    assert running["spec"]["nodeName"] == "b1-r1-n1"
+
+
+def processes_using(folder: Path) -> list[str]:
+    table = subprocess.run(["ps", "-A", "-ww", "-o", "args="], capture_output=True, text=True, check=True)
+    return [line for line in table.stdout.splitlines() if f"{folder}/" in line]
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -signal.SIGKILL)])
+async def test_the_command_leaves_nothing_behind(
+    cluster: Cluster, tmp_path: Path, number: signal.Signals, code: int
+) -> None:
+    scratch, own, link = tmp_path / "scratch", tmp_path / "kubeconfig", tmp_path / "link"
+    scratch.mkdir()
+    own.write_text("the user's own")
+    command = await asyncio.create_subprocess_exec(
+        *(*HUDDLE, "sandbox", "--no-operator", "--blocks=1", "--racks=1", "--nodes=2", f"--link={link}"),
+        env={**os.environ, "TMPDIR": str(scratch), "KUBECONFIG": str(own)},
+        stdout=subprocess.PIPE,
+    )
+    try:
+        assert command.stdout
+        line = await asyncio.wait_for(command.stdout.readline(), 300)
+        assert line.decode() == f"export KUBECONFIG={link.readlink()}/kubeconfig\n"
+        async with connect(link / "kubeconfig") as kube:
+            assert [each["metadata"]["name"] for each in await kube.items(NODES)] == ["b1-r1-n1", "b1-r1-n2"]
+        assert len(processes_using(scratch)) == 5  # the control plane and the janitor
+    finally:
+        command.send_signal(number)
+    assert await command.wait() == code
+    await cluster.until(lambda: not processes_using(scratch), "the control plane to end")
+    assert list(scratch.iterdir()) == []
+    assert own.read_text() == "the user's own"
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--kubernetes-version=1.29", "expected 1.30 or later"),
+        ("--kubernetes-version=../x", "expected 1.30 or later"),
+        ("--nodes=-1", "expected a whole number"),
+        ("--link=.", "exists"),
+    ],
+)
+async def test_bad_flags_are_bad_input(cluster: Cluster, flag: str, cause: str) -> None:
+    result = await cluster.huddle("sandbox", flag)
+    assert result.returncode == 2
+    assert cause in result.stderr

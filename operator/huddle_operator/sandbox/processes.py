@@ -104,7 +104,9 @@ class Process:
             self.kill()
         return await self.exited()
 
-    async def until(self, ready: Callable[[], Awaitable[object]], timeout: float = 120) -> None:
+    async def until(
+        self, ready: Callable[[], Awaitable[object]], timeout: float = 120, failing: str = "was not ready"
+    ) -> None:
         """Returns once `ready()` is true; fails if the process ends first."""
         try:
             async with asyncio.timeout(timeout):
@@ -113,7 +115,7 @@ class Process:
                         raise self.failure(f"exited with status {self.returncode}")
                     await asyncio.sleep(_POLL_SECONDS)
         except TimeoutError:
-            raise self.failure(f"was not ready after {timeout:g} s") from None
+            raise self.failure(f"{failing} within {timeout:g} s") from None
 
 
 @contextmanager

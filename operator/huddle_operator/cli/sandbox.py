@@ -1,0 +1,83 @@
+"""`huddle sandbox`: a local control plane with simulated GPU nodes, left running."""
+
+import argparse
+import asyncio
+import contextlib
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from huddle_operator.errors import InputError
+from huddle_operator.kube.resources import NODES
+from huddle_operator.sandbox import nodes, open_sandbox, session
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--blocks", type=_count, default=2, metavar="N", help="0 for no nodes (default: 2)")
+    parser.add_argument("--racks", type=_count, default=4, metavar="N", help="in each block (default: 4)")
+    parser.add_argument("--nodes", type=_count, default=4, metavar="N", help="in each rack (default: 4)")
+    parser.add_argument("--gpus", type=_count, default=8, metavar="N", help="on each node (default: 8)")
+    parser.add_argument("--no-operator", action="store_true", help="leave `huddle run` to you")
+    parser.add_argument(
+        "--link", type=Path, metavar="PATH", help="once ready, link PATH to the kubeconfigs and logs"
+    )
+    session.add_version(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.link:
+        _check_link(args.link)
+    session.run_until_signal(_serve(args))
+    return 0
+
+
+async def _serve(args: argparse.Namespace) -> None:
+    print("Starting the control plane...", file=sys.stderr)
+    async with open_sandbox(args.kubernetes_version) as sandbox:
+        operator = None if args.no_operator else sandbox.spawn_operator()
+        tree = nodes.tree(args.blocks, args.racks, args.nodes, gpus=args.gpus)
+        await sandbox.create_all(NODES, tree)
+        if operator:
+            await operator.ready()
+            hint = f"The operator serves {operator.url}/metrics and logs to {operator.log}"
+        else:
+            hint = f"Start the operator with: huddle run --kubeconfig {sandbox.operator_kubeconfig}"
+        with _linked(args.link, sandbox.group.folder):
+            print(f"Ready, with {len(tree)} simulated nodes. In another shell:", file=sys.stderr)
+            print(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
+            print(f"alias kubectl={shlex.quote(str(sandbox.programs / 'kubectl'))}", flush=True)
+            print(f"{hint}\nCtrl-C stops the sandbox and deletes all that is in it.", file=sys.stderr)
+            while not (ended := [each for each in sandbox.group.processes if each.returncode is not None]):
+                await asyncio.sleep(0.5)
+            raise ended[0].failure(f"exited with status {ended[0].returncode}")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, got {text!r}")
+    return int(text)
+
+
+def _check_link(link: Path) -> None:
+    """A dangling link is what a killed sandbox leaves, so that alone may be replaced."""
+    if link.exists():
+        raise InputError(f"--link: {link} exists")
+    if not link.parent.is_dir():
+        raise InputError(f"--link: {link.parent} is not a folder")
+
+
+@contextlib.contextmanager
+def _linked(link: Path | None, folder: Path) -> Iterator[None]:
+    if link:
+        _check_link(link)
+        try:
+            link.unlink(missing_ok=True)
+            link.symlink_to(folder)
+        except OSError as error:
+            raise InputError(f"--link: {error}") from None
+    try:
+        yield
+    finally:
+        if link:
+            link.unlink(missing_ok=True)
