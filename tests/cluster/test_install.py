@@ -7,6 +7,7 @@ import pytest
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError, connect
 from huddle_operator.kube.resources import PODS, Resource
+from huddle_operator.sandbox import open_sandbox
 from huddle_operator.sandbox.start import DEPLOYMENTS, MANIFESTS
 from tests.cluster.harness import Cluster, pod
 
@@ -78,3 +79,11 @@ async def test_an_overlay_names_the_image(cluster: Cluster, tmp_path: Path) -> N
         "resources: [huddle]\nimages: [{name: huddle, newName: registry.example/huddle, newTag: '7'}]\n"
     )
     assert "image: registry.example/huddle:7\n" in await cluster.kubectl("kustomize", tmp_path)
+
+
+async def test_deleting_the_manifests_removes_everything() -> None:
+    async with open_sandbox() as own:
+        listing = ("get", "namespaces,crds,clusterroles,clusterrolebindings", "-o", "name")
+        assert "huddle" in await own.kubectl(*listing)
+        await own.kubectl("delete", "-k", MANIFESTS, "--timeout=120s")
+        assert "huddle" not in await own.kubectl(*listing)

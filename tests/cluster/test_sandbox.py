@@ -88,13 +88,16 @@ async def test_an_admission_hook_sees_each_pod_once_and_can_fail_it(cluster: Clu
         name = candidate["metadata"]["name"]
         seen.append(name)
         await cluster.kube.patch(PODS, cluster.namespace, name, {"metadata": {"labels": {"seen": "yes"}}})
+        if name == "crash":
+            raise KeyError("card-7")
         return "no such card" if name == "bad" else None
 
     cluster.kubelet.admissions.append(plugin)
-    await cluster.create(pod("good", nodeName="b1-r1-n1"), pod("bad", nodeName="b1-r1-n1"))
+    await cluster.create(*(pod(name, nodeName="b1-r1-n1") for name in ("crash", "good", "bad")))
     await pod_in(cluster, "good", "Running")
     assert "no such card" in (await pod_in(cluster, "bad", "Failed"))["status"]["message"]
-    assert sorted(seen) == ["bad", "good"]
+    assert "card-7" in (await pod_in(cluster, "crash", "Failed"))["status"]["message"]
+    assert sorted(seen) == ["bad", "crash", "good"]
 
 
 async def test_wiping_leaves_nothing_behind(cluster: Cluster) -> None:

@@ -38,7 +38,7 @@ async def programs(name: str, *specs: str) -> Path:
             with (prefix.parent / f"{name}.lock").open("w") as lock:
                 await _acquire(lock)
                 if not complete.exists():
-                    await _download(prefix, specs)
+                    await _download(prefix, specs, lock)
                     complete.touch()
         except OSError as error:
             raise HuddleError(f"cannot use the cache {prefix.parent}: {error}") from None
@@ -54,12 +54,14 @@ async def _acquire(lock: IO[str]) -> None:
             await asyncio.sleep(0.2)
 
 
-async def _download(prefix: Path, specs: tuple[str, ...]) -> None:
+async def _download(prefix: Path, specs: tuple[str, ...], lock: IO[str]) -> None:
     shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted download left
     print(f"Downloading {prefix.name} from conda-forge into {prefix.parent}", file=sys.stderr)
     script = Path(__file__).with_name("fetch.py")
     child = await asyncio.create_subprocess_exec(
-        sys.executable, "-P", script, prefix, *specs, stdout=asyncio.subprocess.PIPE
+        *(sys.executable, "-P", str(script), str(prefix), *specs),
+        stdout=asyncio.subprocess.PIPE,
+        pass_fds=[lock.fileno()],  # so that the lock outlasts a parent that is killed
     )
     try:
         cause, _ = await child.communicate()

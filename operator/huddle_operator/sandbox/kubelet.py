@@ -118,8 +118,12 @@ class Kubelet:
         uid = pod["metadata"]["uid"]
         if uid not in self._verdicts:
             refusal = None
-            for admission in self.admissions:
-                refusal = refusal or await admission(pod)
+            try:
+                for admission in self.admissions:
+                    refusal = refusal or await admission(pod)
+            except Exception as error:  # a broken plugin fails its pod, not the kubelet
+                log.exception("admission of %s failed", describe(pod))
+                refusal = repr(error)
             self._verdicts[uid] = refusal
         return self._verdicts.get(uid)
 
