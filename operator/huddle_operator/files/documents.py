@@ -31,12 +31,12 @@ def parse_data(text: str, source: str) -> Any:
 
 
 def _parse(text: str, source: str) -> list[Document]:
-    if not re.match(r"\s*[{\[]", text):
+    if not re.match(r"\s*([{\[]|/[/*])", text):
         return parse_yaml(text, source)
     try:
         return parse_json(text, source)
     except NotJsonError as not_json:
-        if "\n---" in text or not re.match(r'[\s{\[]*"', text):
+        if "\n---" in text or not re.match(r'[\s{\[]*["/]', text):
             return parse_yaml(text, source)
         if len(text) > _LONGEST_FLOW_YAML or re.search(r"(?m)(^|\s)/[/*]", text):
             raise  # YAML would take a // comment for part of the next key

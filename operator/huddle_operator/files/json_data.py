@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import orjson
@@ -32,16 +33,27 @@ def parse_json(text: str, source: str) -> list[Document]:
         data = orjson.loads(text)
         marks = _marks(text.encode())
         depth = _STEP[np.frombuffer(marks, np.uint8)].cumsum(dtype=np.int16).max(initial=0)
-        if depth <= MAX_DEPTH and marks.count(b":") == _marks(orjson.dumps(data)).count(b":"):
-            return [Document(_first_line(text), data)]
+        compact = orjson.dumps(data)
+        if depth <= MAX_DEPTH and marks.count(b":") == _marks(compact).count(b":"):
+            has_whole_floats = any(end in compact for end in (b".0,", b".0}", b".0]"))
+            return [Document(_first_line(text), _with_integers(data) if has_whole_floats else data)]
     documents, line = [], 1
     for part in _split(text, source):
         try:
-            documents.append(Document(line - 1 + _first_line(part), orjson.loads(part)))
+            documents.append(Document(line - 1 + _first_line(part), _with_integers(orjson.loads(part))))
         except orjson.JSONDecodeError as error:
             raise NotJsonError(f"{source}:{line - 1 + error.lineno}: not valid JSON: {error.msg}") from None
         line += part.count("\n")
     return documents
+
+
+def _with_integers(data: Any) -> Any:
+    """To kubectl, 4.0 is 4."""
+    if isinstance(data, dict | list):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            if type(value) is not str:
+                data[key] = _with_integers(value)
+    return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**63 else data
 
 
 def _first_line(text: str) -> int:

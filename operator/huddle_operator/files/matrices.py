@@ -1,4 +1,4 @@
-"""Round-trip times in milliseconds: a CSV with names in its first row and column, or bare numbers and an index."""
+"""Round trips in milliseconds: a CSV with names in its first row and column, or numbers and an index."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -86,6 +86,8 @@ def parse_grid(text: str, source: str) -> NDArray[np.int64]:
         (at, line) for at, line in enumerate(uncommented, start=1) if line.strip(' \t,;"')[:1] not in "#"
     ]
     start = next((i for i, (_, line) in enumerate(lines) if _starts_with_a_time(line)), None)
+    if not lines:
+        raise InputError(f"{source}: the file is empty")
     if start is None:
         raise InputError(f"{source}: no rows of numbers; a matrix with names of its own takes no index")
     lines = lines[start:]
@@ -129,6 +131,7 @@ def _named(text: str, source: str) -> Matrix:
     for at, name in enumerate(names, start=1):
         if not name or columns.setdefault(name, at) != at:
             raise table.error(table.header, at, "the name appears twice" if name else "the name is missing")
+    names = _spelt_as_rows(table, names)
     rows = _in_column_order(table, names)
     micros = _micros(rows, table.delimiter, lambda row, at, cause: table.error(row, at + 1, cause))
     return Matrix(tuple(names), micros)
@@ -137,9 +140,17 @@ def _named(text: str, source: str) -> Matrix:
 def _names_the_next_row(head: Sequence[Row]) -> int | None:
     for at, (row, following) in enumerate(pairwise(head)):
         first = next(i for i, cell in enumerate(following.cells) if cell)
-        if following.cells[first] in row.cells[first + 1 :]:
+        if following.cells[first].casefold() in map(str.casefold, row.cells[first + 1 :]):
             return at
     return None
+
+
+def _spelt_as_rows(table: Table, names: list[str]) -> list[str]:
+    """A header's case often differs from the data's. It counts only where it tells two names apart."""
+    spellings = {row.cells[0].casefold(): row.cells[0] for row in table.rows}
+    if len({name.casefold() for name in names}) < len(names):
+        return names
+    return [spellings.get(name.casefold(), name) for name in names]
 
 
 def _in_column_order(table: Table, names: Sequence[str]) -> list[Row]:

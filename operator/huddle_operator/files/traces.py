@@ -26,6 +26,8 @@ _COLUMNS: dict[Format, tuple[str, ...]] = {
     ),
     "openb-nodes": ("sn", "cpu_milli", "memory_mib", "gpu"),
 }
+_NOTE_TITLES = frozenset(("note", "notes", "comment", "comments", "remark", "remarks", "description"))
+_QOS_CLASSES = {name.casefold(): name for name in ("LS", "BE", "Burstable", "Guaranteed")}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class Topology:
 
 
 def read_table(source: str) -> Table:
-    """Reads once, as a pipe allows no more. Give the result to `format_of`, then to that format's function."""
+    """Give the result to `format_of`, then to that format's function."""
     return parse_trace(read_table_text(source), name_of(source))
 
 
@@ -116,14 +118,15 @@ def topology(table: Table) -> Topology:
     header = table.header
     if (found := format_of(table)) != "topology":
         raise InputError(f"{table.source}:{header.line}: these are the columns of {found}, not of a topology")
-    if len(header.cells) < 2 or not table.rows:
+    columns = [at for at, title in enumerate(header.cells) if not at or fold(title) not in _NOTE_TITLES]
+    if len(columns) < 2 or not table.rows:
         raise InputError(
             f"{table.source}:{header.line}: a topology needs a level and a host below its header"
         )
-    for column, title in enumerate(header.cells):
-        if not title:
+    for column in columns:
+        if not (title := header.cells[column]):
             raise table.error(header, column, "the column has no title")
-        table.column(title)
+        table.column(title)  # refuses a repeated title
         for row in table.rows:
             if column >= len(row.cells) or not row.cells[column]:
                 raise table.error(row, column, "the cell is empty")
@@ -132,8 +135,9 @@ def topology(table: Table) -> Topology:
                     header, column, "a value, not a title; add a header such as host,block,rack"
                 )
     _check_unique(table, 0)
-    levels = tuple("-".join(title.lower().split()) for title in header.cells[1:])
-    return Topology(levels, tuple(Host(row.cells[0], tuple(row.cells[1:])) for row in table.rows))
+    levels = tuple("-".join(header.cells[at].lower().split()) for at in columns[1:])
+    hosts = (Host(row.cells[0], tuple(row.cells[at] for at in columns[1:])) for row in table.rows)
+    return Topology(levels, tuple(hosts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,13 +184,16 @@ def _records(table: Table, form: Format, *optional: str) -> Iterator[_Record]:
         raise InputError(
             f"{table.source}:{table.header.line}: no column {missing[0]}; {form} needs {', '.join(required)}"
         )
+    if not table.rows:
+        raise InputError(f"{table.source}:{table.header.line}: no rows below the header")
     numeric = [columns[title] for title in required[1:]]
     cells = (row.cells[at] for row in table.rows for at in numeric if at < len(row.cells))
     numbers = Numbers(cells, table.delimiter)
     for row in table.rows:
-        if row.cells[columns[required[0]] :][:1] in (["Total"], ["TOTAL"], ["total"]):
-            raise table.error(row, columns[required[0]], "a row of totals; remove it")
-        yield _Record(table, columns, numbers, row)
+        record = _Record(table, columns, numbers, row)
+        if record.name().casefold() == "total":
+            raise record.error(required[0], "a row of totals; remove it")
+        yield record
 
 
 def _openb_pod(row: _Record) -> OpenbPod:
@@ -197,8 +204,8 @@ def _openb_pod(row: _Record) -> OpenbPod:
         gpus=row.whole("num_gpu"),
         gpu_milli=row.whole("gpu_milli"),
         gpu_models=tuple(model.strip() for model in row.text("gpu_spec").split("|") if model.strip()),
-        qos=row.text("qos"),
-        phase=row.text("pod_phase"),
+        qos=_QOS_CLASSES.get(row.text("qos").casefold(), row.text("qos")),
+        phase=row.text("pod_phase").capitalize(),
         created=row.number("creation_time"),
         deleted=row.number("deletion_time"),
         scheduled=row.number("scheduled_time") if row.text("scheduled_time") else None,
@@ -214,7 +221,9 @@ def _check_unique(table: Table, column: int) -> None:
     lines: dict[str, int] = {}
     for row in table.rows:
         if (first := lines.setdefault(row.cells[column], row.line)) != row.line:
-            raise table.error(row, column, f"{shown(row.cells[column])} is also on line {first}")
+            raise table.error(
+                row, column, f"{shown(row.cells[column])} is also on line {first}, but names a host"
+            )
 
 
 def _nearest_format(header: Row) -> Format | None:

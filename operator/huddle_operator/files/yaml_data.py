@@ -68,9 +68,12 @@ def parse_yaml(text: str, source: str) -> list[Document]:
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
     cause = str(error.problem)
-    content = "".join(text.split("\n", line + 1)[line : line + 1])
+    near = text.split("\n", line + 1)[max(line - 1, 0) : line + 1]
+    content = near[-1] if near else ""
     if "\t" in content[: len(content) - len(content.lstrip())]:
         cause = "indented with a tab; use spaces"
+    elif "\u00a0" in "".join(near):
+        cause += "; a no-break space here or just above may stand for a space"
     elif error.context and error.context_mark and error.context_mark.line != line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
     return f"{source}:{line + 1}: not valid YAML: {cause}"
