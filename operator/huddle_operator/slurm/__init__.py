@@ -1,0 +1,1 @@
+"""Keeps a Slurm reservation full, by the policy that fills a Reservation."""

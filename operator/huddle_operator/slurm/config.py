@@ -1,0 +1,43 @@
+"""Which fill policy serves which partition."""
+
+from importlib import resources
+
+from pydantic import Field, ValidationError
+
+from huddle_operator.api.base import Model
+from huddle_operator.api.reservation import FillSpec
+from huddle_operator.errors import InputError
+from huddle_operator.files.documents import parse_data
+from huddle_operator.files.text import name_of, read_text
+from huddle_placement.queue.fill import FillPolicy
+
+
+class PartitionFill(FillSpec):
+    prefix: str
+    """Serves the partitions whose names start with this. Empty: all, and reservations that have none."""
+
+
+class Config(Model):
+    partitions: list[PartitionFill] = Field(min_length=1)
+
+    def policy_for(self, partition: str) -> FillPolicy | None:
+        return next((fill.compile() for fill in self.partitions if partition.startswith(fill.prefix)), None)
+
+
+def load_config(source: str | None) -> Config:
+    """The config in a file, or the built-in one."""
+    if source is None:
+        name, text = "the built-in config", (resources.files(__package__) / "default.yaml").read_text()
+    else:
+        name, text = name_of(source), read_text(source, limit=2**20)
+    data = parse_data(text, name)
+    if not isinstance(data, dict):
+        raise InputError(f"{name}: expected a mapping with the key partitions")
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        causes = (
+            f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
+            for item in error.errors()[:5]
+        )
+        raise InputError(f"{name}: {'; '.join(causes)}") from None
