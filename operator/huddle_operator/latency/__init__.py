@@ -1,0 +1,1 @@
+"""The sources of a LatencyMap: reading them, measuring, and keeping the last good data."""
