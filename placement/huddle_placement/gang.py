@@ -1,0 +1,146 @@
+"""What is to be placed: pods, and the rules that bind them into a gang."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from huddle_placement.cards import Ask, Grant
+from huddle_placement.cluster import NODE, Level, Resources
+from huddle_placement.selectors import Selector, Toleration, matches
+
+
+@dataclass(frozen=True, slots=True)
+class PodTerm:
+    """The pods that an affinity or spread rule is about, and the node label that divides them."""
+
+    selector: Selector
+    namespaces: frozenset[str] | None  # None: all
+    key: str
+
+    def selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        return (self.namespaces is None or namespace in self.namespaces) and matches(self.selector, labels)
+
+
+@dataclass(frozen=True, slots=True)
+class Skew:
+    """A hard topology spread constraint."""
+
+    term: PodTerm
+    most: int
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """An inclusive limit on the round trip to a node, a site or a workload."""
+
+    origin: str
+    microseconds: int
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRule:
+    """A node must match one of the selectors."""
+
+    source: str  # for explanations: "node selector", "volume data-0"
+    any_of: tuple[Selector, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """All that decides where a pod can go. Pods of one shape are interchangeable."""
+
+    requests: Resources
+    node_rules: tuple[NodeRule, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    skews: tuple[Skew, ...] = ()
+    asks: tuple[Ask, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    backup: bool | None = False  # None: if another node is within its bounds
+
+    @property
+    def minds_other_pods(self) -> bool:
+        return bool(self.affinity or self.anti_affinity or self.skews)
+
+
+@dataclass(frozen=True, slots=True)
+class Spot:
+    """Where one pod is, or is to be."""
+
+    node: str
+    cards: tuple[Grant, ...] = ()
+    backup: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    seat: str  # its place in the gang, which a replacement inherits
+    shape: Shape
+    labels: Mapping[str, str] = field(default_factory=dict)
+    exists: bool = True  # False: expected from a template
+    fixed: str = ""  # the node of a pod that has been released; the others are placed around it
+    held: Spot | None = None  # what an earlier decision holds for it
+
+
+@dataclass(frozen=True, slots=True)
+class Together:
+    """Each run of `size` of these ranks sits in one domain of the level."""
+
+    level: Level
+    ranks: tuple[int, ...]
+    size: int
+
+    def runs(self) -> list[tuple[int, ...]]:
+        return [self.ranks[i : i + self.size] for i in range(0, len(self.ranks), self.size)]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What an administrator allows a gang."""
+
+    levels: tuple[Level, ...] = (NODE,)
+    time_limit: float = 2.0
+    pipeline_weight: int = 70  # percent; data-parallel groups get the rest
+    preempts: bool = False
+    hold_after: float = math.inf
+    max_holds: int = 4
+    shadow: bool = False
+    cloud: Selector | None = None  # the nodes that pods with no bound prefer
+    moves_pods: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Gang:
+    """A pod's rank is its place in `pods`. Compared by identity, which lets a Memory skip unchanged gangs."""
+
+    key: str  # unique in the cluster; the holder of its claims
+    namespace: str
+    name: str
+    pods: tuple[Pod, ...]
+    policy: Policy = Policy()
+    workload: str = ""  # the name by which latency bounds refer to it
+    together: tuple[Together, ...] = ()
+    preferred: Level | None = None
+    max_wait: float = 0.0
+    pipeline_size: int = 0
+    one_per_node: bool = False
+    priority: int = 0
+    created: float = 0.0
+    arrival: int = 0  # orders gangs created in the same second
+    duration: float = math.inf
+    reservation: str = ""
+    repair: bool = False  # it ran whole before, or replaces a pod whose node failed
+    held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
+    may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
+    lifts: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
+
+    @property
+    def unplaced(self) -> list[int]:
+        return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
+
+    def within(self, level: Level) -> Together:
+        return Together(level, tuple(range(len(self.pods))), len(self.pods))

@@ -1,0 +1,217 @@
+"""Who holds what.
+
+Everything that takes room is a Claim. A pod is charged once, under one kind after another:
+
+    HELD ---pin---> PINNED ---kube-scheduler binds---> BOUND ---finishes or is deleted---> (gone)
+
+The Ledger is the live, changing record. A Room is an unchanging view of it, for planning.
+"""
+
+import enum
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from huddle_placement.cards import Grant
+from huddle_placement.cluster import Cluster, Ints, Memo, Resources, is_accelerator
+from huddle_placement.gang import Gang, Pod, PodTerm, Spot
+
+
+class Kind(enum.Enum):
+    BOUND = "bound"
+    PINNED = "pinned"
+    HELD = "held"  # committed, for a pod not yet released
+    AWAITED = "awaited"  # kept for a starving gang from `starts_at`; others may use it until then
+    RESERVED = "reserved"  # the whole node, from `starts_at` to `ends_at`
+    BACKUP = "backup"  # a lost pod's backup room, kept for its replacement
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    node: str
+    resources: Resources
+    holder: str  # a gang's key, or a reservation's name
+    kind: Kind = Kind.BOUND
+    namespace: str = ""
+    workload: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    repels: tuple[PodTerm, ...] = ()  # its required anti-affinity
+    cards: tuple[Grant, ...] = ()
+    backup: str = ""  # the node that keeps room for it
+    starts_at: float = -math.inf
+    ends_at: float = math.inf
+    leaving: bool = False  # being deleted or evicted
+    permanent: bool = False  # a daemon: waiting will not free it
+
+    @property
+    def is_pod(self) -> bool:
+        return self.kind in (Kind.BOUND, Kind.PINNED, Kind.HELD)
+
+    @property
+    def milli_gpus(self) -> int:
+        if self.cards:
+            return sum(10 * grant.cores for grant in self.cards)
+        return 1000 * sum(amount for name, amount in self.resources if is_accelerator(name))
+
+
+def hold(gang: Gang, pod: Pod, spot: Spot, now: float) -> Claim:
+    """The claim that keeps a spot for a pod."""
+    return Claim(
+        f"{gang.key} {pod.seat}",
+        spot.node,
+        pod.shape.requests,
+        gang.key,
+        Kind.HELD,
+        gang.namespace,
+        gang.workload,
+        pod.labels,
+        pod.shape.anti_affinity,
+        spot.cards,
+        spot.backup,
+        ends_at=now + gang.duration,
+    )
+
+
+def backup_room(wards: Iterable[Claim]) -> Counter[str]:
+    """The room that lets a node take in its wards from any one failed node."""
+    by_host: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for claim in wards:
+        by_host[claim.node].update(dict(claim.resources))
+    room: Counter[str] = Counter()
+    for amounts in by_host.values():
+        room |= amounts
+    return room
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """What is on one node."""
+
+    claims: tuple[Claim, ...] = ()
+    wards: tuple[Claim, ...] = ()  # claims on other nodes that have this one as their backup
+    used: Mapping[str, int] = field(default_factory=dict)
+
+    @staticmethod
+    def of(node: str, touching: Iterable[Claim]) -> "Load":
+        claims, wards = [], []
+        used: dict[str, int] = {}
+        for claim in touching:
+            if claim.node != node:
+                wards.append(claim)
+                continue
+            claims.append(claim)
+            if claim.kind is not Kind.BACKUP:
+                for name, amount in claim.resources:
+                    used[name] = used.get(name, 0) + amount
+        for name, amount in backup_room(wards).items() if wards else ():
+            used[name] = used.get(name, 0) + amount
+        return Load(tuple(claims), tuple(wards), used)
+
+    @property
+    def grants(self) -> list[Grant]:
+        return [grant for claim in self.claims for grant in claim.cards]
+
+
+_EMPTY = Load()
+_MOST_USED = 2**62
+
+
+class Room(Memo):
+    """The claims on a cluster at one moment."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self.cluster = cluster
+        self._loads: dict[str, Load] = {}
+        self._free: dict[str, Ints] = {}
+        #: The few claims that matter beyond their own resources, by id, so that nobody scans all for them.
+        self.notable: dict[str, Claim] = {}
+
+    def load(self, node: str) -> Load:
+        return self._loads.get(node, _EMPTY)
+
+    def claims(self) -> Iterator[Claim]:
+        return (claim for load in self._loads.values() for claim in load.claims)
+
+    def free(self, resource: str) -> Ints:
+        """Negative where a node is overcommitted."""
+        if resource not in self._free:
+            self._free[resource] = self._patched(self.cluster.allocatable(resource), resource, self._loads)
+        return self._free[resource]
+
+    def change(self, add: Iterable[Claim] = (), remove: Iterable[Claim] = ()) -> "Room":
+        """A view with these claims gone, and those added."""
+        gone = {claim.id: claim for claim in remove}
+        added = list(add)
+        if not gone and not added:
+            return self
+        room = self.on(self.cluster)
+        touched: dict[str, list[Claim]] = {}
+        for claim in (*gone.values(), *added):
+            for node in (claim.node, claim.backup):
+                if node and node not in touched:
+                    load = self.load(node)
+                    touched[node] = [c for c in (*load.claims, *load.wards) if c.id not in gone]
+        for claim_id in gone:
+            room.notable.pop(claim_id, None)
+        for claim in added:
+            for node in {claim.node, claim.backup} - {""}:
+                touched[node].append(claim)
+            if claim.kind not in (Kind.BOUND, Kind.PINNED) or claim.repels or claim.leaving or claim.backup:
+                room.notable[claim.id] = claim
+        loads = {node: Load.of(node, claims) for node, claims in touched.items()}
+        room._loads.update(loads)
+        for node in (node for node, claims in touched.items() if not claims):
+            del room._loads[node]
+        room._free = {name: self._patched(free, name, loads) for name, free in list(self._free.items())}
+        return room
+
+    def on(self, cluster: Cluster) -> "Room":
+        """The same claims on another set of nodes."""
+        room = Room(cluster)
+        room._loads, room.notable = dict(self._loads), dict(self.notable)
+        return room
+
+    def _patched(self, free: Ints, resource: str, loads: Mapping[str, Load]) -> Ints:
+        index = self.cluster.index
+        known = [node for node in loads if node in index]
+        rows = [index[node] for node in known]
+        free = free.copy()
+        if rows:
+            used = [min(loads[node].used.get(resource, 0), _MOST_USED) for node in known]
+            free[rows] = self.cluster.allocatable(resource)[rows] - used
+        return free
+
+
+class Ledger:
+    """Not thread-safe: its owner changes it, and hands Rooms to whoever plans."""
+
+    def __init__(self) -> None:
+        self.claims: dict[str, Claim] = {}
+        self._room = Room(Cluster(()))
+        self._stale: dict[str, Claim | None] = {}  # by changed id: the claim that `_room` still has
+
+    def put(self, claim: Claim) -> bool:
+        """Adds or replaces a claim, and says whether that changed anything."""
+        old = self.claims.get(claim.id)
+        if old == claim:
+            return False
+        self._stale.setdefault(claim.id, old)
+        self.claims[claim.id] = claim
+        return True
+
+    def drop(self, claim_id: str) -> bool:
+        old = self.claims.pop(claim_id, None)
+        if old and self._stale.setdefault(claim_id, old) is None:
+            del self._stale[claim_id]
+        return old is not None
+
+    def room(self, cluster: Cluster) -> Room:
+        if cluster is not self._room.cluster:
+            self._room = self._room.on(cluster)
+        added = [self.claims[claim_id] for claim_id in self._stale if claim_id in self.claims]
+        self._room = self._room.change(added, filter(None, self._stale.values()))
+        self._stale = {}
+        return self._room
