@@ -126,7 +126,8 @@ def _named(text: str, source: str) -> Matrix:
     if first[:1].isdigit() and _starts_with_a_time(first):
         raise InputError(f"{source}: the matrix has no names; give its index of names too")
     table = parse_table(text, source, _names_the_next_row)
-    names = table.header.cells[1:]
+    if not (names := table.header.cells[1:]):
+        raise InputError(f"{source}:{table.header.line}: no names in the first row")
     columns: dict[str, int] = {}
     for at, name in enumerate(names, start=1):
         if not name or columns.setdefault(name, at) != at:

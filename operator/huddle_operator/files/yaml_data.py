@@ -68,6 +68,8 @@ def parse_yaml(text: str, source: str) -> list[Document]:
 def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
     line = error.problem_mark.line if error.problem_mark else 0
     cause = str(error.problem)
+    if "nesting depth" in cause:  # libyaml looks ahead, and may meet its own limit first
+        return f"{source}:{line + 1}: {TOO_DEEP}"
     near = text.split("\n", line + 1)[max(line - 1, 0) : line + 1]
     content = near[-1] if near else ""
     if "\t" in content[: len(content) - len(content.lstrip())]:
