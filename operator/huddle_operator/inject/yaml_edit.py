@@ -131,7 +131,8 @@ class _Editor:
 
     def _replace(self, node: Node, new: Any, parent: Node | None) -> None:
         if parent is None or parent.flow:
-            self._edits.append((node.start, node.end, " " * (node.start == node.end) + inline(new)))
+            space = " " if node.start == node.end and self._text[node.start - 1] == ":" else ""
+            self._edits.append((node.start, node.end, space + inline(new)))
             return
         if node.style in ("'", '"') and isinstance(new, str) and re.fullmatch(r"[\w .,:/$(){}@=+-]*", new):
             self._edits.append((node.start, node.end, node.style + new + node.style))
@@ -144,9 +145,9 @@ class _Editor:
             start = node.start
         end = node.end - (self._text[node.end - 1] == "\n")
         self._edits.append((start, end, first.lstrip(" ").removeprefix(lead)))
-        self._add_lines(end, rest)
+        self._add_lines(end + 1, rest)
 
     def _add_lines(self, after: int, lines: str) -> None:
-        """Below the line that `after` is on, so that a comment stays beside its value."""
+        """Below the line of the character before `after`, so that a comment stays beside its value."""
         position = self._text.index("\n", after - 1) + 1
         self._edits.append((position, position, lines))

@@ -1,12 +1,16 @@
 """Plain data as YAML that kubectl reads back as the same data."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, cast
 
 import yaml
 
 from huddle_operator.files.yaml_scalars import resolve
+
+#: JSON leaves these as they are; to YAML they are line breaks, or not allowed.
+_NOT_RAW = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -16,8 +20,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        style = '"' if _needs_quotes(text) else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else style)
+        style = '"' if _needs_quotes(text) else "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def choose_scalar_style(self) -> str:
         """A scalar is on one line, or is a literal block that takes in no blank line below it."""
@@ -36,7 +40,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def _needs_quotes(text: str) -> bool:
     try:
-        return resolve(text) != text
+        return resolve(text) != text or bool(_NOT_RAW.search(text))
     except ValueError:
         return True
 
@@ -55,4 +59,4 @@ class Layout:
 
 def inline(value: Any) -> str:
     """Anything, on one line."""
-    return json.dumps(value, ensure_ascii=False)
+    return _NOT_RAW.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))
