@@ -54,7 +54,7 @@ class Probes:
         return await self.processes[node].wait()
 
     async def measure(self, site_label: str | None = None) -> tuple[Json, Matrix | None]:
-        spec = {"siteLabel": site_label, "source": {"probe": {}}}
+        spec: Json = {"siteLabel": site_label, "source": {"probe": {}}}
         async with connect(self.kubeconfig) as kube:
             status = await refresh(kube, LatencyMap.parse({"spec": spec}), NODES, {}, 1_800_000_000)
         return status, matrix_of(LatencyMap.parse({"spec": spec, "status": status}), {})
