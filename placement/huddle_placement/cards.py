@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+WHOLE = "full"  # the template of a hard card that is not cut
+ALONE = "alone"  # the policy of a share that has its card to itself, whatever its size
+NO_SLOT = -1  # where the device plugin does not number the shares of a card
+
 
 @dataclass(frozen=True, slots=True)
 class Template:
@@ -11,7 +15,6 @@ class Template:
     name: str
     cores: int
     cpus: int = 0
-    memory: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Card:
     templates: tuple[Template, ...] = ()
     numa: int = 0
     links: tuple[tuple[str, int], ...] = ()  # other cards' ids with a score; higher is better
+    traits: tuple[str, ...] = ()  # what its plugin can do, in words that fit "cards without ..."
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,7 @@ class Ask:
     exact_types: bool = True  # False: a type matches any card whose type contains it, ignoring case
     ids: tuple[str, ...] = ()
     not_ids: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()  # traits
     one_numa: bool = False
     card_strategy: str = ""  # binpack, spread, or empty for least fragmentation
     node_strategy: str = ""
@@ -61,7 +66,7 @@ class Grant(NamedTuple):
     container: int
     cores: int  # in the card's unit
     memory: int
-    slot: int  # unique on its card
+    slot: int  # unique on its card, or NO_SLOT
     cpus: int = 0
     template: str = ""
     policy: str = ""

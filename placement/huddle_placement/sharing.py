@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, islice
 from typing import NamedTuple
 
-from huddle_placement.cards import Ask, Card, Grant
+from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant
 
-WHOLE = "full"  # the template of a hard card that is not cut
 _MOST_SETS = 2000  # of cards, compared for one container
 _MOST_STEPS = 5000  # of the search on one node
 
@@ -55,6 +54,8 @@ def share(card: Card, ask: Ask) -> Grant | str:
         return "cards of another type"
     if (ask.ids and card.id not in ask.ids) or card.id in ask.not_ids:
         return "cards with other ids"
+    if lacking := [trait for trait in ask.needs if trait not in card.traits]:
+        return f"cards without {lacking[0]}"
     if not ask.hard:
         memory = card.memory * ask.memory_percent // 100 if ask.memory is None else ask.memory
         return Grant(card.id, ask.container, ask.cores, memory, 0, policy=ask.policy)
@@ -72,7 +73,7 @@ def takes(card: Card, left: Left, grant: Grant) -> bool:
     if left.slots < 1 or grant.cores > left.cores or grant.memory > left.memory or grant.cpus > left.cpus:
         return False
     # A share of all the cores wants the card to itself, and a card with none left takes nobody.
-    return idle or (left.policy == grant.policy and grant.cores < card.cores and left.cores > 0)
+    return idle or (left.policy == grant.policy != ALONE and grant.cores < card.cores and left.cores > 0)
 
 
 def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> str:
