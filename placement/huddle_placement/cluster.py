@@ -110,6 +110,8 @@ class Cluster(Memo):
         return tuple(self.nodes[i].name for i in np.flatnonzero(mask).tolist())
 
     def matching(self, selector: Selector) -> Mask:
+        if len(selector) == 1 and (selector[0].key, selector[0].operator) == (NODE_NAME, "In"):
+            return self.named(selector[0].values)
         return self.memo(("matching", selector), lambda: self.where(lambda node: node.matches(selector)))
 
     def allocatable(self, resource: str) -> Ints:
@@ -185,7 +187,7 @@ class Tree:
 
     def path(self, depth: int, domain: int) -> str:
         """`b2/r7`. Levels that are the same for every node are left out."""
-        node = self.cluster.nodes[self.order[self.starts[depth][domain]]]
+        node = self.cluster.nodes[int(self.order[self.starts[depth][domain]])]
         if depth == len(self.levels) - 1 or self.levels[depth].label not in node.labels:
             return node.name
         telling = [d for d in range(depth + 1) if d == depth or len(self.starts[d]) > 1]

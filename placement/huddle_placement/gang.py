@@ -1,12 +1,14 @@
 """What is to be placed: pods, and the rules that bind them into a gang."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from huddle_placement.cards import Ask, Grant
 from huddle_placement.cluster import NODE, Level, Resources
-from huddle_placement.selectors import Selector, Toleration, matches
+from huddle_placement.selectors import NODE_NAME, Requirement, Selector, Toleration, matches
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +115,7 @@ class Policy:
     moves_pods: bool = False
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Gang:
     """A pod's rank is its place in `pods`. Compared by identity, which lets a Memory skip unchanged gangs."""
 
@@ -136,11 +138,31 @@ class Gang:
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
+    failover: str = ""  # a backup node whose shared room it may use, its predecessor's node having failed
     lifts: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
 
-    @property
+    @cached_property
+    def bounds(self) -> tuple[Bound, ...]:
+        return tuple(dict.fromkeys(bound for pod in self.pods if not pod.fixed for bound in pod.shape.bounds))
+
+    @cached_property
+    def demand(self) -> Counter[str]:
+        """What the pods still to be placed request in all."""
+        demand: Counter[str] = Counter()
+        for requests, pods in Counter(pod.shape.requests for pod in self.pods if not pod.fixed).items():
+            demand.update({name: amount * pods for name, amount in requests})
+        return demand
+
+    @cached_property
     def unplaced(self) -> list[int]:
         return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
 
     def within(self, level: Level) -> Together:
         return Together(level, tuple(range(len(self.pods))), len(self.pods))
+
+    def confined(self, nodes: tuple[str, ...], source: str) -> "Gang":
+        """The same gang, allowed on these nodes only."""
+        rule = NodeRule(source, ((Requirement(NODE_NAME, "In", nodes),),))
+        shapes = {id(pod.shape): pod.shape for pod in self.pods}
+        narrow = {key: replace(shape, node_rules=(*shape.node_rules, rule)) for key, shape in shapes.items()}
+        return replace(self, pods=tuple(replace(pod, shape=narrow[id(pod.shape)]) for pod in self.pods))

@@ -128,6 +128,7 @@ class Room(Memo):
         self._free: dict[str, Ints] = {}
         #: The few claims that matter beyond their own resources, by id, so that nobody scans all for them.
         self.notable: dict[str, Claim] = {}
+        self._daemons: list[Room] = []  # shared by all rooms with the same permanent claims
 
     def load(self, node: str) -> Load:
         return self._loads.get(node, _EMPTY)
@@ -148,6 +149,8 @@ class Room(Memo):
         if not gone and not added:
             return self
         room = self.on(self.cluster)
+        if any(claim.permanent for claim in (*gone.values(), *added)):
+            room._daemons = []
         touched: dict[str, list[Claim]] = {}
         for claim in (*gone.values(), *added):
             for node in (claim.node, claim.backup):
@@ -172,7 +175,14 @@ class Room(Memo):
         """The same claims on another set of nodes."""
         room = Room(cluster)
         room._loads, room.notable = dict(self._loads), dict(self.notable)
+        room._daemons = self._daemons
         return room
+
+    def daemons_only(self, cluster: Cluster) -> "Room":
+        """Only the permanent claims, on those nodes."""
+        if not self._daemons or self._daemons[0].cluster is not cluster:
+            self._daemons[:] = [Room(cluster).change(claim for claim in self.claims() if claim.permanent)]
+        return self._daemons[0]
 
     def _patched(self, free: Ints, resource: str, loads: Mapping[str, Load]) -> Ints:
         index = self.cluster.index

@@ -13,10 +13,10 @@ PLENTY = 1 << 20
 
 def by_resources(room: Room, requests: Resources) -> Ints:
     def derive() -> Ints:
-        pods = np.full(len(room.cluster), PLENTY)
+        pods: Ints = np.full(len(room.cluster), PLENTY)
         for name, amount in requests:
             np.minimum(pods, room.free(name) // amount, out=pods)
-        return np.maximum(pods, 0)
+        return pods.clip(min=0)
 
     return room.memo(("by resources", requests), derive)
 

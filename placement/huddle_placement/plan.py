@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from huddle_placement.cluster import Level
 from huddle_placement.gang import Gang, Spot
+from huddle_placement.ledger import Claim, hold
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,10 @@ class Placed:
     victims: tuple[str, ...] = ()  # holders to evict
     cheapest_victims: bool = True  # proven
     seconds: float = 0.0
+
+    def claims(self, now: float) -> list[Claim]:
+        pods = zip(self.gang.pods, self.spots, strict=True)
+        return [hold(self.gang, pod, spot, now) for pod, spot in pods if not pod.fixed]
 
 
 class Reason(enum.StrEnum):
@@ -80,7 +85,9 @@ class Waiting:
     reason: Reason
     shortage: Shortage | None = None
     detail: str = ""
-    fits_within: Level | None = None  # it would run now if this coarser level were required instead
+    fits_within: tuple[str, str] | None = (
+        None  # it would run now with this level loosened to that, or to none
+    )
     retry_at: float = math.inf  # time alone changes the answer then
     held_nodes: tuple[str, ...] = ()
     expected_start: float = math.inf

@@ -30,7 +30,9 @@ class Scene:
             return self
         nodes = {pod.held.node for pod in gang.pods if pod.held}
         nearby = [claim for node in nodes for claim in self.room.load(node).claims]
-        return self.change(remove=[c for c in (*nearby, *self.room.notable.values()) if c.id in gang.lifts])
+        scene = self.change(remove=[c for c in (*nearby, *self.room.notable.values()) if c.id in gang.lifts])
+        wards = scene.room.load(gang.failover).wards
+        return scene.change([replace(ward, backup="") for ward in wards], wards)
 
     def vacated(self) -> "Scene":
         """Once the pods that are leaving have left. One that overstays its grace is not counted on."""

@@ -1,0 +1,187 @@
+"""Why a gang does not fit, and the smallest change that would let it run. Facts only; no sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from huddle_placement import sharing
+from huddle_placement.cluster import Cluster, Ints, Mask, Node
+from huddle_placement.gang import Gang
+from huddle_placement.ledger import Claim, Kind, Room
+from huddle_placement.packing import by_resources, capacity, cards_left
+from huddle_placement.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
+from huddle_placement.scene import Scene
+from huddle_placement.solver.problem import Batch, Problem, pose
+from huddle_placement.solver.reduce import heaviest
+from huddle_placement.solver.solve import solve
+from huddle_placement.solver.start import quanta_for
+from huddle_placement.solver.uniform import holdings
+
+#: Side questions get this share of the gang's time limit.
+_SIDE_EFFORT = 0.1
+_MOST_BLOCKERS = 12
+
+
+def at_best(scene: Scene, gang: Gang) -> Scene:
+    """The cluster with every node back in service, and nothing on it but daemons and the gang's own."""
+    cluster = scene.cluster
+
+    def mended() -> Cluster:
+        def mend(node: Node) -> Node:
+            taints = tuple(
+                t for t in node.taints if not t.key.startswith(("node.kubernetes.io/", "huddle.dev/"))
+            )
+            return replace(node, ready=True, cordoned=False, fault="", taints=taints)
+
+        return Cluster(map(mend, cluster.nodes))
+
+    room = scene.room.daemons_only(cluster.memo("mended", mended))
+    notable = scene.room.notable.values() if gang.reservation else ()
+    own = [claim for claim in notable if claim.kind is Kind.RESERVED and claim.holder == gang.reservation]
+    return replace(scene, room=room.change(own))
+
+
+def briefly(gang: Gang) -> Gang:
+    return replace(gang, policy=replace(gang.policy, time_limit=gang.policy.time_limit * _SIDE_EFFORT))
+
+
+def never_fits(scene: Scene, gang: Gang) -> bool:
+    """True only if that is proven. A gang that depends on where other pods are may always fit later."""
+    shapes = {pod.shape for pod in gang.pods}
+    if any(shape.affinity or shape.bounds for shape in shapes):
+        loose = {shape: replace(shape, affinity=(), bounds=()) for shape in shapes}
+        gang = replace(gang, pods=tuple(replace(pod, shape=loose[pod.shape]) for pod in gang.pods))
+    result = solve(at_best(scene, gang), briefly(gang), any_will_do=True)
+    return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
+
+
+def diagnose(scene: Scene, gang: Gang) -> Waiting:
+    """For a gang that is proven not to fit the scene."""
+    never = never_fits(scene, gang)
+    ideal = at_best(scene, gang)
+    shortage = next(_shortages(pose(ideal if never else scene, gang), ideal.room), None)
+    if never:
+        return Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=_looser(scene, gang))
+    if shortage is None:
+        return Waiting(gang, Reason.NOT_TOGETHER, fits_within=_looser(scene, gang))
+    reason = Reason.NO_DOMAIN if shortage.level or shortage.segment else Reason.NO_ROOM
+    return Waiting(gang, reason, shortage, fits_within=_looser(scene, gang))
+
+
+def _looser(scene: Scene, gang: Gang) -> tuple[str, str] | None:
+    """The least loosening of one level that lets the gang run now: that level's name, and the coarser one's."""
+    levels = gang.policy.levels
+    for level in sorted({rule.level for rule in gang.together}, key=levels.index, reverse=True):
+        others = tuple(rule for rule in gang.together if rule.level != level)
+        for coarser in (*reversed(levels[: levels.index(level)]), None):
+            moved = tuple(replace(r, level=coarser) for r in gang.together if r.level == level and coarser)
+            if isinstance(
+                solve(scene, briefly(replace(gang, together=others + moved)), any_will_do=True), Placed
+            ):
+                return level.name, coarser.name if coarser else ""
+    return None
+
+
+def _shortages(problem: Problem, ideal: Room) -> Iterator[Shortage]:
+    """Each batch that does not fit even by itself; then the whole gang, counted at its smallest pod's size."""
+    tree, batches = problem.tree, problem.batches
+    if len(batches) > 1:
+        ranks = tuple(rank for batch in batches for rank in batch.ranks)
+        largest = max(batches, key=lambda batch: len(batch.ranks))
+        batches = [*batches, replace(largest, ranks=ranks, room_for=heaviest(problem, [1] * len(batches)))]
+    for batch in batches:
+        need = len(batch.ranks)
+        could = capacity(ideal, batch.shape)
+        quanta = quanta_for(problem, batch.ranks, need)
+        segments = {depth: size for depth, size in quanta.items() if size < need}
+        whole = max((depth for depth, size in quanta.items() if size == need), default=None)
+        held = holdings(tree, batch.room_for, segments)[whole or 0] if len(could) else could
+        inside, path = np.ones(len(could), np.bool_), ""
+        have = int(held.sum())
+        if whole is not None and len(held):
+            hopeful = tree.totals(whole, could * ~_excluded_for_good(batch)) >= need
+            best = int(np.argmax(held + hopeful * need))
+            have, inside, path = int(held.max()), tree.domain[whole] == best, tree.path(whole, best)
+            have = have if have >= need else int(held[best])
+        if have >= need:
+            continue
+        obstacles = tuple(_obstacles(problem, batch, could, inside))
+        blockers, suffice = _blockers(problem, batch, obstacles, need - have)
+        yield Shortage(
+            need,
+            have,
+            whole_nodes=int(could.max(initial=0)) == 1 or problem.gang.one_per_node,
+            seat="" if need == problem.size else problem.gang.pods[batch.ranks[0]].seat,
+            level=None if whole is None else tree.levels[whole],
+            domain=path,
+            segment=(segments[max(segments)], tree.levels[max(segments)]) if segments else None,
+            obstacles=obstacles,
+            blockers=blockers,
+            blockers_suffice=suffice and not segments and len(problem.batches) == 1,
+        )
+
+
+def _excluded_for_good(batch: Batch) -> Mask:
+    lasting = [exclusion.nodes for exclusion in batch.excluded if exclusion.cause is Cause.SELECTOR]
+    mask: Mask = np.any([np.zeros(len(batch.room_for), np.bool_), *lasting], axis=0)
+    return mask
+
+
+def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Iterator[Obstacle]:
+    """Each node that gives less than it could is counted once, under its first cause."""
+    room, cluster, shape = problem.scene.room, problem.scene.cluster, batch.shape
+    if problem.gang.one_per_node:
+        could = could.clip(max=1)
+    now = np.minimum(capacity(room, shape), could)
+    causes = [(e.cause, e.detail, e.nodes) for e in batch.excluded]
+    for name, amount in sorted(shape.requests, key=lambda request: "/" not in request[0]):
+        causes.append((Cause.TOO_SMALL, name, cluster.allocatable(name) < amount))
+        causes.append((Cause.BUSY, name, room.free(name) // amount < np.maximum(could, 1)))
+    if shape.asks:
+        names: dict[str, list[str]] = {}
+        for i in np.flatnonzero(
+            inside & (now < np.maximum(could, 1)) & (by_resources(room, shape.requests) > 0)
+        ):
+            node = cluster.nodes[i]
+            why = sharing.why_not(node.cards, cards_left(room, int(i)), shape.asks)
+            names.setdefault(f"{why} ({node.card_fault})" if node.card_fault else why, []).append(node.name)
+        causes += [(Cause.CARDS, why, cluster.named(nodes)) for why, nodes in names.items()]
+    excuses = np.sum([np.zeros(len(could), np.int64), *(e.nodes for e in batch.excluded)], axis=0)
+    left = inside.copy()
+    for cause, detail, nodes in sorted(causes, key=lambda item: item[0].value):
+        if (these := nodes & left).any():
+            left &= ~these
+            gain = (could - now)[these] if cause in (Cause.BUSY, Cause.CARDS) else now[these & (excuses == 1)]
+            yield Obstacle(cause, detail, cluster.names(these), int(gain.sum()))
+
+
+def _blockers(
+    problem: Problem, batch: Batch, obstacles: tuple[Obstacle, ...], missing: int
+) -> tuple[tuple[str, ...], bool]:
+    """The holders most in the way, cut off as soon as their end would be enough."""
+    room, cluster = problem.scene.room, problem.scene.cluster
+    busy = [o for o in obstacles if o.cause in (Cause.BUSY, Cause.CARDS)]
+    claims: dict[str, list[Claim]] = {}
+    weight: Counter[str] = Counter()
+    for obstacle, node in ((o, name) for o in busy for name in o.nodes):
+        for claim in room.load(node).claims:
+            takes = dict(claim.resources).get(obstacle.detail, len(claim.cards))
+            if takes and not claim.permanent and claim.holder != problem.gang.key:
+                claims.setdefault(claim.holder, []).append(claim)
+                weight[claim.holder] += (
+                    1_000_000
+                    * takes
+                    // max(cluster.nodes[cluster.index[node]].offers(obstacle.detail), takes)
+                )
+    nodes = cluster.named(node for obstacle in busy for node in obstacle.nodes)
+    most = 1 if problem.gang.one_per_node else len(batch.ranks)
+    before = capacity(room, batch.shape)[nodes].clip(max=most).sum()
+    chosen: list[str] = []
+    for holder in sorted(weight, key=lambda holder: (-weight[holder], holder))[:_MOST_BLOCKERS]:
+        chosen.append(holder)
+        room = room.change(remove=claims[holder])
+        if capacity(room, batch.shape)[nodes].clip(max=most).sum() - before >= missing:
+            return tuple(chosen), True
+    return tuple(chosen), False

@@ -1,0 +1,134 @@
+"""Spares a long queue from being solved again on every pass. It changes how fresh a reason is, never who runs."""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from huddle_placement.cluster import Ints
+from huddle_placement.eligibility import allowed, exclusions
+from huddle_placement.gang import Gang, Shape
+from huddle_placement.ledger import Kind
+from huddle_placement.packing import capacity
+from huddle_placement.plan import Reason, Waiting
+from huddle_placement.scene import Scene
+
+#: A reason that has gone stale is kept for this long per waiting gang, which bounds the time spent on reasons.
+_SECONDS_A_GANG = 0.05
+_HOLD_SECONDS = 60.0
+
+
+@dataclass(slots=True)
+class _Entry:
+    gang: Gang
+    waiting: Waiting
+    made: float
+    kinds: list[tuple[int, Shape, int]]  # a number for the shape, the shape, and how many pods have it
+    depth: int | None  # of the finest level that holds the whole gang
+    seen: Hashable = None
+
+
+class Memory:
+    """Kept by the caller between passes, and used by one pass at a time."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, _Entry] = {}
+        self._numbers: dict[Hashable, int] = {}
+        self._searched: dict[str, float] = {}
+
+    def keep_only(self, gangs: Iterable[Gang]) -> None:
+        keys = {gang.key for gang in gangs}
+        self._entries = {key: entry for key, entry in self._entries.items() if key in keys}
+        self._searched = {key: when for key, when in self._searched.items() if key in keys}
+        if not self._entries:
+            self._numbers = {}
+
+    def note(self, scene: Scene, gang: Gang, waiting: Waiting) -> None:
+        shapes = [gang.pods[rank].shape for rank in gang.unplaced]
+        kinds = [
+            (
+                self._numbers.setdefault((shape, gang.reservation), len(self._numbers)),
+                shape,
+                shapes.count(shape),
+            )
+            for shape in {id(shape): shape for shape in shapes}.values()
+        ]
+        whole = [
+            gang.policy.levels.index(rule.level) for rule in gang.together if rule.size == len(gang.pods)
+        ]
+        entry = _Entry(
+            gang, waiting, scene.now, kinds, max(whole) if whole and len(shapes) == len(gang.pods) else None
+        )
+        entry.seen = _fingerprint(scene, entry)
+        self._entries[gang.key] = entry
+
+    def recall(self, scene: Scene, gang: Gang) -> Waiting | None:
+        """The last refusal, if the gang certainly still does not fit."""
+        entry = self._entries.get(gang.key)
+        if entry is None or entry.gang.pods is not gang.pods or entry.gang.reservation != gang.reservation:
+            return None
+        if scene.now >= entry.waiting.retry_at or entry.gang.policy is not gang.policy:
+            return None
+        if _fingerprint(scene, entry) == entry.seen:
+            return entry.waiting
+        due = entry.made + _SECONDS_A_GANG * len(self._entries)
+        if scene.now < due and entry.waiting.reason is not Reason.PREFERRED and _plainly_short(scene, entry):
+            return replace(entry.waiting, retry_at=min(due, entry.waiting.retry_at))
+        return None
+
+    def may_search(self, gang: Gang, now: float) -> bool:
+        """Whether it is time to look again for a hold that comes free sooner."""
+        if now < self._searched.get(gang.key, -math.inf) + _HOLD_SECONDS:
+            return False
+        self._searched[gang.key] = now
+        return True
+
+
+def _room_for(scene: Scene, gang: Gang, number: int, shape: Shape) -> tuple[Hashable, Ints]:
+    fenced = scene.room.memo(
+        "fenced", lambda: any(c.kind is Kind.RESERVED for c in scene.room.notable.values())
+    )
+    key = (
+        "room for",
+        number,
+        (scene.now, gang.duration) if fenced else None,
+        gang.namespace if shape.bounds else "",
+    )
+
+    def derive() -> Ints:
+        return capacity(scene.room, shape) * allowed(scene.cluster, exclusions(scene, gang, shape))
+
+    return key, scene.room.memo(key, derive)
+
+
+def _fingerprint(scene: Scene, entry: _Entry) -> Hashable:
+    """Equal only if nothing that bears on whether the gang fits has changed."""
+    room = scene.room
+    if any(s.minds_other_pods or s.asks or s.bounds or s.backup is not False for _, s, _ in entry.kinds):
+        return room, scene.round_trips
+    parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(scene))]
+    for number, shape, _ in entry.kinds:
+        key, room_for = _room_for(scene, entry.gang, number, shape)
+        parts.append(room.memo((key, "digest"), lambda: hash(room_for.tobytes())))  # noqa: B023
+        if len(entry.kinds) > 1:  # unlike pods fit together by what is free, not by how many of each fit
+            parts += [hash(room.free(name)[room_for > 0].tobytes()) for name, _ in shape.requests]
+    return tuple(parts)
+
+
+def _repelling(scene: Scene) -> int:
+    return hash(frozenset((claim.id, claim.node) for claim in scene.room.notable.values() if claim.repels))
+
+
+def _plainly_short(scene: Scene, entry: _Entry) -> bool:
+    for number, shape, pods in entry.kinds:
+        key, room_for = _room_for(scene, entry.gang, number, shape)
+        levels, depth = entry.gang.policy.levels, entry.depth
+
+        def most(room_for: Ints = room_for) -> int:
+            sums = room_for.sum() if depth is None else scene.cluster.tree(levels).totals(depth, room_for)  # noqa: B023
+            return int(np.max(sums, initial=0))
+
+        if scene.room.memo((key, depth, id(levels)), most) < pods:
+            return True
+    return False

@@ -1,0 +1,138 @@
+"""Gives pods their backup nodes, and looks after those of pods that are running."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from huddle_placement.cluster import Mask
+from huddle_placement.eligibility import allowed, exclusions
+from huddle_placement.gang import Bound, Gang, Shape
+from huddle_placement.latency import times_from
+from huddle_placement.ledger import Claim
+from huddle_placement.plan import Placed, Reason, Waiting
+from huddle_placement.scene import Scene
+from huddle_placement.snapshot import Resident
+from huddle_placement.solver.backup import Pair, Tally, Ward, least_room
+from huddle_placement.solver.problem import pose
+from huddle_placement.verify import violations
+
+
+def _in_range(scene: Scene, gang: Gang, shape: Shape) -> Mask:
+    return allowed(scene.cluster, exclusions(scene, gang, shape))
+
+
+def _ward(scene: Scene, gang: Gang, shape: Shape, host: str | None) -> Ward:
+    """With no `host`, it may go to any node where it fits: the emptiest first, which keeps choices open."""
+    nodes = np.flatnonzero(_in_range(scene, gang, shape))
+    if host is not None:
+        return Ward(shape.requests, [scene.cluster.index[host]], nodes.tolist(), charged=True)
+    (batch,) = pose(scene, gang).batches
+    nodes = nodes[np.argsort(-batch.room_for[nodes], kind="stable")]
+    return Ward(shape.requests, nodes[batch.room_for[nodes] > 0].tolist(), nodes.tolist())
+
+
+def _may_roam(placed: Placed) -> bool:
+    """Whether its host can be chosen for the sake of backup room: for a lone pod, all hosts spread alike."""
+    pod = placed.gang.pods[0]
+    simple = not (pod.shape.asks or pod.shape.minds_other_pods)
+    return len(placed.spots) == 1 and simple and not (placed.kept or placed.victims)
+
+
+def _with_pair(scene: Scene, placed: Placed, rank: int, pair: Pair) -> Placed:
+    host, backup = (scene.cluster.nodes[index].name for index in pair)
+    spot = replace(placed.spots[rank], node=host, backup=backup)
+    return replace(placed, spots=(*placed.spots[:rank], spot, *placed.spots[rank + 1 :]))
+
+
+def protect(scene: Scene, placed: Placed) -> Placed | Waiting:
+    """Adds a backup for each pod that wants one. A replacement runs even if none is left for it."""
+    gang = placed.gang
+    ranks = [
+        r for r in gang.unplaced if gang.pods[r].shape.backup is not False and not placed.spots[r].backup
+    ]
+    if not ranks:
+        return placed
+    roams = _may_roam(placed)
+    tally = Tally(scene.room if roams else scene.room.change(placed.claims(scene.now)))
+    for rank in ranks:
+        shape = gang.pods[rank].shape
+        ward = _ward(scene, gang, shape, None if roams else placed.spots[rank].node)
+        if pair := tally.cheapest(ward):
+            tally.add(ward, pair)
+            placed = _with_pair(scene, placed, rank, pair)
+        elif not (gang.repair or placed.kept) and (shape.backup or len(ward.backups) > 1):
+            return Waiting(gang, Reason.NO_BACKUP, detail=str(len(ward.backups)))
+    return placed
+
+
+def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[Placed]:
+    """Chooses hosts and backups again, jointly, for the lone pods of one pass. `scene` holds them.
+
+    A pod whose workload is among the `origins` of some bound keeps its host.
+    """
+    plans = [plan for plan in plans if _may_roam(plan) and plan.spots[0].backup]
+    if len(plans) < 2:
+        return []
+    claims = [plan.claims(scene.now)[0] for plan in plans]
+    stays = [any(origin in plan.gang.workload for origin in origins) for plan in plans]
+    bare = scene.change(
+        [replace(c, backup="") for c, stay in zip(claims, stays, strict=True) if stay], claims
+    )
+    wards = [
+        _ward(bare, plan.gang, plan.gang.pods[0].shape, plan.spots[0].node if stay else None)
+        for plan, stay in zip(plans, stays, strict=True)
+    ]
+    cover = least_room(
+        bare.room, wards, [_pair(scene, claim) for claim in claims], plans[0].gang.policy.time_limit
+    )
+    better = [_with_pair(scene, plan, 0, pair) for plan, pair in zip(plans, cover.pairs, strict=True)]
+    after = scene.change([plan.claims(scene.now)[0] for plan in better], claims)
+    sound = not any(any(violations(after.change(remove=p.claims(0)), p.gang, p.spots)) for p in better)
+    return better if sound else []
+
+
+def _pair(scene: Scene, claim: Claim) -> Pair:
+    return scene.cluster.index[claim.node], scene.cluster.index[claim.backup]
+
+
+def upkeep(scene: Scene, residents: Sequence[Resident], *, reoptimise: bool) -> dict[str, str]:
+    """New backups, by claim. No pod is moved, and one whose node has failed keeps the backup it has."""
+    cluster = scene.cluster
+    wanting = [
+        r for r in residents if r.shape.backup is not False and (n := cluster.node(r.claim.node)) and n.ready
+    ]
+    if not wanting:
+        return {}
+    bare = scene.change([replace(r.claim, backup="") for r in wanting], [r.claim for r in wanting])
+    wards = {r.claim.id: _ward(bare, r.gang, r.shape, r.claim.node) for r in wanting}
+    tally, pairs = Tally(bare.room), {}
+    for resident in wanting:  # first keep what is still good
+        ward = wards[resident.claim.id]
+        pair = (ward.hosts[0], cluster.index.get(resident.claim.backup, -1))
+        if pair[1] in ward.backups and tally.fits(pair[1], tally.growth(ward, pair)):
+            pairs[resident.claim.id] = pair
+            tally.add(ward, pair)
+    for claim_id, ward in wards.items():
+        if claim_id not in pairs and (found := tally.cheapest(ward)):
+            pairs[claim_id] = found
+            tally.add(ward, found)
+    if reoptimise and pairs:
+        limit = wanting[0].gang.policy.time_limit
+        cover = least_room(bare.room, [wards[claim_id] for claim_id in pairs], list(pairs.values()), limit)
+        pairs = dict(zip(pairs, cover.pairs, strict=True))
+    backups = {
+        r.claim.id: cluster.nodes[pairs[r.claim.id][1]].name if r.claim.id in pairs else "" for r in wanting
+    }
+    return {r.claim.id: backups[r.claim.id] for r in wanting if backups[r.claim.id] != r.claim.backup}
+
+
+def drifted(scene: Scene, residents: Sequence[Resident]) -> dict[str, Bound]:
+    """The pods that are measured to be out of a bound. An unknown time is no reason to move a running pod."""
+    found = {}
+    for resident in residents:
+        for bound in resident.shape.bounds if resident.claim.node in scene.cluster.index else ():
+            times = times_from(bound.origin, resident.gang.namespace, scene.room, scene.round_trips)
+            if times is not None and times[scene.cluster.index[resident.claim.node]] > bound.microseconds:
+                found[resident.claim.id] = bound
+    return found

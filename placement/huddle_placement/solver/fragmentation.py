@@ -1,0 +1,143 @@
+"""Rule 3 for shares of cards: go where the pod takes least from what later pods could use.
+
+This is fragmentation gradient descent (Weng et al., USENIX ATC 2023). Later pods are expected to be like
+those that hold cards now. A node is worth the free share that such a pod could use: none of a card that
+is too full for it, and none at all once the node lacks the CPU or memory for it. Part of the worth falls
+earlier, as soon as CPU or memory would run out before the cards do.
+
+All shares here are in percent of their card.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from huddle_placement import sharing
+from huddle_placement.cards import ALONE, Ask, Card, Grant
+from huddle_placement.cluster import Ints, Node, Resources
+from huddle_placement.ledger import Load, Room
+from huddle_placement.per_node import per_node
+from huddle_placement.solver.problem import Batch, Problem
+
+_MOST_KINDS = 64  # of pods; rarer ones are not planned for
+_FORESIGHT = 0.25  # the part of a node's worth that falls early
+_HOST = ("cpu", "memory")
+_BASE = 1024  # a card's free cores and memory are one number, with these as its two digits
+
+
+class _Kind(NamedTuple):
+    """What a pod takes, roughly: several containers count as that many of the largest."""
+
+    family: str
+    cards: int
+    cores: int
+    card_memory: int
+    cpu: int
+    memory: int
+
+
+def share_harm(problem: Problem, batch: Batch) -> Ints:
+    """By node, zero or more: what putting one pod of the batch there costs later pods."""
+    room, asks = problem.scene.room, batch.shape.asks
+    harm = np.zeros(len(room.cluster), np.int64)
+    nodes = np.flatnonzero(batch.room_for)
+    if not len(nodes):
+        return harm
+    before, after = _free_shares(room, asks, nodes)
+    free = sum(np.divmod(before, _BASE)).sum(axis=1)
+    if strategy := asks[0].node_strategy:
+        cards = [sum(c.family == asks[0].family for c in room.cluster.nodes[i].cards) for i in nodes.tolist()]
+        emptiness = free // np.maximum(cards, 1)
+        harm[nodes] = emptiness.max() - emptiness if strategy == "spread" else emptiness
+        return harm
+    mix = _mix(room, batch, int(nodes[0]))
+    host = np.stack([room.free(name)[nodes] for name in _HOST], axis=1)
+    loss = _worth(before, host, mix) - _worth(after, host - _host_amounts(batch.shape.requests), mix)
+    # Among equal losses, the fullest node.
+    harm[nodes] = np.unique(loss.round() * (free.max() + 1) + free, return_inverse=True)[1]
+    return harm
+
+
+def _free_shares(room: Room, asks: tuple[Ask, ...], nodes: Ints) -> Ints:
+    """What is free by node and card: now, and with one more pod."""
+    width = room.cluster.memo("most cards", lambda: max(len(node.cards) for node in room.cluster.nodes))
+
+    def derive(node: Node, load: Load) -> Ints:
+        cards = [card for card in node.cards if card.family == asks[0].family]
+        before = after = sharing.remaining(cards, load.grants)
+        if cards and (found := sharing.fit(cards, before, asks)):
+            after = sharing.remaining(cards, chain(load.grants, *found))
+        padding = [0] * (width - len(cards))
+        return np.array([[*map(_free_share, cards, left), *padding] for left in (before, after)], np.int64)
+
+    rows = per_node(room, ("free shares", asks), derive)
+    return np.array([rows[i] for i in nodes.tolist()]).swapaxes(0, 1)
+
+
+def _free_share(card: Card, left: sharing.Left) -> int:
+    if not card.healthy or left.slots < 1 or left.cores < 1 or left.policy == ALONE:
+        return 0
+    cores = _percent(left.cores, card.cores)
+    return cores * _BASE + (cores if card.hard else _percent(left.memory, card.memory))
+
+
+def _percent(amount: int, whole: int) -> int:
+    return min(max(round(100 * amount / max(whole, 1)), 0), 100)
+
+
+def _host_amounts(requests: Resources) -> list[int]:
+    amounts = dict(requests)
+    return [amounts.get(name, 0) for name in _HOST]
+
+
+def _kind(cards: Iterable[Card], grants: Sequence[Grant], requests: Resources) -> _Kind | None:
+    by_id = {card.id: card for card in cards}
+    held = [(by_id[grant.card], grant) for grant in grants if grant.card in by_id]
+    if not held:
+        return None
+    cores = max(_percent(grant.cores, card.cores) for card, grant in held)
+    memory = max(_percent(grant.memory, card.memory) for card, grant in held)
+    return _Kind(held[0][0].family, len(held), cores, max(memory, 1), *_host_amounts(requests))
+
+
+def _mix(room: Room, batch: Batch, example: int) -> dict[_Kind, int]:
+    """The commonest kinds of pod that use this family of cards, the batch's own among them."""
+
+    def kinds_on(node: Node, load: Load) -> list[_Kind]:
+        return [kind for c in load.claims if c.cards and (kind := _kind(node.cards, c.cards, c.resources))]
+
+    counts = room.memo(
+        "kinds", lambda: Counter(chain.from_iterable(per_node(room, "kinds", kinds_on)))
+    ).copy()
+    cards, asks = room.cluster.nodes[example].cards, batch.shape.asks
+    own = sharing.fit(cards, sharing.remaining(cards, ()), asks) or ()
+    if kind := _kind(cards, list(chain(*own)), batch.shape.requests):
+        counts[kind] += len(batch.ranks)
+    ranked = sorted((-pods, kind) for kind, pods in counts.items() if kind.family == asks[0].family)
+    return {kind: -pods for pods, kind in ranked[:_MOST_KINDS]}
+
+
+def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> NDArray[np.float64]:
+    """By node, the free share that the next pod can be expected to be able to use."""
+    cards, cores, card_memory, cpu, memory = np.array([kind[1:] for kind in mix], np.float64).reshape(-1, 5).T
+    states, state_of = np.unique(free, return_inverse=True)
+    free_cores, free_memory = np.divmod(states[:, None], _BASE)
+    copies = np.floor(np.minimum(free_cores / np.maximum(cores, 1), free_memory / card_memory))  # state, kind
+    tally = np.zeros((len(free), len(states)))  # how many cards in each state a node has
+    np.add.at(tally, (np.arange(len(free))[:, None], state_of.reshape(free.shape)), 1)
+
+    usable = tally @ ((copies > 0) * (free_cores + free_memory) / 2)  # by node and kind, like those below
+    by_cards = np.floor(tally @ copies / cards)
+    by_host = by_cards
+    for have, need in zip(host.T, (cpu, memory), strict=True):
+        by_host = np.minimum(
+            by_host, np.where(need > 0, np.floor(have[:, None] / np.maximum(need, 1)), by_cards)
+        )
+    reach = (by_host > 0) * (1 - _FORESIGHT + _FORESIGHT * by_host / np.maximum(by_cards, 1))
+    pods = np.fromiter(mix.values(), np.float64)
+    worth: NDArray[np.float64] = (usable * reach) @ pods / max(pods.sum(), 1)
+    return worth

@@ -1,0 +1,50 @@
+"""Several gangs in one model, to admit one that does not fit after the others have had their pick."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from huddle_placement.gang import Gang
+from huddle_placement.plan import Placed
+from huddle_placement.scene import Scene
+from huddle_placement.solver import objective, search
+from huddle_placement.solver.problem import Assignment, merge, pose
+from huddle_placement.solver.search import Outcome, Score
+from huddle_placement.solver.solve import score, spots_of
+from huddle_placement.solver.variables import Variables
+
+
+def is_plain(gang: Gang) -> bool:
+    """Whether its placement depends on other gangs only through the room they take."""
+    shapes = (pod.shape for pod in gang.pods)
+    special = any(s.minds_other_pods or s.asks or s.bounds or s.backup is not False for s in shapes)
+    return not (special or gang.pipeline_size or any(pod.fixed or pod.held for pod in gang.pods))
+
+
+def solve_jointly(
+    scene: Scene, earlier: Sequence[Placed], gang: Gang, deadline: float
+) -> list[Placed] | None:
+    """New placements for all, in which no earlier gang is spread wider. `scene` holds none of them."""
+    problems = [pose(scene, one) for one in (*(placed.gang for placed in earlier), gang)]
+    v = Variables(merge(problems))
+    if not search.build(v, deadline):
+        return None
+    for party, placed in enumerate(earlier):
+        for used, most in zip(objective.domains_used(v, party), placed.spread, strict=True):
+            v.model.add(used <= most)
+
+    def split(whole: Assignment) -> list[Assignment]:
+        nodes = iter(node for _, node in sorted(whole.items()))
+        return [{rank: next(nodes) for rank in range(len(problem.gang.pods))} for problem in problems]
+
+    def newcomers_score(whole: Assignment, _: object) -> Score:
+        return score(problems[-1], split(whole)[-1])
+
+    terms = objective.domains_used(v, len(earlier))
+    outcome = search.minimise(v, terms, newcomers_score, Outcome(None, (1,) * len(terms), False), deadline)
+    if outcome.best is None:
+        return None
+    bases = [*earlier, Placed(gang, (), (), outcome.bound, outcome.proven)]
+    return [
+        replace(base, spots=spots_of(problem, assignment), spread=score(problem, assignment))
+        for base, problem, assignment in zip(bases, problems, split(outcome.best.assignment), strict=True)
+    ]

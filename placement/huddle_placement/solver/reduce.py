@@ -1,0 +1,206 @@
+"""Makes a problem small: nodes that are interchangeable merge, and a node's choices become a few patterns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from huddle_placement import sharing
+from huddle_placement.cluster import NODE, Ints
+from huddle_placement.ledger import Room
+from huddle_placement.packing import cards_left
+from huddle_placement.solver.problem import Problem
+
+#: How many pods of each batch one node takes.
+Pattern = tuple[int, ...]
+
+_MOST_PATTERNS = 48  # beyond this a node is modelled by itself, with sums of resources
+_MOST_VISITS = 1500
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Group:
+    """Interchangeable nodes."""
+
+    nodes: list[int]
+    patterns: list[Pattern] | None  # None: too many to list
+    victims: tuple[str, ...] = ()  # the holders on these nodes that may be evicted
+    spared: list[Pattern] | None = None  # with victims: the patterns if none is evicted
+
+
+def _kinds(problem: Problem, room: Room) -> Ints:
+    """A number for each node, equal where the problem's pods see no difference."""
+    columns = [np.minimum(batch.room_for, len(batch.ranks)) for batch in problem.batches]
+    if len(columns) > 1 or room is not problem.scene.room:
+        for name in sorted({name for batch in problem.batches for name, _ in batch.shape.requests}):
+            amounts = [dict(batch.shape.requests).get(name, 0) for batch in problem.batches]
+            step = max(int(np.gcd.reduce(amounts)), 1)
+            wanted = np.minimum(np.array(amounts, float) @ np.array(columns[: len(amounts)]), 2.0**62)
+            columns.append(np.minimum(room.free(name), wanted.astype(np.int64)).clip(0) // step)
+        if any(batch.shape.asks for batch in problem.batches):
+            columns.append(np.arange(len(room.cluster)))
+    return number_rows(columns)
+
+
+def number_rows(columns: Sequence[Ints]) -> Ints:
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        ranks = np.unique(column, return_inverse=True)[1]
+        numbers = np.unique(numbers * len(column) + ranks, return_inverse=True)[1]
+    return numbers
+
+
+def clashes(problem: Problem) -> set[tuple[int, int]]:
+    """The pairs of different batches that may not share a node."""
+    firsts = [batch.ranks[0] for batch in problem.batches]
+    return {
+        (min(a, b), max(a, b))
+        for tie in problem.apart
+        if tie.key == NODE.label
+        for a, one in enumerate(firsts)
+        for b, other in enumerate(firsts)
+        if a != b and one in tie.these and other in tie.those
+    }
+
+
+def patterns(problem: Problem, room: Room, node: int) -> list[Pattern] | None:
+    """The fullest ways to load a node, for each set of gangs that could share it. None if there are too many."""
+    batches, clashing = problem.batches, clashes(problem)
+    limits = [min(int(batch.room_for[node]), len(batch.ranks)) for batch in batches]
+    cards, left = room.cluster.nodes[node].cards, cards_left(room, node)
+    free = {name: int(room.free(name)[node]) for batch in batches for name, _ in batch.shape.requests}
+
+    def fits(pattern: Pattern) -> bool:
+        used = dict.fromkeys(free, 0)
+        for pods, batch in zip(pattern, batches, strict=True):
+            for name, amount in batch.shape.requests if pods else ():
+                used[name] += pods * amount
+                if used[name] > free[name]:
+                    return False
+        asks = [ask for pods, batch in zip(pattern, batches, strict=True) for ask in batch.shape.asks * pods]
+        apart = not any(pattern[a] and pattern[b] for a, b in clashing)
+        return apart and (not asks or sharing.fit(cards, left, asks) is not None)
+
+    def more(pattern: Pattern, i: int) -> Pattern:
+        return (*pattern[:i], pattern[i] + 1, *pattern[i + 1 :])
+
+    if len(batches) == 1 and room is problem.scene.room:
+        return [(limits[0],)]
+    feasible = [(0,) * len(batches)]
+    for i, limit in enumerate(limits):
+        for pattern in list(feasible):
+            while pattern[i] < limit and fits(pattern := more(pattern, i)):
+                feasible.append(pattern)
+                if len(feasible) > _MOST_VISITS:
+                    return None
+    known = set(feasible)
+    fullest = []
+    for pattern in feasible[1:]:
+        parties = {batch.party for pods, batch in zip(pattern, batches, strict=True) if pods}
+        if not any(more(pattern, i) in known for i, batch in enumerate(batches) if batch.party in parties):
+            fullest.append(pattern)
+    return fullest if len(fullest) <= _MOST_PATTERNS else None
+
+
+def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
+    """By node, an upper bound on the total weight of the pods that it can take."""
+    alone = [
+        w * np.minimum(b.room_for, len(b.ranks)) for w, b in zip(weights, problem.batches, strict=True) if w
+    ]
+    if len(alone) == 1:
+        return next(w * b.room_for for w, b in zip(weights, problem.batches, strict=True) if w)
+    bound: Ints = np.sum(alone, axis=0)
+    kinds = _kinds(problem, problem.scene.room)
+    examples = np.unique(kinds, return_index=True)[1]
+    by_kind = bound[examples]
+    for kind, node in enumerate(examples.tolist()[:200]):  # the sum above will do for the rest
+        if options := patterns(problem, problem.scene.room, node):
+            by_kind[kind] = (np.array(options) @ weights).max()
+    exact: Ints = by_kind[kinds]
+    return exact
+
+
+def cells(
+    problem: Problem, partitions: Sequence[Ints], victims: Mapping[int, tuple[str, ...]], before: Room
+) -> list[list[Group]]:
+    """The usable nodes, as groups within cells. No rule tells the nodes of a cell apart.
+
+    `victims` are by node, and `before` is the room with them still there.
+    """
+    room = problem.scene.room
+    cell = number_rows([np.zeros(len(room.cluster), np.int64), *partitions]).tolist()
+    kinds = _kinds(problem, room).tolist()
+    kinds_before = _kinds(problem, before).tolist() if victims else kinds
+    anchored = set(problem.fixed.values())
+    alike: dict[tuple[object, ...], list[int]] = {}
+    for node in problem.tree.order[problem.usable[problem.tree.order]].tolist():
+        there = victims.get(node, ())
+        own = node if node in anchored or len(there) > 1 else -1
+        alike.setdefault((cell[node], kinds[node], kinds_before[node], there, own), []).append(node)
+
+    known: dict[tuple[bool, int], list[Pattern] | None] = {}
+
+    def listed(view: Room, node: int) -> list[Pattern] | None:
+        key = (view is room, (kinds if view is room else kinds_before)[node])
+        if key not in known:
+            known[key] = patterns(problem, view, node)
+        return known[key]
+
+    by_cell: dict[int, list[Group]] = {}
+    has_asks = any(batch.shape.asks for batch in problem.batches)
+    for nodes in alike.values():
+        there, options = victims.get(nodes[0], ()), listed(room, nodes[0])
+        spared = listed(before, nodes[0]) if there else None
+        groups = by_cell.setdefault(cell[nodes[0]], [])
+        if options is None or (there and spared is None) or (len(there) > 1 and not has_asks):
+            groups += [Group([node], None, there) for node in nodes]
+        else:
+            groups.append(Group(nodes, options, there, spared))
+    return list(by_cell.values())
+
+
+def classes(problem: Problem, singly: bool) -> tuple[list[tuple[int, list[int]]], list[list[int]]]:
+    """Pods that even the rules cannot tell apart, as (batch, ranks); and for each rule, each run's type.
+
+    Runs of one type are made of the same classes, so the model counts them instead of placing each.
+    That needs rules that nest. Where they do not, each run is its own type.
+    """
+    colour = {r: (i, r if singly else 0) for i, batch in enumerate(problem.batches) for r in batch.ranks}
+    numbers = {value: i for i, value in enumerate(dict.fromkeys(colour.values()))}
+    number = {rank: numbers[value] for rank, value in colour.items()}
+    nested = _nested(problem)
+    while True:
+        types = []
+        traits: dict[int, list[object]] = {rank: [colour[rank]] for rank in colour}
+        for which, rule in enumerate(problem.together):
+            seen: dict[object, int] = {}
+            made_of = [tuple(sorted(number[rank] for rank in run)) if nested else run for run in rule.runs]
+            types.append([seen.setdefault(parts, len(seen)) for parts in made_of])
+            for run, kind in zip(rule.runs, types[-1], strict=True):
+                for rank in run:
+                    traits[rank].append((which, kind))
+        members: dict[object, list[int]] = {}
+        for rank in sorted(traits):
+            members.setdefault(tuple(traits[rank]), []).append(rank)
+        if len(members) == len(set(number.values())):
+            return [(colour[ranks[0]][0], ranks) for ranks in members.values()], types
+        number = {rank: i for i, ranks in enumerate(members.values()) for rank in ranks}
+
+
+def coarse_first(problem: Problem) -> list[int]:
+    """The indices of the rules, in the order in which their runs are given domains."""
+    rules = problem.together
+    return sorted(range(len(rules)), key=lambda i: (rules[i].depth or 0, -len(rules[i].runs[0])))
+
+
+def _nested(problem: Problem) -> bool:
+    """Whether each run lies inside one run of every earlier rule that it meets, in a finer domain."""
+    rules = [problem.together[i] for i in coarse_first(problem)]
+    for i, outer in enumerate(rules):
+        run_of = {rank: n for n, run in enumerate(outer.runs) for rank in run}
+        for inner in rules[i + 1 :]:
+            homes = [{run_of.get(rank) for rank in run} for run in inner.runs]
+            meets = any(home != {None} for home in homes)
+            if any(len(home) > 1 for home in homes) or (meets and None in (outer.depth, inner.depth)):
+                return False
+    return True

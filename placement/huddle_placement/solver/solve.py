@@ -1,0 +1,126 @@
+"""The best placement of one gang."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from huddle_placement import sharing
+from huddle_placement.cluster import Mask
+from huddle_placement.gang import Gang, Spot
+from huddle_placement.plan import Placed, Reason, Waiting
+from huddle_placement.scene import Scene
+from huddle_placement.solver import objective, pipeline, search
+from huddle_placement.solver.problem import Assignment, Problem, pose
+from huddle_placement.solver.reduce import heaviest
+from huddle_placement.solver.search import Found, Outcome, Score
+from huddle_placement.solver.start import Relaxation, around, relax, starts
+from huddle_placement.solver.variables import Variables
+from huddle_placement.verify import violations
+
+#: The share of the time limit that each search near the start may take, in deterministic seconds.
+_NEARBY_EFFORT = 0.05
+
+
+def solve(scene: Scene, gang: Gang, *, any_will_do: bool = False) -> Placed | Waiting:
+    """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
+    deadline = scene.stopwatch() + gang.policy.time_limit
+    problem = pose(scene, replace(gang, pipeline_size=0) if any_will_do and gang.pipeline_size else gang)
+    relaxations = relax(problem)
+    if relaxations is None:
+        return Waiting(gang, Reason.NO_ROOM)
+    outcome = _best_start(problem, relaxations, deadline, any_will_do)
+    if not outcome.proven and not (any_will_do and outcome.best):
+        outcome = _search(problem, relaxations, outcome, deadline, any_will_do)
+    if outcome.best is None:
+        return Waiting(gang, Reason.NO_ROOM if outcome.proven else Reason.UNDECIDED)
+    levels = len(gang.policy.levels)
+    spread = outcome.best.score[-levels:]
+    least = outcome.bound if len(outcome.bound) == levels else relaxations[0].spread
+    return Placed(gang, spots_of(problem, outcome.best.assignment), spread, least, outcome.proven)
+
+
+def score(problem: Problem, assignment: Assignment) -> Score:
+    whole = problem.fixed | assignment
+    return pipeline.measure(problem, whole) + problem.tree.spread(np.fromiter(whole.values(), np.int64))
+
+
+def spots_of(problem: Problem, assignment: Assignment) -> tuple[Spot, ...]:
+    """Each rank's node by name, with its cards. Where no cards are found, the verifier says so."""
+    nodes, pods = problem.scene.cluster.nodes, problem.gang.pods
+    spots = [Spot(pod.fixed or nodes[assignment[rank]].name) for rank, pod in enumerate(pods)]
+    sharers: dict[int, list[int]] = {}
+    for rank in (rank for batch in problem.batches if batch.shape.asks for rank in batch.ranks):
+        sharers.setdefault(assignment[rank], []).append(rank)
+    for index, ranks in sharers.items():
+        node = nodes[index]
+        granted = problem.scene.room.load(node.name).grants
+        grants = sharing.grant_all(node.cards, granted, [pods[rank].shape.asks for rank in ranks])
+        for rank, cards in zip(ranks, grants or (), strict=False):
+            spots[rank] = Spot(node.name, cards)
+    return tuple(spots)
+
+
+def is_valid(problem: Problem, assignment: Assignment) -> bool:
+    return not any(violations(problem.scene, problem.gang, spots_of(problem, assignment)))
+
+
+def _best_start(
+    problem: Problem, relaxations: list[Relaxation], deadline: float, any_will_do: bool
+) -> Outcome:
+    bound = relaxations[0].spread
+    if problem.gang.pipeline_size:
+        bound = pipeline.least_measure(problem, heaviest(problem, [1] * len(problem.batches))) + bound
+    best = None
+    for assignment in starts(problem, relaxations):
+        found = Found(assignment, score(problem, assignment))
+        if (best is None or found.score < best.score) and is_valid(problem, assignment):
+            best = found
+        if best and (best.score == bound or any_will_do or problem.scene.stopwatch() > deadline):
+            break
+    return Outcome(best, bound, best is not None and best.score == bound)
+
+
+def _search(
+    problem: Problem, relaxations: list[Relaxation], outcome: Outcome, deadline: float, any_will_do: bool
+) -> Outcome:
+    """CP-SAT on ever wider parts of the cluster. A part proves nothing unless it meets the bound."""
+    seeds = list(relaxations[0].counts) + list(outcome.best.assignment.values() if outcome.best else ())
+    searched = 0
+    for depth in reversed(problem.tree.distinct[:-1]):
+        nearby = problem.confined(around(problem, seeds, depth))
+        if searched < nearby.usable.sum() < problem.usable.sum():
+            searched = int(nearby.usable.sum())
+            effort = _NEARBY_EFFORT * problem.gang.policy.time_limit
+            best = _improve(nearby, outcome, deadline, effort, any_will_do).best
+            outcome = Outcome(best, outcome.bound, best is not None and best.score == outcome.bound)
+            if outcome.proven or (any_will_do and best):
+                return outcome
+    if outcome.best and not problem.gang.pipeline_size:
+        problem = problem.confined(_could_win(problem, relaxations, outcome.best.score[0]))
+    return _improve(problem, outcome, deadline, math.inf, any_will_do)
+
+
+def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int) -> Mask:
+    """The nodes whose top-level domain can be one of so few that hold the gang."""
+    keep = np.ones(len(problem.tree.starts[0]), np.bool_)
+    for relaxation in relaxations:
+        held = problem.tree.totals(0, relaxation.room_for)
+        keep &= held + np.sort(held)[::-1][: top_domains - 1].sum() >= relaxation.need
+    return keep[problem.tree.domain[0]]
+
+
+def _improve(problem: Problem, start: Outcome, deadline: float, effort: float, any_will_do: bool) -> Outcome:
+    v = Variables(problem, ranked=not any_will_do)
+    if not search.build(v, deadline):
+        return start
+    if any_will_do:
+        found = search.minimise(
+            v, [v.count(0)], lambda *_: (0,), Outcome(None, (0,), False), deadline, effort
+        )
+        best = found.best and Found(found.best.assignment, score(problem, found.best.assignment))
+        return Outcome(best, start.bound, found.proven and best is None)
+    terms = objective.pipeline_measures(v) + objective.domains_used(v)
+    return search.minimise(
+        v, terms, lambda assignment, _: score(problem, assignment), start, deadline, effort
+    )

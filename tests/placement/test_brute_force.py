@@ -1,0 +1,186 @@
+"""The solver against trying every placement, on small random clusters, for every rule."""
+
+import itertools
+import random
+from dataclasses import replace
+
+import pytest
+
+from huddle_placement.cluster import NODE
+from huddle_placement.gang import NodeRule, Pod, PodTerm, Skew, Spot, Together
+from huddle_placement.plan import Placed, Reason
+from huddle_placement.queue.preemption import Occupancy, preempt
+from huddle_placement.selectors import Requirement
+from huddle_placement.snapshot import Tenant
+from huddle_placement.solver import objective, search
+from huddle_placement.solver.problem import pose
+from huddle_placement.solver.solve import is_valid, score, solve
+from huddle_placement.solver.variables import Variables
+from huddle_placement.verify import violations
+from tests.placement.clusters import BLOCK, RACK, busy, gang, nodes, scene, shape
+
+
+def random_scene(rng):
+    everything = nodes(*[[rng.randint(1, 2) for _ in range(rng.randint(1, 2))] for _ in range(3)])
+    chosen = [
+        replace(n, labels={**n.labels, "zone": rng.choice("xy")})
+        for n in rng.sample(everything, min(5, len(everything)))
+    ]
+    claims = [
+        claim
+        for i, node in enumerate(chosen * 2)
+        for claim in busy(
+            f"h{i % 7}",
+            node.name,
+            gpus=rng.choice([1, 2, 4]),
+            namespace="ml",
+            labels={"role": rng.choice("abcc")},
+        )
+        if rng.random() < 0.35
+    ]
+    return scene(chosen, list({claim.id: claim for claim in claims}.values()))
+
+
+def term(rng):
+    role = (Requirement("role", "In", (rng.choice("ab"),)),)
+    return PodTerm(role, frozenset({"ml"}), rng.choice(["zone", "rack", NODE.label]))
+
+
+def random_gang(rng, rule, world):
+    def one_shape():
+        extra = {}
+        if rule == "selectors" and rng.random() < 0.6:
+            extra["node_rules"] = (
+                NodeRule("selector", ((Requirement("zone", "In", (rng.choice("xy"),)),),)),
+            )
+        if rule in ("affinity", "anti_affinity") and rng.random() < 0.7:
+            extra[rule] = (term(rng),)
+        if rule == "skews":
+            extra[rule] = (Skew(term(rng), rng.randint(1, 2), rng.choice([1, 1, 3])),)
+        return shape(rng.choice([0, 2, 4, 4, 8]), rng.choice([0, 20, 40]), **extra)
+
+    kinds = [
+        (one_shape(), {"role": role})
+        for role in ("a" if rule == "uniform" else rng.choice(["a", "ab", "abc"]))
+    ]
+    pods = [Pod(str(rank), *rng.choice(kinds)) for rank in range(4)]
+    level = rng.choice([BLOCK, RACK, NODE])
+    fields = {}
+    if rule in ("uniform", "required", "repair"):
+        fields["required"] = rng.choice([None, BLOCK, RACK])
+    if rule in ("segments", "crossing") or (rule in ("uniform", "repair") and rng.random() < 0.4):
+        fields["segment"] = (2, level)
+    if rule in ("roles", "crossing"):
+        fields["together"] = [Together(rng.choice([BLOCK, RACK]), (1, 2, 3), 3)]
+    if rule == "pipeline" or (rule == "repair" and rng.random() < 0.2):
+        fields["pipeline_size"] = 2
+    if rule == "repair":
+        pods[0] = replace(pods[0], fixed=rng.choice(world.cluster.nodes).name)
+    return gang("g", pods, one_per_node=rule == "one_per_node", **fields)
+
+
+def every_valid(world, job):
+    problem = pose(world, job)
+    for choice in itertools.product(range(len(world.cluster)), repeat=len(job.unplaced)):
+        assignment = dict(zip(job.unplaced, choice, strict=True))
+        if is_valid(problem, assignment):
+            yield score(problem, assignment)
+
+
+RULES = "uniform mixed required selectors segments roles crossing pipeline repair one_per_node affinity anti_affinity skews"
+
+
+@pytest.mark.parametrize("rule", RULES.split())
+def test_solver_and_bare_model_agree_with_brute_force(rule):
+    outcomes = set()
+    for seed in range(40):
+        rng = random.Random(f"{rule} {seed}")
+        world = random_scene(rng)
+        job = random_gang(rng, rule, world)
+        best = min(every_valid(world, job), default=None)
+        outcomes.add(best)
+        result, problem = solve(world, job), pose(world, job)
+        if best is None:
+            assert result.reason is Reason.NO_ROOM, seed
+        else:
+            assert isinstance(result, Placed) and result.optimal, seed
+            assert not list(violations(world, job, result.spots)), seed
+            assert (
+                score(problem, {r: world.cluster.index[result.spots[r].node] for r in job.unplaced}) == best
+            ), seed
+
+        # CP-SAT alone, with no start and no bound to lean on.
+        v = Variables(problem)
+        assert search.build(v, world.stopwatch() + 30)
+        terms = objective.pipeline_measures(v) + objective.domains_used(v)
+        nothing = search.Outcome(None, (0,) * len(terms), False)
+        outcome = search.minimise(
+            v, terms, lambda a, _, p=problem: score(p, a), nothing, world.stopwatch() + 30
+        )
+        assert outcome.proven and (outcome.best and outcome.best.score) == best, seed
+        assert best is None or is_valid(problem, outcome.best.assignment), seed
+    assert len(outcomes) > 2
+
+
+def test_uniform_gangs_match_the_best_subset_of_nodes():
+    for seed in range(150):
+        rng = random.Random(seed)
+        cluster = nodes(*[[rng.randint(1, 3) for _ in range(rng.randint(1, 3))] for _ in range(3)])[:11]
+        free = {node.name: rng.choice([0, 8] if seed % 2 else range(9)) for node in cluster}
+        world = scene(cluster, [c for name, gpus in free.items() for c in busy("x", name, gpus=8 - gpus)])
+        size = rng.randint(1, max(sum(free.values()), 1))
+        best = min(
+            (
+                (len({n[:2] for n in chosen}), len({n[:5] for n in chosen}), len(chosen))
+                for count in range(len(free) + 1)
+                for chosen in itertools.combinations(free, count)
+                if sum(map(free.get, chosen)) >= size
+            ),
+            default=None,
+        )
+        assert getattr(solve(world, gang("g", [shape(1)] * size)), "spread", None) == best, seed
+
+
+def test_victims_are_the_cheapest_of_all_subsets():
+    preempted = 0
+    for seed in range(400):
+        rng = random.Random(seed)
+        world = random_scene(rng)
+        job = replace(random_gang(rng, rng.choice(["uniform", "required", "segments"]), world), priority=9)
+        if isinstance(solve(world, job), Placed):
+            continue
+        holders = sorted({claim.holder for claim in world.room.claims()})
+        tenants = {
+            h: Tenant(rng.choice([1, 2, 9]), {"pdb": 1} if rng.random() < 0.3 else {}) for h in holders
+        }
+        occupancy = Occupancy(world, tenants, {"pdb": 1})
+
+        def price(victims, occupancy=occupancy):
+            return max(occupancy.tenants[h].priority for h in victims), sum(map(occupancy.gpus, victims))
+
+        lower = [h for h in holders if tenants[h].priority < 9]
+        subsets = (s for n in range(1, len(lower) + 1) for s in itertools.combinations(lower, n))
+        enough = [
+            s for s in subsets if occupancy.allows(s) and isinstance(solve(occupancy.without(s), job), Placed)
+        ]
+        placed = preempt(occupancy, job)
+        assert (placed and price(placed.victims)) == min(map(price, enough), default=None), seed
+        if placed:
+            preempted += 1
+            assert placed.cheapest_victims and not list(
+                violations(occupancy.without(placed.victims), job, placed.spots)
+            )
+    assert preempted > 10
+
+
+@pytest.mark.parametrize(
+    ("job", "names", "broken"),
+    [
+        (gang("g", 2), ["b1-r1-n1", "b1-r1-n1"], "b1-r1-n1 lacks nvidia.com/gpu"),
+        (gang("g", 2), ["b1-r1-n1", "gone"], "node gone does not exist"),
+        (gang("g", 2, required=RACK), ["b1-r1-n1", "b2-r1-n1"], "ranks 0 to 1 are not in one rack"),
+        (gang("g", [shape(1)] * 2, one_per_node=True), ["b1-r1-n1"] * 2, "b1-r1-n1 has several pods"),
+    ],
+)
+def test_the_verifier_names_the_broken_rule(job, names, broken):
+    assert next(violations(scene(nodes([2], [2])), job, [Spot(name) for name in names])) == broken
