@@ -1,13 +1,16 @@
 """Fitting containers' asks onto the cards of one node."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, islice
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from huddle_placement.card_sets import card_sets
 from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant
 
-_MOST_SETS = 2000  # of cards, compared for one container
-_MOST_STEPS = 5000  # of the search on one node
+_MOST_DEAD_ENDS = 2000  # of the search on one node, which then gives up
+
+#: What one ask would take of each card of a node, or why it cannot use that card.
+_Offers = Sequence[Grant | str]
 
 
 class Left(NamedTuple):
@@ -76,107 +79,149 @@ def takes(card: Card, left: Left, grant: Grant) -> bool:
     return idle or (left.policy == grant.policy != ALONE and grant.cores < card.cores and left.cores > 0)
 
 
+def _copies(card: Card, left: Left, offer: Grant | str) -> int:
+    """How many times over the card takes a share."""
+    if isinstance(offer, str) or not takes(card, left, offer):
+        return 0
+    if offer.policy == ALONE:
+        return 1
+    amounts = ((left.cores, offer.cores), (left.memory, offer.memory), (left.cpus, offer.cpus))
+    return min([left.slots, *(have // need for have, need in amounts if need)])
+
+
+def _most_containers(cards: Sequence[Card], left: Sequence[Left], ask: Ask, offers: _Offers) -> int:
+    """Exactly how many containers with this one ask fit. Each uses a card at most once."""
+    if ask.count == 1:
+        return sum(map(_copies, cards, left, offers))
+    groups: dict[int, list[int]] = {}
+    for card, rest, offer in zip(cards, left, offers, strict=True):
+        groups.setdefault(card.numa if ask.one_numa else 0, []).append(_copies(card, rest, offer))
+    total = 0
+    for copies in groups.values():
+        copies.sort(reverse=True)
+        # The `k` roomiest cards serve a container once each at best, and the others must supply the rest.
+        total += min(sum(copies[k:]) // (ask.count - k) for k in range(min(ask.count, len(copies) + 1)))
+    return total
+
+
 def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> str:
+    """Why a node takes no more such pods, in words that many nodes can share."""
     for ask in asks:
-        offers = [share(card, ask) for card in cards]
-        usable = [
-            (c, rest, g) for c, rest, g in zip(cards, left, offers, strict=True) if isinstance(g, Grant)
-        ]
-        if len(usable) < ask.count:
-            refusals = [offer for offer in offers if isinstance(offer, str)]
-            return refusals[0] if refusals else "too few cards" if cards else "no card of this kind"
-        if sum(takes(*option) for option in usable) >= ask.count:
-            continue
-        if (
-            sum(takes(c, rest._replace(policy=rest.policy and g.policy), g) for c, rest, g in usable)
-            >= ask.count
-        ):
-            return "cards shared under another policy"
-        wanted = usable[0][2]
-        cores, memory = sum(o[1].cores for o in usable), sum(o[1].memory for o in usable)
-        if cores >= wanted.cores * ask.count and memory >= wanted.memory * ask.count:
-            return "fits the node, but no single card"
-    return "cards are full"
+        if reason := _why_not_alone(cards, left, ask):
+            return reason
+    return "cards are full" if fit(cards, left, asks) else "its containers fit one by one, but not together"
+
+
+def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: Ask) -> str:
+    offers = [share(card, ask) for card in cards]
+    if _most_containers(cards, left, ask, offers):
+        return ""
+    usable = [(c, rest, g) for c, rest, g in zip(cards, left, offers, strict=True) if isinstance(g, Grant)]
+    if len(usable) < ask.count:
+        kin = [offer for card, offer in zip(cards, offers, strict=True) if card.family == ask.family]
+        if len(kin) < ask.count:
+            return "too few cards" if kin else "no card of this kind"
+        return Counter(offer for offer in kin if isinstance(offer, str)).most_common(1)[0][0]
+    if sum(takes(*option) for option in usable) >= ask.count:
+        return "too few free cards on one NUMA node"
+    if (
+        sum(takes(c, rest._replace(policy=None), g) and g.cores < c.cores for c, rest, g in usable)
+        >= ask.count
+    ):
+        full = any(rest.cores <= 0 for _, rest, _ in usable) and not ask.cores
+        return "cards are full" if full else "cards shared under another policy"
+    if sum(takes(c, rest._replace(slots=1), g) for c, rest, g in usable) >= ask.count:
+        return "cards have no free slice"
+    wanted = usable[0][2]
+    cores, memory = sum(max(o[1].cores, 0) for o in usable), sum(max(o[1].memory, 0) for o in usable)
+    if cores >= wanted.cores * ask.count and memory >= wanted.memory * ask.count:
+        return "fits the node, but no single card"
+    return "cards are too small" if all(g.memory > c.memory for c, _, g in usable) else "cards are full"
 
 
 def fit(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> list[tuple[Grant, ...]] | None:
     """Grants for each ask, without slot numbers, or None. Tries the preferred cards first, and backtracks."""
-    offers = {ask: [share(card, ask) for card in cards] for ask in set(asks)}
-    turn = sorted(range(len(asks)), key=lambda i: (-asks[i].count * asks[i].cores, i))
-    states = [tuple(left)]
-    choices: list[Iterator[list[tuple[int, Grant]]]] = []
-    picked: list[list[tuple[int, Grant]]] = []
+    if not asks:
+        return []
+    to_come = Counter(asks)
+    offers = {ask: [share(card, ask) for card in cards] for ask in to_come}
+    # Shares of no cores go last, which makes the result valid in any order.
+    turn = sorted(range(len(asks)), key=lambda i: (-asks[i].count * asks[i].cores, asks[i].container, i))
+    if not _may_hold(cards, left, to_come, offers):
+        return None
+    path = [(tuple(left), _choices(cards, left, asks[turn[0]], offers))]
+    picked: list[tuple[Grant, ...]] = []
     dead_ends: set[tuple[int, tuple[Left, ...]]] = set()
-    while len(picked) < len(turn):
-        depth, ask = len(picked), asks[turn[len(picked)]]
-        if len(choices) == depth:
-            alike = list(
-                zip(
-                    *([o if isinstance(o, str) else o[1:] for o in row] for row in offers.values()),
-                    strict=True,
-                )
-            )
-            choices.append(_card_sets(cards, states[-1], ask, offers[ask], alike))
-        if (choice := next(choices[-1], None)) is None:
-            dead_ends.add((depth, states.pop()))
-            choices.pop()
-            if not picked or len(dead_ends) > _MOST_STEPS:
-                return None
-            picked.pop()
+    while path and len(dead_ends) <= _MOST_DEAD_ENDS:
+        depth, (before, choices) = len(picked), path[-1]
+        if (choice := next(choices, None)) is None:
+            dead_ends.add((depth, path.pop()[0]))
+            if picked:
+                picked.pop()
+                to_come[asks[turn[depth - 1]]] += 1
             continue
-        after = list(states[-1])
-        for i, grant in choice:
-            after[i] = _less(after[i], grant)
-        if (depth + 1, tuple(after)) not in dead_ends:
-            picked.append(choice)
-            states.append(tuple(after))
-    return [tuple(grant for _, grant in choice) for _, choice in sorted(zip(turn, picked, strict=True))]
+        if depth + 1 == len(turn):
+            by_ask = dict(zip(turn, [*picked, tuple(choice.values())], strict=True))
+            return [by_ask[i] for i in range(len(asks))]
+        after = tuple(_less(rest, choice[i]) if i in choice else rest for i, rest in enumerate(before))
+        to_come[asks[turn[depth]]] -= 1
+        if (depth + 1, after) not in dead_ends and _may_hold(cards, after, to_come, offers):
+            picked.append(tuple(choice.values()))
+            path.append((after, _choices(cards, after, asks[turn[depth + 1]], offers)))
+        else:
+            dead_ends.add((depth + 1, after))
+            to_come[asks[turn[depth]]] += 1
+    return None
 
 
-def _card_sets(
-    cards: Sequence[Card],
-    left: Sequence[Left],
-    ask: Ask,
-    offers: Sequence[Grant | str],
-    alike: Sequence[object],
-) -> Iterator[list[tuple[int, Grant]]]:
+def _may_hold(
+    cards: Sequence[Card], left: Sequence[Left], asks: Mapping[Ask, int], offers: Mapping[Ask, _Offers]
+) -> bool:
+    """False only if the asks cannot all fit. Exact when they are all alike."""
+    cores = memory = 0
+    for ask, times in asks.items():
+        if times:
+            if _most_containers(cards, left, ask, offers[ask]) < times:
+                return False
+            grants = [offer for offer in offers[ask] if isinstance(offer, Grant)]
+            cores += times * ask.count * min(grant.cores for grant in grants)
+            memory += times * ask.count * min(grant.memory for grant in grants)
+    return cores <= sum(max(r.cores, 0) for r in left) and memory <= sum(max(r.memory, 0) for r in left)
+
+
+def _choices(
+    cards: Sequence[Card], left: Sequence[Left], ask: Ask, offers: Mapping[Ask, _Offers]
+) -> Iterator[dict[int, Grant]]:
     """The sets of cards that could serve an ask, best first, and one only of those that are equivalent."""
 
-    def emptiness(option: tuple[int, Grant]) -> float:
-        card, rest = cards[option[0]], left[option[0]]
-        free = rest.cores / max(card.cores, 1) + rest.memory / max(card.memory, 1)
+    def emptiness(i: int) -> float:
+        free = left[i].cores / max(cards[i].cores, 1) + left[i].memory / max(cards[i].memory, 1)
         return -free if ask.card_strategy == "spread" else free
 
-    def link_score(chosen: tuple[tuple[int, Grant], ...]) -> int:
-        ids = {grant.card for _, grant in chosen}
-        return sum(score for i, _ in chosen for other, score in cards[i].links if other in ids)
+    def traits(i: int) -> object:
+        shares = tuple(None if isinstance(row[i], str) else row[i][1:] for row in offers.values())
+        return left[i], cards[i].cores, cards[i].numa, shares
 
-    options = [(i, g) for i, g in enumerate(offers) if isinstance(g, Grant) and takes(cards[i], left[i], g)]
-    sets = combinations(sorted(options, key=emptiness), ask.count)
-    one_numa = (s for s in sets if not ask.one_numa or len({cards[i].numa for i, _ in s}) == 1)
-    ranked = list(islice(one_numa, _MOST_SETS))
-    if ask.count > 1:
-        ranked.sort(key=lambda chosen: -link_score(chosen))
+    grants = {i: g for i, g in enumerate(offers[ask]) if isinstance(g, Grant) and takes(cards[i], left[i], g)}
+    copies = {i: _copies(cards[i], left[i], grants[i]) for i in sorted(grants, key=emptiness)}
     seen = set()
-    for chosen in ranked:
-        if (kind := tuple((left[i], cards[i].numa, alike[i]) for i, _ in chosen)) not in seen:
+    for chosen in card_sets(cards, copies, ask.count, ask.one_numa):
+        if (kind := frozenset(Counter(map(traits, chosen)).items())) not in seen:
             seen.add(kind)
-            yield list(chosen)
+            yield {i: grants[i] for i in sorted(chosen)}
 
 
 def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], limit: int) -> int:
     """How many pods with these asks fit, up to `limit`."""
-    if len(asks) == 1 and asks[0].count == 1:
-        total = 0
-        for card, rest in zip(cards, left, strict=True):
-            grant = share(card, asks[0])
-            while isinstance(grant, Grant) and total < limit and takes(card, rest, grant):
-                total, rest = total + 1, _less(rest, grant)
-        return total
-    pods = 0
-    while pods < limit and fit(cards, left, list(asks) * (pods + 1)):
-        pods += 1
-    return pods
+    for ask in asks:
+        limit = min(limit, _most_containers(cards, left, ask, [share(card, ask) for card in cards]))
+    if len(asks) < 2:
+        return limit
+    fitting = 0
+    while fitting < limit:
+        middle = (fitting + limit + 1) // 2
+        fitting, limit = (middle, limit) if fit(cards, left, [*asks] * middle) else (fitting, middle - 1)
+    return fitting
 
 
 def grant_all(

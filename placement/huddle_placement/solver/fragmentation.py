@@ -48,7 +48,7 @@ def share_harm(problem: Problem, batch: Batch) -> Ints:
     if not len(nodes):
         return harm
     before, after = _free_shares(room, asks, nodes)
-    free = sum(np.divmod(before, _BASE)).sum(axis=1)
+    free = (before // _BASE + before % _BASE).sum(axis=1)
     if strategy := asks[0].node_strategy:
         cards = [sum(c.family == asks[0].family for c in room.cluster.nodes[i].cards) for i in nodes.tolist()]
         emptiness = free // np.maximum(cards, 1)

@@ -1,0 +1,231 @@
+"""Fitting asks onto the cards of one node, against cases checked by eye and against exhaustive search."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from huddle_placement import sharing
+from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant, Template
+from huddle_placement.cluster import Cluster, Node
+from huddle_placement.ledger import Claim, Load, Room
+from huddle_placement.per_node import per_node
+
+HARD: dict[str, Any] = {
+    "hard": True,
+    "cores": 8,
+    "cpus": 7,
+    "templates": (Template("small", 2, 2), Template("half", 4, 4), Template("half-3c", 4, 3)),
+}
+
+
+def cards(count: int, **fields: Any) -> list[Card]:
+    return [replace(Card(f"c{i}", i, "gpu", "T4", 10, 100, 1000), **fields) for i in range(count)]
+
+
+def ask(percent: int, **fields: Any) -> Ask:
+    return replace(Ask("gpu", 0, cores=percent, memory=10 * percent), **fields)
+
+
+def used(*percents: int, policy: str = "") -> list[Grant]:
+    """One share on each card in turn."""
+    return [Grant(f"c{i}", 0, p, 10 * p, 0, policy=policy) for i, p in enumerate(percents) if p]
+
+
+def chosen(node: Sequence[Card], granted: Sequence[Grant], *asks: Ask) -> list[list[str]] | None:
+    found = sharing.fit(node, sharing.remaining(node, granted), asks)
+    return None if found is None else [[grant.card for grant in grants] for grants in found]
+
+
+def linked(count: int, groups: Sequence[Sequence[int]]) -> list[Card]:
+    """Cards of one group have a fast link, and others a slow one."""
+
+    def score(i: int, j: int) -> int:
+        return 100 if any(i in group and j in group for group in groups) else 10
+
+    return [
+        replace(card, links=tuple((f"c{j}", score(i, j)) for j in range(count) if j != i))
+        for i, card in enumerate(cards(count))
+    ]
+
+
+@pytest.mark.parametrize(("strategy", "card"), [("", "c2"), ("binpack", "c2"), ("spread", "c1")])
+def test_the_strategy_picks_among_cards_with_room(strategy: str, card: str) -> None:
+    assert chosen(cards(4), used(30, 0, 60, 80), ask(30, card_strategy=strategy)) == [[card]]
+
+
+def test_a_first_choice_is_undone_when_it_blocks_the_rest() -> None:
+    # 60 and 70 are free. The tightest card for the 50 would leave no room for all of the others.
+    assert chosen(cards(2), used(40, 30), ask(50), ask(30), ask(30), ask(20)) == [
+        ["c1"],
+        ["c0"],
+        ["c0"],
+        ["c1"],
+    ]
+
+
+def test_a_whole_card_must_be_idle_and_then_takes_nobody() -> None:
+    idler = Grant("c0", 0, 0, 0, 0)
+    assert chosen(cards(2), [idler], ask(100, memory=1)) == [["c1"]]
+    assert chosen(cards(1), [Grant("c0", 0, 100, 1, 0)], ask(0, memory=1)) is None
+
+
+def test_a_card_holds_one_policy() -> None:
+    assert chosen(cards(2), used(10, policy="elastic"), ask(10, policy="fixed")) == [["c1"]]
+    assert chosen(cards(2), used(10, policy="elastic"), ask(10, policy="elastic")) == [["c0"]]
+    assert chosen(cards(2), used(10, policy=ALONE), ask(10, policy=ALONE)) == [["c1"]]
+
+
+def test_partitions_are_limited_by_cpus_as_well_as_cores() -> None:
+    node = cards(1, **HARD)
+    left = sharing.remaining(node, ())
+    assert sharing.most_pods(node, left, [ask(50, hard=True)], 9) == 2
+    assert sharing.most_pods(node, left, [ask(50, hard=True, most_cpus=True)], 9) == 1
+    assert sharing.share(node[0], ask(100, hard=True)) == Grant("c0", 0, 8, 1000, 0, 7, WHOLE)
+
+
+def test_several_cards_are_the_best_linked_free_ones() -> None:
+    node = linked(6, [(0, 1), (2, 5)])
+    assert chosen(node, (), ask(100, count=2)) == [["c0", "c1"]]
+    assert chosen(node, used(10), ask(100, count=2)) == [["c2", "c5"]]
+
+
+def test_links_are_followed_where_there_are_too_many_sets_to_compare() -> None:
+    odd = range(1, 32, 4)
+    assert chosen(linked(32, [odd]), (), ask(100, count=8)) == [[f"c{i}" for i in odd]]
+
+
+def test_cards_bound_to_one_numa_node() -> None:
+    node = [replace(card, numa=card.index // 2) for card in cards(4)]
+    assert chosen(node, used(10), ask(100, count=2, one_numa=True)) == [["c2", "c3"]]
+    left = sharing.remaining(node, used(10, 0, 10))
+    assert (
+        sharing.why_not(node, left, [ask(100, count=2, one_numa=True)])
+        == "too few free cards on one NUMA node"
+    )
+
+
+@pytest.mark.parametrize(("count", "each", "pods"), [(8, 3, 26), (16, 7, 22)])
+def test_all_the_pods_that_are_counted_get_cards(count: int, each: int, pods: int) -> None:
+    node, asks = cards(count), [ask(10, count=each)]
+    assert sharing.most_pods(node, sharing.remaining(node, ()), asks, 1000) == pods
+    assert sharing.grant_all(node, (), [asks] * pods) is not None
+
+
+def test_slice_ids_fill_the_gaps_on_their_card() -> None:
+    granted = [Grant("c0", 0, 10, 100, 0), Grant("c0", 0, 10, 100, 2)]
+    pods = sharing.grant_all(cards(1), granted, [[ask(10), ask(10, container=1)], [ask(10)]])
+    assert pods and [[(g.container, g.slot) for g in pod] for pod in pods] == [[(0, 1), (1, 3)], [(0, 4)]]
+
+
+@pytest.mark.parametrize(
+    ("node", "granted", "asks", "reason"),
+    [
+        (cards(2), used(60, 60), [ask(50)], "fits the node, but no single card"),
+        (cards(2), used(90, 90), [ask(50)], "cards are full"),
+        (cards(2), [], [ask(50, memory=9000)], "cards are too small"),
+        (cards(1, slots=1), used(10), [ask(10)], "cards have no free slice"),
+        (cards(1), used(10, policy="a"), [ask(10, policy="b")], "cards shared under another policy"),
+        (cards(1), [], [ask(60), ask(60, container=1)], "its containers fit one by one, but not together"),
+        (cards(1), [], [ask(100, count=2)], "too few cards"),
+        ([], [], [ask(10)], "no card of this kind"),
+        (cards(1, family="npu"), [], [ask(10)], "no card of this kind"),
+        (cards(1, healthy=False), [], [ask(10)], "unhealthy cards"),
+        (cards(1, **HARD), [], [ask(10)], "cards in hard mode"),
+        (cards(1, **HARD), [], [ask(60, hard=True)], "no partition template with 60% of the cores"),
+        (cards(1), [], [ask(10, types=("t",))], "cards of another type"),
+        (cards(1), [], [ask(10, not_types=("t",), exact_types=False)], "cards of another type"),
+        (cards(1), [], [ask(10, ids=("c9",))], "cards with other ids"),
+        (cards(1), [], [ask(10, not_ids=("c0",))], "cards with other ids"),
+        (cards(1), [], [ask(10, needs=("mode mps",))], "cards without mode mps"),
+    ],
+)
+def test_a_refusal_has_its_reason(
+    node: list[Card], granted: list[Grant], asks: list[Ask], reason: str
+) -> None:
+    left = sharing.remaining(node, granted)
+    assert sharing.fit(node, left, asks) is None
+    assert sharing.why_not(node, left, asks) == reason
+
+
+def is_sound(node: Sequence[Card], grants: Sequence[Grant]) -> bool:
+    """The rules of a card, stated apart from the code under test."""
+    for card in node:
+        on = [grant for grant in grants if grant.card == card.id]
+        policies = {grant.policy for grant in on}
+        if len(on) > card.slots or len(policies) > 1 or (ALONE in policies and len(on) > 1):
+            return False
+        if sum(grant.cores for grant in on) > card.cores or sum(grant.memory for grant in on) > card.memory:
+            return False
+    return True
+
+
+def can_fit(node: Sequence[Card], granted: list[Grant], asks: Sequence[Ask]) -> bool:
+    if not asks:
+        return True
+    first = asks[0]
+    options = (
+        granted + [Grant(card.id, 0, first.cores, first.memory or 0, 0, policy=first.policy) for card in some]
+        for some in combinations(node, first.count)
+        if not any(card.id in first.not_ids for card in some)
+        if not first.one_numa or len({card.numa for card in some}) == 1
+    )
+    return any(is_sound(node, grants) and can_fit(node, grants, asks[1:]) for grants in options)
+
+
+some_asks = st.builds(
+    ask,
+    st.sampled_from([20, 30, 40, 50, 70, 100]),
+    memory=st.sampled_from([100, 300, 600]),
+    count=st.sampled_from([1, 1, 2]),
+    policy=st.sampled_from(["", "", "", "other", ALONE]),
+    not_ids=st.sampled_from([(), (), ("c0",)]),
+    one_numa=st.booleans(),
+    card_strategy=st.sampled_from(["", "spread"]),
+)
+some_use = st.lists(st.sampled_from([0, 0, 20, 30, 60]), min_size=2, max_size=4)
+
+
+def numa_cards(count: int) -> list[Card]:
+    return [replace(card, numa=card.index // 2) for card in cards(count, slots=3)]
+
+
+@settings(max_examples=400, deadline=None, derandomize=True)
+@given(some_use, st.lists(some_asks, min_size=1, max_size=5))
+def test_asks_fit_exactly_when_exhaustive_search_says_so(percents: list[int], asks: list[Ask]) -> None:
+    node, granted = numa_cards(len(percents)), used(*percents)
+    found = sharing.fit(node, sharing.remaining(node, granted), asks)
+    assert (found is not None) == can_fit(node, granted, asks)
+    if found:
+        assert [len({grant.card for grant in grants}) for grants in found] == [one.count for one in asks]
+        assert is_sound(node, [*granted, *(grant for grants in found for grant in grants)])
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(some_use, st.lists(some_asks, min_size=1, max_size=2))
+def test_the_count_of_pods_is_exact(percents: list[int], asks: list[Ask]) -> None:
+    node, granted = numa_cards(len(percents)), used(*percents)
+    pods = sharing.most_pods(node, sharing.remaining(node, granted), asks, 4)
+    assert sharing.grant_all(node, granted, [asks] * pods) is not None
+    assert pods == 4 or not can_fit(node, granted, asks * (pods + 1))
+
+
+def test_only_changed_nodes_are_judged_again() -> None:
+    judged = []
+
+    def claims(node: Node, load: Load) -> int:
+        judged.append(node.name)
+        return len(load.claims)
+
+    empty = Room(Cluster(Node(name, {}, {}) for name in "abc"))
+    busy = empty.change([Claim("pod", "b", (), "gang")])
+    assert [per_node(room, "claims", claims) for room in (empty, busy, empty)] == [
+        [0, 0, 0],
+        [0, 1, 0],
+        [0, 0, 0],
+    ]
+    assert judged == ["a", "b", "c", "b", "b"]
