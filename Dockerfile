@@ -5,8 +5,10 @@ FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /opt/source
 COPY requirements.txt ./
+# Only the sandbox and the simulator's charts use these, and they are a third of the size.
+RUN grep -Ev '^(py-rattler|matplotlib|contourpy|cycler|fonttools|kiwisolver|pillow)==' requirements.txt > image.txt
 RUN python -m venv --without-pip /opt/huddle
-RUN python -m pip --python /opt/huddle/bin/python install --no-deps -r requirements.txt
+RUN python -m pip --python /opt/huddle/bin/python install --no-deps -r image.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY manifests manifests
 COPY operator operator

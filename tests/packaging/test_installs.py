@@ -10,10 +10,13 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 import yaml
+
+from huddle_operator.sandbox import binaries
 
 ROOT = Path(__file__).parents[2]
 CLEAN = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "KUBECONFIG")}
@@ -42,7 +45,7 @@ def copy(sources: list[str], target: Path) -> None:
 
 
 @pytest.fixture(scope="module")
-def image(tmp_path_factory: pytest.TempPathFactory) -> Path:
+def image(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     """A root folder that holds only what the last stage copies from the build stage."""
     root = folder = tmp_path_factory.mktemp("image")
     path = f"{Path(sys.executable).parent}{os.pathsep}{CLEAN['PATH']}"
@@ -60,7 +63,8 @@ def image(tmp_path_factory: pytest.TempPathFactory) -> Path:
             assert (instruction, text) == ("ENV", "PIP_NO_CACHE_DIR=1"), "teach the replay this step"
     assert ("COPY", "--from=build /opt/huddle /opt/huddle") in stages()[-1]
     shutil.rmtree(folder)
-    return root
+    yield root
+    shutil.rmtree(root)  # pytest would keep half a gigabyte a run
 
 
 @pytest.fixture(scope="module")
@@ -88,9 +92,12 @@ def huddle(request: pytest.FixtureRequest) -> Path:
     return venv / "bin/huddle"
 
 
-def test_the_pins_are_what_the_package_asks_for(from_wheel: Path) -> None:
-    result = run(sys.executable, "-m", "pip", "--python", from_wheel / "bin/python", "check", cwd=from_wheel)
-    assert "No broken requirements" in result.stdout
+def test_the_image_lacks_only_what_it_leaves_out_on_purpose(from_wheel: Path) -> None:
+    pip = (sys.executable, "-m", "pip", "--python", from_wheel / "bin/python")
+    complaints = run(*pip, "check", cwd=from_wheel, code=1).stdout.splitlines()
+    assert sorted(line.split(maxsplit=2)[2] for line in complaints) == [
+        f"requires {name}, which is not installed." for name in ("matplotlib", "py-rattler")
+    ]
 
 
 def test_the_requirements_are_exact_and_the_same_for_tests_and_image() -> None:
@@ -126,7 +133,8 @@ def test_plan(huddle: Path, tmp_path: Path) -> None:
     assert {gang["state"] for gang in json.loads(result.stdout)["gangs"]} == {"Placed"}
 
 
-def test_demo(huddle: Path, tmp_path: Path) -> None:
+async def test_demo(huddle: Path, tmp_path: Path) -> None:
+    await binaries.kubernetes()  # the image cannot download them
     shown = run(huddle, "demo", cwd=tmp_path, TMPDIR=str(tmp_path), COLUMNS="120").stdout
     assert re.search(r"(?s)Waiting \(\w+\): \w.*Bound: .*proven optimal", shown)
     assert re.search(r"rack b2-r2\W+train-0\W+train-1\W+train-2\W+train-3", shown)
