@@ -1,0 +1,7 @@
+"""Replays jobs on a cluster through the real planner, on a simulated clock.
+
+site    the nodes: from a table, from manifests, or generated
+jobs    the work: from a trace, or generated
+replay  the event loop around `decide`
+result  what happened, as figures; `report` and `plot` show it
+"""

@@ -1,0 +1,97 @@
+"""The cluster that a replay runs on."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+
+from huddle_operator.api.values import shown
+from huddle_operator.errors import InputError
+from huddle_operator.files import traces
+from huddle_placement.cards import Card
+from huddle_placement.cluster import NODE, Cluster, Level, Node
+
+GPU = "nvidia.com/gpu"
+GPU_MODEL = "nvidia.com/gpu.product"
+CARD_FAMILY = "simulated"
+MIB = 1 << 20
+
+_MOST_NODES = 200_000
+_HOST = {"cpu": 128_000, "memory": 1 << 40, "pods": 110}  # of a node that the input says nothing about
+_LEVEL_NAMES = ("zone", "block", "rack")
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    cluster: Cluster
+    levels: tuple[Level, ...]
+
+    @property
+    def gpu(self) -> str:
+        """The accelerator that jobs ask for: the one that the cluster has most of."""
+        return max(self.cluster.accelerators(), key=lambda r: self.cluster.allocatable(r).sum(), default=GPU)
+
+    @property
+    def gpus(self) -> int:
+        return int(self.cluster.allocatable(self.gpu).sum())
+
+    @property
+    def gpus_per_node(self) -> int:
+        """On the kind of node that has most of the GPUs."""
+        nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
+        return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
+
+    def level(self, name: str) -> Level:
+        for level in self.levels:
+            if name in (level.name, level.label):
+                return level
+        raise InputError(f"no level {shown(name)}; there are {', '.join(lv.name for lv in self.levels)}")
+
+    def with_cards(self) -> "Site":
+        """The same nodes, with each GPU a card that pods can share."""
+        gpu = self.gpu
+
+        def cards(node: Node) -> tuple[Card, ...]:
+            return tuple(Card(str(i), i, CARD_FAMILY, "", 100, 100, 100) for i in range(node.offers(gpu)))
+
+        return replace(self, cluster=Cluster(replace(n, cards=cards(n)) for n in self.cluster.nodes))
+
+
+def is_layout(text: str) -> bool:
+    return bool(re.fullmatch(r"\d{1,9}(x\d{1,9})*", text, re.ASCII))
+
+
+def generated(layout: str, gpus: int) -> Site:
+    """`4x16x8` is 4 blocks of 16 racks of 8 nodes."""
+    counts = [int(count) for count in layout.split("x")]
+    if len(counts) > len(_LEVEL_NAMES) + 1 or not 0 < prod(counts) <= _MOST_NODES:
+        raise InputError(f"{shown(layout)} must have at most 4 numbers, and make 1 to {_MOST_NODES:,} nodes")
+    names = _LEVEL_NAMES[len(_LEVEL_NAMES) + 1 - len(counts) :]
+    hosts = []
+    for place in product(*(range(1, count + 1) for count in counts)):
+        parts = [f"{name[0]}{number}" for name, number in zip((*names, "node"), place, strict=True)]
+        hosts.append(traces.Host("-".join(parts), tuple(parts[:-1])))
+    return of_hosts(names, hosts, gpus)
+
+
+def from_table(source: str, gpus: int) -> Site:
+    """A topology, or openb's node list."""
+    table = traces.read_table(source)
+    if traces.format_of(table) == "openb-nodes":
+        return Site(Cluster(map(_openb_node, traces.openb_nodes(table))), (NODE,))
+    topology = traces.topology(table)
+    return of_hosts(topology.levels, topology.hosts, gpus)
+
+
+def of_hosts(names: Sequence[str], hosts: Sequence[traces.Host], gpus: int) -> Site:
+    levels = [Level(name, f"topology.huddle.dev/{name}") for name in names]
+    labels, offers = [level.label for level in levels], {**_HOST, GPU: gpus}
+    nodes = (Node(host.name, dict(zip(labels, host.path, strict=True)), offers) for host in hosts)
+    return Site(Cluster(nodes), (*levels, NODE))
+
+
+def _openb_node(node: traces.OpenbNode) -> Node:
+    offers = {**_HOST, "cpu": node.cpu_milli, "memory": min(node.memory_mib * MIB, 2**62), GPU: node.gpus}
+    return Node(node.name, {GPU_MODEL: node.gpu_model} if node.gpu_model else {}, offers)
