@@ -33,7 +33,7 @@ def on_cluster():
 
 
 def in_sandbox():
-    venv = os.getenv("VENV", ".venv")
+    venv = os.path.abspath(os.getenv("VENV", ".venv"))  # probes do not run in this folder
     huddle, link = venv + "/bin/huddle", venv + "/sandbox"
     listen = settings.get("listen", "127.0.0.1:8080")
     host, port = listen.rsplit(":", 1)
