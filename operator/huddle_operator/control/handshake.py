@@ -186,6 +186,7 @@ class Handshakes:
                 "annotations": {turn.dialect.keys.bind_phase: phase},
             }
             await self._kube.patch(PODS, turn.namespace, turn.name, {"metadata": answer})
+            turn.advance(Stage.OVER)
 
     async def _free_lock(self, turn: Turn) -> None:
         key, may_wait = turn.dialect.keys.lock, turn.stage is Stage.ANSWERED

@@ -2,8 +2,8 @@
 
 This is fragmentation gradient descent (Weng et al., USENIX ATC 2023). Later pods are expected to be like
 those that hold cards now. A node is worth the free share that such a pod could use: none of a card that
-is too full for it, and none at all once the node lacks the CPU or memory for it. Part of the worth falls
-earlier, as soon as CPU or memory would run out before the cards do.
+is too full for it, and none at all once the node lacks the CPU or memory for it. Nor is it worth more
+than its CPU and memory can feed, which keeps cards from being stranded long before the last pod.
 
 All shares here are in percent of their card.
 """
@@ -24,9 +24,14 @@ from huddle_placement.per_node import per_node
 from huddle_placement.solver.problem import Batch, Problem
 
 _MOST_KINDS = 64  # of pods; rarer ones are not planned for
-_FORESIGHT = 0.25  # the part of a node's worth that falls early
+#: A node that runs short of CPU or memory attracts light pods, so those feed more share than average ones do.
+_THRIFT = 1.3
+#: The weight of what a node would lose to CPU or memory if all later pods were of one kind.
+_ONE_KIND = 0.1
 _HOST = ("cpu", "memory")
 _BASE = 1024  # a card's free cores and memory are one number, with these as its two digits
+
+Floats = NDArray[np.float64]
 
 
 class _Kind(NamedTuple):
@@ -121,23 +126,36 @@ def _mix(room: Room, batch: Batch, example: int) -> dict[_Kind, int]:
     return {kind: -pods for pods, kind in ranked[:_MOST_KINDS]}
 
 
-def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> NDArray[np.float64]:
-    """By node, the free share that the next pod can be expected to be able to use."""
-    cards, cores, card_memory, cpu, memory = np.array([kind[1:] for kind in mix], np.float64).reshape(-1, 5).T
+def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> Floats:
+    """By node, the free share that later pods can be expected to use."""
+    if not mix:
+        return np.zeros(len(free))
+    kinds = np.array([kind[1:] for kind in mix], np.float64)
+    cards, cores, memory = kinds.T[:3]
+    chance = np.fromiter(mix.values(), np.float64) / sum(mix.values())
+
     states, state_of = np.unique(free, return_inverse=True)
     free_cores, free_memory = np.divmod(states[:, None], _BASE)
-    copies = np.floor(np.minimum(free_cores / np.maximum(cores, 1), free_memory / card_memory))  # state, kind
+    copies = np.floor(
+        np.minimum(free_cores / np.maximum(cores, 1), free_memory / memory)
+    )  # by state and kind
     tally = np.zeros((len(free), len(states)))  # how many cards in each state a node has
     np.add.at(tally, (np.arange(len(free))[:, None], state_of.reshape(free.shape)), 1)
 
-    usable = tally @ ((copies > 0) * (free_cores + free_memory) / 2)  # by node and kind, like those below
+    usable = tally @ ((copies > 0) * (free_cores + free_memory) / 2)  # by node and kind
     by_cards = np.floor(tally @ copies / cards)
-    by_host = by_cards
-    for have, need in zip(host.T, (cpu, memory), strict=True):
-        by_host = np.minimum(
-            by_host, np.where(need > 0, np.floor(have[:, None] / np.maximum(need, 1)), by_cards)
-        )
-    reach = (by_host > 0) * (1 - _FORESIGHT + _FORESIGHT * by_host / np.maximum(by_cards, 1))
-    pods = np.fromiter(mix.values(), np.float64)
-    worth: NDArray[np.float64] = (usable * reach) @ pods / max(pods.sum(), 1)
+    fitting = np.minimum(by_cards, np.floor(_pods_hosted(host, kinds[:, 3:])))
+    next_pod = (usable * (fitting > 0)) @ chance
+    one_kind = (usable * fitting / np.maximum(by_cards, 1)) @ chance
+    average_share = max((cards * (cores + memory) / 2) @ chance, 1)
+    average_pods = _pods_hosted(host, (chance @ kinds[:, 3:])[None])[:, 0] * average_share
+    worth: Floats = (1 - _ONE_KIND) * np.minimum(next_pod, _THRIFT * average_pods) + _ONE_KIND * one_kind
     return worth
+
+
+def _pods_hosted(host: Ints, needs: Floats) -> Floats:
+    """By node and kind, how many pods its free CPU and memory are enough for."""
+    pods = np.full((len(host), len(needs)), np.inf)
+    for have, need in zip(host.T, needs.T, strict=True):
+        np.minimum(pods, np.where(need > 0, have[:, None] / np.where(need > 0, need, 1), np.inf), out=pods)
+    return pods

@@ -90,6 +90,8 @@ def asks_of(pod: Json, hami_present: bool) -> tuple[Ask, ...]:
     containers = _containers(pod)
     limits = [_device_limits(container) for container in containers]
     named = {name for amounts in limits for name in amounts}
+    if not named:
+        return ()
     dialects = [
         dialect
         for dialect in DIALECTS.values()
@@ -151,7 +153,7 @@ def _amount(resource: str, value: object) -> int:
 
 def has_grants(annotations: Annotations | None) -> bool:
     """Whether a pod with these annotations was given cards."""
-    return annotations is not None and any(key in annotations for key in _ALLOCATED)
+    return annotations is not None and not _ALLOCATED.isdisjoint(annotations)
 
 
 def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[Grant, ...]:
