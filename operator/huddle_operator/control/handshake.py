@@ -61,11 +61,10 @@ class Handshakes:
         async with self._queues.setdefault(node.name, asyncio.Lock()):
             await self._take_lock(pod, dialect, node.name)
             turn = self._turns[uid] = Turn.starting(pod, dialect, node.name)
-            released = False
             try:
-                released = await release()
+                await release()
             finally:
-                self._follow(turn, confirmed=released)
+                self._follow(turn)
 
     def observe(self, pod: Json, deleted: bool) -> None:
         """Takes every event of the pod watch."""
@@ -75,7 +74,7 @@ class Handshakes:
             turn = Turn.under_way(pod, dialect)
             unanswered = turn.ours and turn.stage is Stage.OVER and bind_phase(pod, dialect) == ALLOCATING
             if turn.node and (turn.stage in (Stage.OPEN, Stage.ANSWERED) or unanswered):
-                self._follow(turn, confirmed=True)
+                self._follow(turn)
 
     async def close(self) -> None:
         """Stops following turns. Whoever runs next finds them again."""
@@ -126,11 +125,13 @@ class Handshakes:
         stage = stage_of(holder, dialect)
         if stage is Stage.ANSWERED:
             return time.time() - first_seen < UNLOCK_SECONDS
+        if stage is Stage.OVER:
+            self.observe(holder, deleted=False)  # it may have ended unanswered, and unseen by the watch
         return stage is not Stage.OVER
 
     # Ending a turn
 
-    def _follow(self, turn: Turn, confirmed: bool) -> None:
+    def _follow(self, turn: Turn) -> None:
         def forget(task: asyncio.Task[None]) -> None:
             if self._turns.get(turn.uid) is turn:
                 del self._turns[turn.uid]
@@ -139,15 +140,16 @@ class Handshakes:
                 del self._tasks[turn.node]
 
         self._turns[turn.uid] = turn
-        task = asyncio.create_task(self._see_through(turn, confirmed), name=f"turn of {turn.name}")
+        task = asyncio.create_task(self._see_through(turn), name=f"turn of {turn.name}")
         task.add_done_callback(forget)
         self._tasks[turn.node].add(task)
 
-    async def _see_through(self, turn: Turn, confirmed: bool) -> None:
-        """Unless the release is `confirmed`, the pod's record must first say whether there is a turn."""
+    async def _see_through(self, turn: Turn) -> None:
         for attempt in itertools.count():
             try:
-                if confirmed or await self._was_released(turn):
+                if turn.stage is Stage.UNRELEASED:  # a release may fail yet take effect, or be a repeat
+                    await self._refresh(turn)
+                if turn.stage is not Stage.UNRELEASED:
                     await turn.reach(Stage.ANSWERED, turn.began + self._lock_seconds - time.time())
                     if turn.ours and turn.stage is not Stage.ANSWERED:
                         await self._answer_for_plugin(turn)
@@ -158,10 +160,6 @@ class Handshakes:
                 level = logging.WARNING if attempt == 3 else logging.DEBUG
                 log.log(level, "cannot end the turn of %s/%s yet: %s", turn.namespace, turn.name, error)
                 await asyncio.sleep(pause(attempt))
-
-    async def _was_released(self, turn: Turn) -> bool:
-        await self._refresh(turn)
-        return turn.stage is not Stage.UNRELEASED
 
     async def _refresh(self, turn: Turn) -> Json | None:
         pod = await self._kube.get(PODS, turn.namespace, turn.name)
