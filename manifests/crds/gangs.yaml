@@ -179,6 +179,10 @@ spec:
                   - uid
                   type: object
                 type: array
+              reservation:
+                description: The reservation that it runs in, by its own choice or
+                  drawn in.
+                type: string
               heldNodes:
                 description: Nodes held for a gang that has waited too long.
                 items:

@@ -190,7 +190,7 @@ class _Cycle:
 
     def _charge(self, placed: Placed) -> None:
         gang = placed.gang
-        scene = self.scene.lifted(replace(gang, failover="") if gang.failover else gang)
+        scene = self.scene.lifted(replace(gang, failover=()) if gang.failover else gang)
         if placed.victims:
             doomed = [
                 claim for claim in scene.room.claims() if claim.holder in placed.victims and claim.is_pod

@@ -30,9 +30,7 @@ def at_best(scene: Scene, gang: Gang) -> Scene:
 
     def mended() -> Cluster:
         def mend(node: Node) -> Node:
-            taints = tuple(
-                t for t in node.taints if not t.key.startswith(("node.kubernetes.io/", "huddle.dev/"))
-            )
+            taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
             return replace(node, ready=True, cordoned=False, fault="", taints=taints)
 
         return Cluster(map(mend, cluster.nodes))

@@ -138,7 +138,7 @@ class Gang:
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
-    failover: str = ""  # a backup node whose shared room it may use, its predecessor's node having failed
+    failover: tuple[str, ...] = ()  # backup nodes whose shared room it may use, after a node has failed
     lifts: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
 
     @cached_property

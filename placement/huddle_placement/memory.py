@@ -68,7 +68,9 @@ class Memory:
         entry = self._entries.get(gang.key)
         if entry is None or entry.gang.pods is not gang.pods or entry.gang.reservation != gang.reservation:
             return None
-        if scene.now >= entry.waiting.retry_at or entry.gang.policy is not gang.policy:
+        if scene.now >= entry.waiting.retry_at or (
+            entry.gang.policy is not gang.policy and entry.gang.policy != gang.policy
+        ):
             return None
         if _fingerprint(scene, entry) == entry.seen:
             return entry.waiting

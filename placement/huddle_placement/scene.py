@@ -31,7 +31,7 @@ class Scene:
         nodes = {pod.held.node for pod in gang.pods if pod.held}
         nearby = [claim for node in nodes for claim in self.room.load(node).claims]
         scene = self.change(remove=[c for c in (*nearby, *self.room.notable.values()) if c.id in gang.lifts])
-        wards = scene.room.load(gang.failover).wards
+        wards = [ward for node in gang.failover for ward in scene.room.load(node).wards]
         return scene.change([replace(ward, backup="") for ward in wards], wards)
 
     def vacated(self) -> "Scene":

@@ -106,3 +106,14 @@ class CustomResource(Model):
                 for item in error.errors()[:5]
             )
             raise InputError(f"{describe({**obj, 'kind': cls.__name__})}: {'; '.join(causes)}") from None
+
+
+def with_condition(
+    conditions: list[Condition], kind: str, holds: bool, reason: str, now: str, **more: Any
+) -> list[Condition]:
+    """The conditions with this one set. Its time changes only if its status does."""
+    status: Literal["True", "False"] = "True" if holds else "False"
+    old = next((each for each in conditions if each.type == kind), None)
+    since = old.last_transition_time if old and old.status == status else now
+    new = Condition(type=kind, status=status, reason=reason or kind, last_transition_time=since, **more)
+    return [new if each is old else each for each in conditions] if old else [*conditions, new]

@@ -103,6 +103,8 @@ class GangStatus(Status):
     """The node of each pod, compressed so that 10,000 pods fit. `huddle explain` shows it."""
     victims: list[Victim] = Field(default_factory=list)
     """Pods that must go before the gang is released."""
+    reservation: str = ""
+    """The reservation that it runs in, by its own choice or drawn in."""
     held_nodes: list[str] = Field(default_factory=list)
     """Nodes held for a gang that has waited too long."""
     expected_start: Time | None = None

@@ -2,6 +2,8 @@
 
 import argparse
 
+from huddle_operator.api import names
+
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -31,4 +33,23 @@ def add_files(parser: argparse.ArgumentParser, *, required: bool = False) -> Non
 def add_output(parser: argparse.ArgumentParser, default: str = "table") -> None:
     parser.add_argument(
         "-o", "--output", choices=(default, "json"), default=default, help="the result's format"
+    )
+
+
+def add_scope(parser: argparse.ArgumentParser) -> None:
+    """The GKE topology scheduler's flags for which pods are taken."""
+    parser.add_argument(
+        "-g",
+        "--gate",
+        default=names.GKE_GATE_PREFIX,
+        metavar="PREFIX",
+        help=f"also take pods with a gate that starts so, besides {names.GATE} (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--ignored-namespace",
+        nargs="*",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="place and evict nothing there; their pods still use capacity",
     )

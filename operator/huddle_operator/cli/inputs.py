@@ -1,0 +1,116 @@
+"""The World that a read-only command works on: from files, from the live cluster, or files on top of it."""
+
+import argparse
+import asyncio
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from huddle_operator.api import names, values
+from huddle_operator.cli import options
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json
+
+if TYPE_CHECKING:
+    from huddle_operator.translate.world import World
+
+
+def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
+    """`namespace` is what -n means to the command."""
+    options.add_files(parser)
+    options.add_namespace(parser, namespace)
+    options.add_cluster(parser)
+    options.add_scope(parser)
+    parser.add_argument("--now", metavar="TIME", help="the time to plan at, such as 2026-01-31T09:00:00Z")
+    parser.add_argument("--latency-matrix", metavar="FILE", help="round-trip times between nodes, in ms")
+    parser.add_argument(
+        "--latency-names", metavar="FILE", help="the JSON index of a matrix that has no names"
+    )
+
+
+def read_world(args: argparse.Namespace) -> tuple["World", float]:
+    """The world, refreshed, and the time. With no node in the files, the live cluster is read first.
+
+    Sets `args.live` to say so, and `args.default_namespace` to -n or else the context's namespace.
+    """
+    from huddle_operator.files.manifests import read_objects
+    from huddle_operator.files.matrices import read_matrix
+    from huddle_operator.translate.loading import load
+    from huddle_operator.translate.pods import Scope
+    from huddle_operator.translate.world import World
+    from huddle_placement.latency import RoundTrips
+
+    try:
+        now = values.timestamp(args.now) if args.now else time.time()
+    except InputError as error:
+        raise InputError(f"--now: {error}") from None
+    if args.latency_names and not args.latency_matrix:
+        raise InputError("--latency-names needs --latency-matrix")
+    matrix = read_matrix(args.latency_matrix, args.latency_names) if args.latency_matrix else None
+    objects = read_objects(args.files)
+    world = World(Scope(args.gate, frozenset(args.ignored_namespace)), live=False)
+    args.live = not any(obj["kind"] == "Node" for _, obj in objects)
+    namespace = asyncio.run(_read_cluster(args, world, now)) if args.live else "default"
+    args.default_namespace = args.namespace or namespace
+    load(world, objects, args.default_namespace, now, lambda pod: _with_profile(world, pod))
+    if matrix:
+        world.round_trips += (RoundTrips(matrix.names, matrix.micros),)
+    return world, now
+
+
+async def _read_cluster(args: argparse.Namespace, world: "World", now: float) -> str:
+    """Returns the context's namespace."""
+    from huddle_operator.control.sources import ESSENTIAL, GANG, SOURCES, Source
+    from huddle_operator.kube.client import ApiError, Kube, connect
+    from huddle_operator.kube.discovery import find
+    from huddle_operator.translate import records, store
+    from huddle_operator.translate.workloads.trainjob import RUNTIMES
+
+    async def read(kube: Kube, source: Source) -> None:
+        try:
+            if resource := await find(kube, *source.kind):
+                async for page in kube.pages(resource, source.namespace, **source.params):
+                    for obj in page["items"]:
+                        try:
+                            if source.kind == GANG:
+                                world.records[records.gang_key(obj)] = records.record_from(obj)
+                            else:
+                                world.apply(obj, now)
+                        except InputError as error:
+                            print(f"warning: {error}", file=sys.stderr)
+        except ApiError as error:
+            if error.status != 403 or source.kind in ESSENTIAL[:2]:
+                raise
+            if not source.namespace:
+                print(
+                    f"warning: going on without {source.kind.plural}, which you may not list", file=sys.stderr
+                )
+
+    try:
+        async with connect(args.kubeconfig, args.context) as kube:
+            sources = (*SOURCES, *map(Source, (store.PRIORITY_CLASS, *RUNTIMES)))
+            await read(kube, sources[0])  # alone first, so that an unreachable server fails once
+            await asyncio.gather(*(read(kube, source) for source in sources[1:]))
+            return kube.login.namespace
+    except InputError as error:
+        raise InputError(f"there is no Node in the input, so the cluster is read, but {error}") from None
+
+
+def _with_profile(world: "World", pod: Json) -> Json:
+    """What the webhook would make of a pod from a template, so that a sidecar's requests count."""
+    annotations = pod["metadata"]["annotations"]
+    name = annotations.get(names.NETWORK_PROFILE)
+    if not name or annotations.get(names.PROFILE_APPLIED) == name:
+        return pod
+    from huddle_operator.api.network import NetworkProfile
+    from huddle_operator.inject.pod import with_profile
+    from huddle_operator.inject.profiles import builtin_profiles, resolve, unknown_profile
+
+    profiles = {**builtin_profiles(), **world.store.models(NetworkProfile)}
+    try:
+        if name not in profiles:
+            raise InputError(unknown_profile(name, profiles))
+        return with_profile(pod, resolve(profiles[name]))[0]
+    except InputError as error:
+        annotations[names.PROFILE_ERROR] = str(error)
+        return pod

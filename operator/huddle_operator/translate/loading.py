@@ -1,0 +1,142 @@
+"""Fills a World from objects in files, doing what the API server and the controllers would have done."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from huddle_operator.api import names, values
+from huddle_operator.api.latency import LatencyMap
+from huddle_operator.api.reservation import Reservation
+from huddle_operator.api.settings import did_you_mean
+from huddle_operator.errors import InputError
+from huddle_operator.latency.current import last_good, written_matrix
+from huddle_operator.raw import Json, describe, dig, group_of
+from huddle_operator.translate import config, expand, nodes, records, schema, store
+from huddle_operator.translate.assemble import MALFORMED
+from huddle_operator.translate.requests import requests_of
+from huddle_operator.translate.workloads.base import Member, has_ended, owner_of
+from huddle_operator.translate.world import World
+
+#: An object with where it came from.
+Sourced = tuple[str, Json]
+
+
+def load(
+    world: World, objects: Sequence[Sourced], namespace: str, now: float, admit: Callable[[Json], Json]
+) -> None:
+    """`admit` stands in for the webhook on the pods of expanded workloads. Raises InputError."""
+    seen: dict[store.Key, Sourced] = {}
+    for source, obj in objects:
+        with _blaming(source, obj):
+            obj = _completed(obj, namespace, now, world, seen)
+            other_source, other = seen.setdefault(store.key_of(obj), (source, obj))
+            if other != obj:
+                raise InputError(f"is also in {other_source}, with other content")
+
+    for source, obj in sorted(seen.values(), key=lambda item: item[1]["kind"] == "Pod"):
+        with _blaming(source, obj):
+            if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
+                world.records[records.gang_key(obj)] = records.record_from(obj)
+            elif obj["kind"] == "Pod":
+                _add_pod(world, obj, now, None)
+            else:
+                if obj["kind"] == "Node":
+                    nodes.node_of(obj)
+                world.apply(obj, now)
+
+    present = {(pod.namespace, pod.workload) for pod in world.pods.values()}
+    present |= {(pod.namespace, pod.member.gang.workload) for pod in world.pods.values() if pod.member}
+    workloads = [(source, obj) for source, obj in seen.values() if expand.is_workload(obj)]
+    children = {(obj["metadata"]["namespace"], o.name) for _, obj in workloads if (o := owner_of(obj))}
+    for source, obj in workloads:
+        with _blaming(source, obj):
+            name, owner = (obj["metadata"]["namespace"], obj["metadata"]["name"]), owner_of(obj)
+            part_of_another = owner is not None and owner.kind in (
+                "JobSet",
+                "LeaderWorkerSet",
+                "MPIJob",
+                "Pod",
+            )
+            if (
+                name in present
+                or part_of_another
+                or (name in children and obj["kind"] in ("TrainJob", "RayJob"))
+            ):
+                continue
+            running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, world.store)
+            if not has_ended(running):
+                world.apply(running, now)
+                for pod, member in expand.pods_of(running, world.store):
+                    schema.check(pod)
+                    _add_pod(world, admit(pod), now, member)
+    world.refresh(now)
+    _check_resources(world)
+
+
+@contextmanager
+def _blaming(source: str, obj: Json) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"{describe(obj)}: ")
+        raise InputError(f"{source}: {describe(obj)}: {cause}") from None
+    except MALFORMED as error:
+        raise InputError(
+            f"{source}: {describe(obj)}: a field is missing or of the wrong type: {error}"
+        ) from None
+
+
+def _completed(obj: Json, namespace: str, now: float, world: World, seen: dict[store.Key, Sourced]) -> Json:
+    """With the name, namespace, UID and creation time that the API server would give it."""
+    schema.check(obj)
+    if group_of(obj) == names.GROUP and obj["kind"] not in (known := ("Gang", *store.MODELS)):
+        raise InputError(f"is not a kind of Huddle's; {did_you_mean(obj['kind'], known)}")
+    obj = {**obj, "metadata": (meta := dict(obj["metadata"]))}
+    if obj["kind"] not in store.CLUSTER_SCOPED:
+        meta["namespace"] = meta.get("namespace") or namespace
+    if not meta.get("name"):
+        if not (base := str(meta.get("generateName") or "").rstrip("-")):
+            raise InputError("metadata.name: is missing")
+        meta["name"], copies = base, 1
+        while store.key_of(obj) in seen:
+            copies += 1
+            meta["name"] = f"{base}-{copies}"
+    meta["creationTimestamp"] = meta.get("creationTimestamp") or values.rfc3339(now)
+    if obj["kind"] == "Pod":
+        meta["uid"] = meta.get("uid") or f"{meta['namespace']}/{meta['name']}"
+    else:
+        meta["uid"] = meta.get("uid") or ""
+    return obj
+
+
+def _resumed(spec: Json) -> Json:
+    """A suspended workload, as Kueue leaves one, is planned as it would run."""
+    return {**spec, "suspend": False, "runPolicy": {**(spec.get("runPolicy") or {}), "suspend": False}}
+
+
+def _add_pod(world: World, pod: Json, now: float, member: Member | None) -> None:
+    spec = pod["spec"]
+    requests_of(pod)
+    if spec.get("priority") is None:
+        classes = world.store.all(store.PRIORITY_CLASS)
+        if name := spec.get("priorityClassName"):
+            if not (found := world.store.get(store.PRIORITY_CLASS, "", name) or _BUILT_IN_CLASSES.get(name)):
+                raise InputError(f"priorityClassName: there is no PriorityClass {name}; add it with -f")
+        else:
+            found = next((each for each in classes if each.get("globalDefault")), {})
+        policy = spec.get("preemptionPolicy") or found.get("preemptionPolicy")
+        pod = {**pod, "spec": {**spec, "priority": dig(found, "value") or 0, "preemptionPolicy": policy}}
+    world.apply(pod, now, member)
+
+
+_BUILT_IN_CLASSES: dict[str, Json] = {
+    "system-cluster-critical": {"value": 2_000_000_000},
+    "system-node-critical": {"value": 2_000_001_000},
+}
+
+
+def _check_resources(world: World) -> None:
+    for reservation in world.store.models(Reservation).values():
+        config.reservation_of(reservation, world.levels)
+    for latency_map in world.store.models(LatencyMap).values():
+        if not last_good(latency_map):
+            written_matrix(latency_map, config.own_config_maps(world.store))

@@ -1,0 +1,131 @@
+"""A gang's annotations, Huddle's and Kueue's, as rules about which ranks stay together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from huddle_operator.api import names, values
+from huddle_operator.api.settings import parse_setting
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, dig
+from huddle_operator.translate.levels import find_level
+from huddle_operator.translate.seats import Seat
+from huddle_operator.translate.workloads.kueue import PREFIX as KUEUE
+from huddle_placement.cluster import Level
+from huddle_placement.gang import Together
+
+#: These are about one pod. All others are about the gang, and its pods must agree on them.
+PER_POD = (names.RANK, names.NETWORK_PROFILE, names.MAX_LATENCY, names.BACKUP)
+
+_REQUIRED, _PREFERRED = KUEUE + "podset-required-topology", KUEUE + "podset-preferred-topology"
+_SLICE_LEVEL, _SLICE_SIZE = KUEUE + "podset-slice-required-topology", KUEUE + "podset-slice-size"
+_SLICES, _GROUP = _SLICE_LEVEL + "-constraints", KUEUE + "podset-group-name"
+
+
+def stated(pod: Json) -> dict[str, str]:
+    """The `huddle.dev/` keys that a user put on a pod."""
+    meta = pod["metadata"]
+    labels = {k: v for k, v in (meta.get("labels") or {}).items() if k.startswith(names.PREFIX)}
+    if misplaced := [key for key in labels if key in names.USER_KEYS[3:]]:
+        raise InputError(f"{misplaced[0]} is a label here, but must be an annotation")
+    found = labels | {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(names.PREFIX)}
+    return {key: text for key, text in found.items() if key not in names.OWN_KEYS}
+
+
+def gang_settings(pods: Sequence[Json]) -> dict[str, Any]:
+    seen: dict[str, tuple[str, str]] = {}
+    settings = {}
+    for pod in pods:
+        name = pod["metadata"]["name"]
+        try:
+            for key, text in stated(pod).items():
+                if key in PER_POD or key not in seen:
+                    settings[key] = parse_setting(key, text)
+                first = seen.setdefault(key, (text, name))
+                if key not in PER_POD and first[0] != text and settings[key] != parse_setting(key, text):
+                    raise InputError(
+                        f"{key}: {values.shown(text)} disagrees with {values.shown(first[0])} on pod {first[1]}"
+                    )
+        except InputError as error:
+            raise InputError(f"pod {name}: {error}") from None
+    return {key: value for key, value in settings.items() if key not in PER_POD}
+
+
+def together(
+    seats: Sequence[Seat],
+    pods: Sequence[Json],
+    settings: Mapping[str, Any],
+    levels: Sequence[Level],
+    *,
+    whole: bool,
+) -> Iterator[Together]:
+    """`pods` are by seat. `whole` says that the gang is being placed from nothing, so sizes must divide."""
+    everyone = list(range(len(seats)))
+    if word := settings.get(names.REQUIRED_LEVEL):
+        yield Together(find_level(levels, word, names.REQUIRED_LEVEL), tuple(everyone), len(seats))
+    size, word = settings.get(names.SEGMENT_SIZE), settings.get(names.SEGMENT_LEVEL)
+    if (size is None) != (word is None):
+        raise InputError(f"{names.SEGMENT_SIZE} and {names.SEGMENT_LEVEL} need each other")
+    if size and word:
+        level = find_level(levels, word, names.SEGMENT_LEVEL)
+        yield from _segments(seats, everyone, size, level, names.SEGMENT_SIZE, whole)
+
+    pod_sets: dict[str, list[int]] = {}
+    roles: dict[str, list[int]] = {}
+    for place, seat in enumerate(seats):
+        pod_sets.setdefault(seat.role.group or seat.role.name, []).append(place)
+        if seat.role.within:
+            roles.setdefault(seat.role.name, []).append(place)
+    for places in roles.values():
+        level = find_level(levels, seats[places[0]].role.within, "exclusive-topology")
+        yield Together(level, tuple(places), len(places))
+
+    joined: dict[tuple[object, Level], list[int]] = {}
+    for name, places in pod_sets.items():
+        asked = dig(pods[places[0]], "metadata", "annotations") or {}
+        if word := asked.get(_PREFERRED):
+            find_level(levels, word, _PREFERRED)  # the fewest domains are sought anyway
+        if word := asked.get(_REQUIRED):
+            joined.setdefault((asked.get(_GROUP) or (name,), find_level(levels, word, _REQUIRED)), []).extend(
+                places
+            )
+        for word, size in _slices(asked, len(seats[places[0]].role.indices)):
+            yield from _segments(
+                seats, places, size, find_level(levels, word, _SLICE_LEVEL), _SLICE_SIZE, whole
+            )
+    for (_, level), places in joined.items():
+        yield Together(level, tuple(sorted(places)), len(places))
+
+
+def _slices(asked: Json, job_size: int) -> list[tuple[str, int]]:
+    key = _SLICES if _SLICES in asked else _SLICE_SIZE
+    try:
+        if key == _SLICES:
+            if len(asked[key]) > names.MAX_ANNOTATION_LENGTH:
+                raise InputError(f"is over the limit of {names.MAX_ANNOTATION_LENGTH} characters")
+            return [(str(c["topology"]), values.count(c["size"], least=1)) for c in orjson.loads(asked[key])]
+        word = asked.get(_SLICE_LEVEL)
+        return [(word, values.count(asked.get(key, job_size), least=1))] if word else []
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f'{key}: must be a JSON list of {{"topology": ..., "size": ...}}') from None
+
+
+def _segments(
+    seats: Sequence[Seat], places: list[int], size: int, level: Level, field: str, whole: bool
+) -> Iterator[Together]:
+    if whole:
+        if len(places) % size:
+            raise InputError(f"{field}: {size} does not divide the {len(places)} pods")
+        yield Together(level, tuple(places), size)
+        return
+    first = 0 if len(places) == len(seats) else seats[places[0]].rank
+    runs: dict[int, list[int]] = {}  # some pods may have finished, so the ranks say where runs begin
+    for place in places:
+        runs.setdefault((seats[place].rank - first) // size, []).append(place)
+    if all(len(run) == size for run in runs.values()):
+        yield Together(level, tuple(places), size)
+    else:
+        yield from (Together(level, tuple(run), len(run)) for run in runs.values())

@@ -1,0 +1,137 @@
+"""All in a pod's spec that decides where it can go."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from huddle_operator.api import names, values
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, dig
+from huddle_operator.translate import devices, selectors
+from huddle_operator.translate.requests import requests_of
+from huddle_operator.translate.store import STORAGE_CLASS, VOLUME, VOLUME_CLAIM
+from huddle_operator.translate.workloads.base import Kind
+from huddle_placement.gang import Bound, NodeRule, Shape, Skew
+from huddle_placement.selectors import Requirement, Toleration
+
+DELAY_LABEL = "delay_"
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+
+
+class NotReady(Exception):
+    """Something that the pod needs does not exist yet."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Shaper:
+    """Reads the pods of one gang. What it cannot model collects in `unmodelled`."""
+
+    def __init__(
+        self,
+        lookup: Callable[[Kind, str], Json | None],
+        namespaces: selectors.Namespaces,
+        *,
+        hami: bool,
+        complete: bool,
+    ) -> None:
+        """`complete` says that an object which `lookup` cannot find does not exist."""
+        self._lookup, self._namespaces, self._hami, self._complete = lookup, namespaces, hami, complete
+        self.unmodelled: dict[str, None] = {}
+
+    def shape(self, pod: Json, settings: Mapping[str, Any], *, exists: bool) -> Shape:
+        meta, spec = pod["metadata"], pod["spec"]
+        labels = meta.get("labels") or {}
+
+        def term(raw: Json) -> Any:
+            return selectors.pod_term(raw, meta["namespace"], labels, self._namespaces)
+
+        rules = list(self._volume_rules(spec, exists))
+        if chosen := spec.get("nodeSelector"):
+            rules.append(NodeRule("node selector", (selectors.equal_to(chosen),)))
+        if required := dig(spec, "affinity", "nodeAffinity", selectors.REQUIRED):
+            rules.append(NodeRule("node affinity", selectors.node_terms(required)))
+        for claim in spec.get("resourceClaims") or ():
+            self.unmodelled[f"device claim {claim.get('name')}"] = None
+        if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
+            self.unmodelled[f"the rules of scheduler {scheduler}, which must bind the pods"] = None
+
+        delays = _delays(labels)
+        bounds = delays | settings.get(names.MAX_LATENCY, {})
+        return Shape(
+            requests_of(pod),
+            tuple(rules),
+            tuple(
+                Toleration(
+                    t.get("key") or "",
+                    None if t.get("operator") == "Exists" else t.get("value") or "",
+                    t.get("effect") or "",
+                )
+                for t in spec.get("tolerations") or ()
+            ),
+            tuple(map(term, selectors.required_terms(spec, "podAffinity"))),
+            tuple(map(term, selectors.required_terms(spec, "podAntiAffinity"))),
+            tuple(
+                Skew(
+                    term(c),
+                    c["maxSkew"],
+                    c.get("minDomains") or 1,
+                    c.get("nodeAffinityPolicy") != "Ignore",
+                    c.get("nodeTaintsPolicy") == "Honor",
+                )
+                for c in spec.get("topologySpreadConstraints") or ()
+                if c.get("whenUnsatisfiable") != "ScheduleAnyway"
+            ),
+            devices.asks_of(pod, self._hami),
+            tuple(Bound(origin, limit) for origin, limit in sorted(bounds.items())),
+            settings.get(names.BACKUP, None if delays else False),
+        )
+
+    def _volume_rules(self, spec: Json, exists: bool) -> Iterator[NodeRule]:
+        for volume in spec.get("volumes") or ():
+            if ephemeral := volume.get("ephemeral"):
+                yield from self._class_rules(
+                    volume["name"], dig(ephemeral, "volumeClaimTemplate") or {}, False
+                )
+            if not (name := dig(volume, "persistentVolumeClaim", "claimName")):
+                continue
+            claim, must = self._lookup(VOLUME_CLAIM, name), exists and self._complete
+            bound_to = dig(claim, "spec", "volumeName")
+            if bound_to and (found := self._lookup(VOLUME, bound_to)):
+                if required := dig(found, "spec", "nodeAffinity", "required"):
+                    yield NodeRule(f"volume {name}", selectors.node_terms(required))
+                for key in _ZONE_LABELS:
+                    if zones := dig(found, "metadata", "labels", key):
+                        there = (Requirement(key, "In", tuple(zones.split("__"))),)
+                        yield NodeRule(f"volume {name}", (there, (Requirement(key, "DoesNotExist"),)))
+            elif claim and not bound_to:
+                yield from self._class_rules(name, claim, must)
+            elif must:
+                raise NotReady("VolumeNotReady", f"the volume claim {name} or its volume does not exist")
+            elif exists:
+                self.unmodelled[f"volume claim {name}, which is not in the input"] = None
+
+    def _class_rules(self, name: str, claim: Json, must: bool) -> Iterator[NodeRule]:
+        storage = self._lookup(STORAGE_CLASS, dig(claim, "spec", "storageClassName") or "") or {}
+        if must and storage.get("volumeBindingMode") != "WaitForFirstConsumer":
+            raise NotReady("VolumeNotReady", f"the volume claim {name} is not bound yet")
+        self.unmodelled["room for volumes that are made when the pod is bound"] = None
+        if places := storage.get("allowedTopologies"):
+            tests = (place.get("matchLabelExpressions") or () for place in places)
+            terms = tuple(
+                tuple(Requirement(t["key"], "In", tuple(t["values"])) for t in each) for each in tests
+            )
+            yield NodeRule(f"storage class of volume {name}", terms)
+
+
+def _delays(labels: Mapping[str, str]) -> dict[str, int]:
+    """`delay_edge-1: "25"` as microseconds by origin."""
+    bounds = {}
+    for key, text in labels.items():
+        if key.startswith(DELAY_LABEL):
+            try:
+                bounds[key.split("_")[1]] = 1000 * values.count(text)
+            except InputError as error:
+                raise InputError(f"label {key}: {error}; it counts milliseconds") from None
+    return bounds

@@ -1,0 +1,47 @@
+"""Pods that name their own gang, and pods that belong to nothing Huddle knows."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.api import names
+from huddle_operator.raw import Json
+from huddle_operator.translate.workloads.base import (
+    GangId,
+    Kind,
+    Lookup,
+    Member,
+    Owner,
+    Roster,
+    mark,
+    workload_of,
+)
+
+KINDS: tuple[Kind, ...] = ()
+_ALONE = "alone-"
+
+
+def named(pod: Json, otherwise: Member | None) -> Member | None:
+    if not (name := mark(pod, names.GANG)):
+        return None
+    gang = GangId(pod["metadata"]["namespace"], "Pod", name)
+    if otherwise is None:
+        return Member(gang, sys.modules[__name__])
+    return Member(
+        gang, sys.modules[__name__], f"{otherwise.gang.name} {otherwise.role}".strip(), otherwise.index
+    )
+
+
+def member(pod: Json, owner: Owner | None) -> Member:
+    """The pods of an unknown controller are one gang. A bare pod, or a Deployment's, is a gang of one."""
+    meta = pod["metadata"]
+    kind, name = workload_of(pod, owner)
+    if owner and (owner.kind not in ("ReplicaSet", "DaemonSet") or mark(pod, names.GANG_SIZE)):
+        return Member(GangId(meta["namespace"], kind, name, owner.uid), sys.modules[__name__])
+    part = meta["name"].removeprefix(f"{name}-") if owner else ""
+    return Member(GangId(meta["namespace"], kind, name, _ALONE + meta["uid"], part), sys.modules[__name__])
+
+
+def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
+    if not gang.run.startswith(_ALONE):
+        return Roster()
+    return Roster(size=1, owner={"apiVersion": "v1", "kind": "Pod", **pods[0]} if pods else None)

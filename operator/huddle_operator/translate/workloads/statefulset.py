@@ -1,0 +1,43 @@
+"""StatefulSet. By default it makes each pod only when the one before is ready."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json, dig
+from huddle_operator.translate.workloads.base import (
+    GangId,
+    Kind,
+    Lookup,
+    Member,
+    Owner,
+    Role,
+    Roster,
+    current,
+    number,
+)
+
+STATEFUL_SET = Kind("apps", "StatefulSet", "statefulsets")
+KINDS = (STATEFUL_SET,)
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    ordinal = pod["metadata"]["name"].rpartition("-")[2]
+    if owner is None or (owner.group, owner.kind) != STATEFUL_SET[:2] or not ordinal.isdigit():
+        return None
+    gang = GangId(pod["metadata"]["namespace"], "StatefulSet", owner.name, owner.uid)
+    return Member(gang, sys.modules[__name__], index=int(ordinal))
+
+
+def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
+    if (obj := current(lookup, STATEFUL_SET, gang.workload, gang.run)) is None:
+        return Roster()
+    first = number(obj, "spec", "ordinals", "start", default=0)
+    indices = range(first, first + number(obj, "spec", "replicas", default=1))
+    role = Role("", indices, dig(obj, "spec", "template"), first=first)
+    return Roster([role], owner=obj, staged=dig(obj, "spec", "podManagementPolicy") != "Parallel")
+
+
+def claim_names(obj: Json, index: int) -> list[str]:
+    """The volume claims that the controller will give to the pod with this ordinal."""
+    templates = dig(obj, "spec", "volumeClaimTemplates") or () if obj.get("kind") == "StatefulSet" else ()
+    return [f"{each['metadata']['name']}-{obj['metadata']['name']}-{index}" for each in templates]

@@ -1,0 +1,49 @@
+"""Volcano's Job."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json, dig
+from huddle_operator.translate.workloads.base import (
+    GangId,
+    Kind,
+    Lookup,
+    Member,
+    Owner,
+    Role,
+    Roster,
+    index_in,
+    mark,
+    number,
+)
+from huddle_operator.translate.workloads.podgroups import hard_tier
+
+VOLCANO_JOB = Kind("batch.volcano.sh", "Job", "jobs")
+KINDS = (VOLCANO_JOB,)
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    if owner is None or (owner.group, owner.kind) != VOLCANO_JOB[:2]:
+        return None
+    gang = GangId(
+        pod["metadata"]["namespace"], "Job", owner.name, f"{owner.uid} {mark(pod, 'volcano.sh/job-version')}"
+    )
+    role, index = mark(pod, "volcano.sh/task-spec"), index_in(pod, "volcano.sh/task-index")
+    return Member(gang, sys.modules[__name__], role, index)
+
+
+def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
+    if (obj := lookup(VOLCANO_JOB, gang.workload)) is None:
+        return Roster()
+    tasks = dig(obj, "spec", "tasks") or ()
+    roles = [
+        Role(
+            task.get("name") or f"default{i}",
+            range(number(task, "replicas", default=0)),
+            task.get("template"),
+        )
+        for i, task in enumerate(tasks)
+    ]
+    return Roster(
+        roles, owner=obj, staged=any(task.get("dependsOn") for task in tasks), required=hard_tier(obj)
+    )

@@ -1,0 +1,345 @@
+"""The cluster as Huddle knows it: objects go in, and a View of each gang and the ledger come out.
+
+`apply` and `remove` only record and mark gangs as stale, so they are cheap. `refresh` does the rest, and
+must come before any reading. Not thread-safe: one event loop, or one command, owns a World.
+"""
+
+import itertools
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
+
+from huddle_operator.api import names, values
+from huddle_operator.api.devices import DeviceProfile
+from huddle_operator.api.reservation import Reservation as ReservationModel
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, describe, dig, group_of
+from huddle_operator.translate import config, devices, nodes, store
+from huddle_operator.translate.assemble import MALFORMED, assemble
+from huddle_operator.translate.failover import Backups
+from huddle_operator.translate.levels import levels_of
+from huddle_operator.translate.pods import PodRecord, Scope, record_of
+from huddle_operator.translate.records import Record
+from huddle_operator.translate.selectors import pod_term
+from huddle_operator.translate.view import View
+from huddle_operator.translate.workloads import ADAPTERS, job
+from huddle_operator.translate.workloads.base import GangId, Kind, Lookup, Member
+from huddle_placement import ledger
+from huddle_placement.cards import Grant
+from huddle_placement.cluster import Cluster, Level, Node
+from huddle_placement.gang import Gang
+from huddle_placement.latency import RoundTrips
+from huddle_placement.ledger import Claim, Ledger, Room
+
+QUIET_SECONDS = 5.0
+_LATE_SECONDS = 30.0  # how long past its grace a terminating pod is still expected to go
+#: The controllers that make a new pod for one that is evicted, whatever their settings.
+_REMAKERS = {("apps", "ReplicaSet"), ("", "ReplicationController")}
+_REMAKERS |= {kind[:2] for adapter in ADAPTERS for kind in adapter.KINDS if kind.plural != "podgroups"}
+
+
+class World:
+    def __init__(self, scope: Scope | None = None, *, live: bool = True, shadow: bool = False) -> None:
+        """`live` says that it is fed a whole cluster as it changes, rather than files."""
+        self.scope, self.live, self.shadow = scope or Scope(), live, shadow
+        self.quiet_seconds = QUIET_SECONDS if live else 0.0
+        self.store, self.ledger = store.Store(), Ledger()
+        self.backups = Backups(self.ledger)
+        self.pods: dict[str, PodRecord] = {}  # by UID
+        self.node_objects: dict[str, Json] = {}
+        self.namespaces: dict[str, dict[str, str]] = {}
+        self.records: dict[str, Record] = {}  # by gang key, like all below
+        self.members: dict[str, dict[str, PodRecord]] = {}
+        self.views: dict[str, View] = {}  # of the gangs that have pods of ours
+        self.arrivals: dict[str, int] = {}
+        self.last_arrival: dict[str, float] = {}
+        self.doomed: set[str] = set()  # the UIDs that some record lists as victims
+        self.cluster = Cluster(())
+        self.levels: tuple[Level, ...] = config.cluster_levels(self.store, self.cluster)
+        self.round_trips: tuple[RoundTrips, ...] = ()
+        self.hami = False
+        self.epoch = 0  # counts changes to Huddle's own resources
+        self.wake_at = math.inf
+        self._nodes: dict[str, Node] = {}
+        self._changed_nodes: set[str] = set()
+        self._unreadable: dict[str, tuple[str, str]] = {}  # node and cause, by pod UID
+        self._templates = devices.templates_from((), None)
+        self._stale: set[str] = set()
+        self._stale_kinds: set[str] = set()
+        self._readers: dict[store.Key, set[str]] = {}
+        self._policies: dict[str, config.Applied] = {}
+        self._counter = itertools.count(1)
+
+    # Recording
+
+    def apply(self, obj: Json, now: float = 0.0, member: Member | None = None) -> bool:
+        """Says whether anything changed. Raises InputError for a bad object, having made things safe."""
+        kind = obj["kind"] if not group_of(obj) or obj["kind"] not in ("Pod", "Node") else ""
+        if kind == "Pod":
+            return self._apply_pod(obj, now, member)
+        if kind == "Node":
+            name, kept = obj["metadata"]["name"], nodes.essentials(obj)
+            if self.node_objects.get(name) == kept:
+                return False
+            self.node_objects[name] = kept
+            self._changed_nodes.add(name)
+            return True
+        old = None
+        try:
+            old = self.store.put(obj)
+        finally:
+            changed = self._touch(obj, old)
+        return changed
+
+    def remove(self, obj: Json) -> None:
+        meta = obj["metadata"]
+        if obj["kind"] == "Pod":
+            self._drop_pod(meta["uid"])
+            self.backups.disinherit(meta["uid"])
+        elif obj["kind"] == "Node":
+            self.node_objects.pop(meta["name"], None)
+            self._changed_nodes.add(meta["name"])
+        else:
+            self.store.drop(obj)
+            self._touch(obj, None)
+
+    def _touch(self, obj: Json, old: Json | None) -> bool:
+        key = store.key_of(obj)
+        readers = self._readers.pop(key, set())
+        self._stale |= readers
+        if key[:2] == store.NAMESPACE[:2]:
+            found = self.store.get(store.NAMESPACE, "", key[3])
+            labels = {"kubernetes.io/metadata.name": key[3], **(dig(found, "metadata", "labels") or {})}
+            if self.namespaces.get(key[3]) == labels and found:
+                return False
+            self.namespaces[key[3]] = labels
+            if not found:
+                del self.namespaces[key[3]]
+        elif key[0] == names.GROUP and key[1] != "LatencyMap":
+            if old is not None and old.get("spec") == obj.get("spec"):
+                return False
+            self.epoch += 1
+        elif key[1] not in ("LatencyMap", "ConfigMap"):
+            return bool(readers) or key[1] == store.BUDGET.kind
+        self._stale_kinds.add(key[1])
+        return True
+
+    def _apply_pod(self, obj: Json, now: float, member: Member | None) -> bool:
+        uid = obj["metadata"]["uid"]
+        try:
+            pod = record_of(obj, self.scope, member)
+        except MALFORMED as error:
+            if node := dig(obj, "spec", "nodeName"):  # it takes an unknown amount, so nothing more goes there
+                self._unreadable[uid] = node, f"{describe(obj)} cannot be read"
+                self._changed_nodes.add(node)
+            raise InputError(f"{describe(obj)}: {error}") from None
+        old = self.pods.get(uid)
+        if old == pod or (old and old.gate and not old.gated and pod.gated):
+            return False  # the watch has yet to catch up with our own patch
+        self._drop_pod(uid)
+        if pod.finished and not pod.member:
+            return old is not None
+        self.pods[uid] = pod
+        if pod.member:
+            key = pod.holder
+            self.members.setdefault(key, {})[uid] = pod
+            if pod.gate or key in self.views:
+                self._stale.add(key)
+            if pod.gated and old is None:
+                self.last_arrival[key] = now
+                self.arrivals.setdefault(key, next(self._counter) if self.live else 0)
+        self._charge_stranger(pod)
+        return True
+
+    def _drop_pod(self, uid: str) -> None:
+        if uid in self._unreadable:
+            self._changed_nodes.add(self._unreadable.pop(uid)[0])
+        if (pod := self.pods.pop(uid, None)) is None:
+            return
+        if not pod.gate:
+            self.ledger.drop(uid)
+        if pod.member:
+            del self.members[pod.holder][uid]
+            if not self.members[pod.holder]:
+                del self.members[pod.holder]
+            if pod.gate or pod.holder in self.views:
+                self._stale.add(pod.holder)
+
+    def _charge_stranger(self, pod: PodRecord) -> None:
+        if pod.gate:
+            self._stale.add(pod.holder)  # charged with its gang
+        elif claim := self.claim_of(pod):
+            self.ledger.put(claim)
+
+    def mark_evicted(self, uid: str) -> None:
+        """Ahead of the watch, so that the pod is not evicted twice."""
+        if (pod := self.pods.get(uid)) and math.isinf(pod.deleted_at):
+            pod.deleted_at = sys.float_info.max
+
+    def touch(self, key: str) -> None:
+        """Call after changing a gang's record."""
+        self._stale.add(key)
+
+    # Deriving
+
+    def refresh(self, now: float) -> set[str]:
+        """Brings the views and the ledger up to date, and returns the keys of the gangs that may have changed."""
+        self._refresh_cluster()
+        doomed = {victim.uid for record in self.records.values() for victim in record.status.victims}
+        doomed, self.doomed = doomed ^ self.doomed, doomed
+        for pod in filter(None, map(self.pods.get, doomed)):
+            self._charge_stranger(pod)
+        self._stale |= {key for key, view in self.views.items() if view.wake_at <= now}
+        changed: set[str] = set()
+        while self._stale:
+            changed.add(key := self._stale.pop())
+            self._reassemble(key, now)
+        self.wake_at = min([self.backups.expire(now), *(view.wake_at for view in self.views.values())])
+        return changed
+
+    def _refresh_cluster(self) -> None:
+        kinds, self._stale_kinds = self._stale_kinds, set()
+        if kinds & {"DeviceProfile", "ConfigMap"}:
+            upstream = self.store.get(store.CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP)
+            templates = devices.templates_from(self.store.models(DeviceProfile).values(), upstream)
+            if templates != self._templates:
+                self._templates = templates
+                self._changed_nodes |= self.node_objects.keys()
+        if kinds & {"LatencyMap", "ConfigMap"}:
+            self.round_trips = tuple(config.round_trips(self.store))
+        outlook = self.levels, self.hami, levels_of((), self.cluster)
+        while self._changed_nodes:
+            self._refresh_nodes()
+        self.levels = config.cluster_levels(self.store, self.cluster)
+        if "PlacementPolicy" in kinds or outlook != (self.levels, self.hami, levels_of((), self.cluster)):
+            self._policies.clear()
+            self._stale |= self.views.keys()
+        if kinds & {"Namespace", "Reservation"}:
+            self._stale |= {key for key, view in self.views.items() if view.stall or view.needs_placing}
+        if "Namespace" in kinds:
+            for pod in self.pods.values():
+                if pod.repels and any("namespaceSelector" in term for term in pod.repels):
+                    self._charge_stranger(pod)
+
+    def _refresh_nodes(self) -> None:
+        changed, self._changed_nodes = self._changed_nodes, set()
+        faults = dict(self._unreadable.values())
+        for name in changed:
+            self._nodes.pop(name, None)
+            if obj := self.node_objects.get(name):
+                try:
+                    node = nodes.node_of(obj, self._templates)
+                except MALFORMED as error:
+                    node = Node(name, {}, {}, fault=str(error))
+                self._nodes[name] = replace(node, fault=faults[name]) if name in faults else node
+        self.cluster = Cluster(self._nodes.values())
+        with_gpus = [node for node in self.cluster.nodes if "nvidia.com/gpu" in node.allocatable]
+        shared = [any(card.family == devices.HAMI_FAMILY for card in node.cards) for node in with_gpus]
+        self.hami = bool(shared) and all(shared)
+        for pod in self.pods.values():
+            if (pod.gate or pod.granted) and pod.place in changed:
+                self._charge_stranger(pod)
+
+    def _reassemble(self, key: str, now: float) -> None:
+        old = self.views.pop(key, None)
+        members = list(self.members.get(key, {}).values())
+        claims: dict[str, Claim] = {}
+        if ours := next((pod.member for pod in members if pod.gate), None):
+            view = self.views[key] = assemble(self, ours.gang, members, now)
+            claims = view.claims
+            if old and old.gang and view.gang:
+                view.gang = _reusing(old.gang, view.gang)
+        else:
+            self.arrivals.pop(key, None)
+            self.last_arrival.pop(key, None)
+        for claim in old.claims.values() if old else ():
+            new, node = claims.get(claim.id), self.cluster.node(claim.node)
+            if new is None and (claim.id not in self.pods or self.pods[claim.id].gate):
+                self.ledger.drop(claim.id)
+            failed = node is None or not node.ready or node.cordoned
+            if failed and claim.backup and claim.kind is ledger.Kind.BOUND and (new is None or new.leaving):
+                self.backups.bequeath(claim, now)
+                self._stale |= {
+                    k for k, v in self.views.items() if v.gang and v.gang.workload == claim.workload
+                }
+        for claim in claims.values():
+            self.ledger.put(claim)
+
+    # Reading
+
+    @property
+    def room(self) -> Room:
+        return self.ledger.room(self.cluster)
+
+    def claim_of(self, pod: PodRecord) -> Claim | None:
+        if pod.finished or not pod.place:
+            return None
+        node = self.cluster.node(pod.place)
+        grants: tuple[Grant, ...] = ()
+        try:
+            if pod.granted and node:
+                grants = devices.grants_of({"metadata": {"annotations": pod.granted}}, node.cards)
+        except InputError as error:
+            if pod.uid not in self._unreadable:
+                self._unreadable[pod.uid] = pod.place, f"pod {pod.namespace}/{pod.name}: {error}"
+                self._changed_nodes.add(pod.place)
+        leaving = pod.uid in self.doomed or math.isfinite(pod.deleted_at)
+        return Claim(
+            pod.uid,
+            pod.place,
+            pod.requests,
+            pod.holder,
+            ledger.Kind.BOUND if pod.node else ledger.Kind.PINNED,
+            pod.namespace,
+            pod.workload,
+            pod.labels,
+            tuple(pod_term(term, pod.namespace, pod.labels, self.namespaces) for term in pod.repels or ()),
+            grants,
+            ends_at=pod.deleted_at + _LATE_SECONDS if leaving else pod.ends_at,
+            leaving=leaving,
+            permanent=pod.permanent,
+        )
+
+    def lookup_for(self, gang: GangId) -> Lookup:
+        """A lookup that marks the gang as stale when what it looked for changes, or appears."""
+
+        def lookup(kind: Kind, name: str) -> Json | None:
+            namespace = "" if kind.kind in store.CLUSTER_SCOPED else gang.namespace
+            self._readers.setdefault((kind.group, kind.kind, namespace, name), set()).add(gang.key)
+            return self.store.get(kind, gang.namespace, name)
+
+        return lookup
+
+    def policy_of(self, pod: Json) -> config.Applied:
+        name, spec = config.chosen_spec(self.store, self.namespaces, pod)
+        if name not in self._policies:
+            self._policies[name] = config.apply_policy(spec, self.cluster, self.shadow)
+        return self._policies[name]
+
+    def reservation_is_open(self, name: str, now: float) -> bool:
+        model = self.store.models(ReservationModel).get(name)
+        return model is not None and (not model.spec.end or now < values.timestamp(model.spec.end))
+
+    def can_evict(self, pods: Sequence[PodRecord]) -> bool:
+        """Whether evicting all these pods is harmless: their controllers will make new ones and carry on."""
+        owners = [pod.owner for pod in pods]
+        for owner in set(owners):
+            if owner is None or owner[:2] not in _REMAKERS:
+                return False
+            if owner[:2] == job.JOB[:2]:
+                obj = self.store.get(job.JOB, pods[0].namespace, owner.name)
+                if obj is None or not job.survives(obj, owners.count(owner)):
+                    return False
+        return True
+
+    def live_pods(self, uids: Iterable[str]) -> list[PodRecord]:
+        return [pod for pod in map(self.pods.get, uids) if pod and not pod.finished]
+
+
+def _reusing(old: Gang, new: Gang) -> Gang:
+    """The planner knows an unchanged gang by identity."""
+    changed = {field.name for field in fields(Gang) if getattr(old, field.name) != getattr(new, field.name)}
+    if changed == {"held_nodes"}:
+        return replace(new, pods=old.pods)
+    return new if changed else old
