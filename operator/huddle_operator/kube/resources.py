@@ -37,3 +37,4 @@ CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "Cust
 GANGS = ours("gangs", "Gang")
 POLICIES = ours("placementpolicies", "PlacementPolicy")
 RESERVATIONS = ours("reservations", "Reservation")
+LATENCY_MAPS = ours("latencymaps", "LatencyMap")

@@ -30,6 +30,7 @@ class Watch:
         on_change: Callable[[Json], None],
         on_delete: Callable[[Json], None],
         *,
+        on_current: Callable[[], None] = lambda: None,
         namespace: str | None = None,
         stream_seconds: int = STREAM_SECONDS,
         **params: str,
@@ -41,7 +42,7 @@ class Watch:
         self.error: ApiError | None = None  # why it is not, if that is known
         self._kube, self._namespace, self._params = kube, namespace, params
         self._on_change, self._on_delete = on_change, on_delete
-        self._stream_seconds = stream_seconds
+        self._on_current, self._stream_seconds = on_current, stream_seconds
         self._known: dict[tuple[str, str], str] = {}  # UIDs by namespace and name
         self._version = ""
 
@@ -60,7 +61,10 @@ class Watch:
                 self.error = ApiError(0, str(cause) or "the stream went silent")
             if self.error.status in (410, 504):  # our version is too old, or from a store since restored
                 self.synced.clear()
-            log.warning("watch of %s interrupted: %s", self.resource.plural, self.error)
+            if self.error.status in (403, 404):  # it may stay so, and a consumer may do without
+                self._on_current()
+            level = logging.DEBUG if failures % 60 else logging.WARNING
+            log.log(level, "watch of %s interrupted: %s", self.resource.plural, self.error)
             await asyncio.sleep(pause(failures))
             failures += 1
 
@@ -79,6 +83,7 @@ class Watch:
             self._vanished(key)
         self.error = None
         self.synced.set()
+        self._on_current()
 
     async def _stream(self) -> None:
         params = {
@@ -93,7 +98,9 @@ class Watch:
         async with self._kube.session.get(url, params=params, timeout=timeout) as response:
             if not response.ok:
                 raise refusal(response.status, await response.read())
-            self.error = None
+            if self.error:
+                self.error = None
+                self._on_current()
             async for line in response.content:
                 self._dispatch(orjson.loads(line))
         self.heard = time.monotonic()

@@ -1,0 +1,98 @@
+"""`huddle run`: the operator."""
+
+import argparse
+import asyncio
+import logging
+import os
+
+from huddle_operator.api import names
+from huddle_operator.cli import options
+from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.logs import configure_logging
+
+log = logging.getLogger(__name__)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_cluster(parser)
+    options.add_scope(parser)
+    add = parser.add_argument
+    add(
+        "-i",
+        "--interval",
+        type=float,
+        default=0.0,
+        metavar="SECONDS",
+        help="the least time between planning passes (default: 0)",
+    )
+    add("--shadow", action="store_true", help="plan and record on Gangs, but touch no pod or node")
+    add(
+        "--listen",
+        default="127.0.0.1:8080",
+        metavar="HOST:PORT",
+        help="for probes and metrics (default: %(default)s)",
+    )
+    add(
+        "--lease-namespace",
+        default=names.SYSTEM_NAMESPACE,
+        metavar="NAME",
+        help="where the Lease is (default: %(default)s)",
+    )
+    add(
+        "--lease-seconds",
+        type=int,
+        default=15,
+        metavar="N",
+        help="how long a dead leader blocks the standby (default: %(default)s)",
+    )
+    add(
+        "--watch-seconds",
+        type=int,
+        default=30,
+        metavar="N",
+        help="a watch silent for a little longer is cut; 4 times as long fails liveness (default: %(default)s)",
+    )
+    add("-v", "--verbose", action="store_true", help="log retries and rejected plans too")
+
+
+def run(args: argparse.Namespace) -> int:
+    from huddle_operator.control.process import Settings, operate
+    from huddle_operator.kube.client import connect
+    from huddle_operator.translate.pods import Scope
+
+    host, _, port = args.listen.rpartition(":")
+    if not port.isdigit() or int(port) > 65535:
+        raise InputError(f"--listen: {args.listen!r} is not HOST:PORT")
+    if not 0 <= args.interval < 86400 or min(args.lease_seconds, args.watch_seconds) < 1:
+        raise InputError("--interval must be 0 or more, and --lease-seconds and --watch-seconds 1 or more")
+    scope = Scope(args.gate, frozenset(args.ignored_namespace))
+    settings = Settings(
+        scope,
+        args.interval,
+        args.shadow,
+        host.strip("[]") or "0.0.0.0",
+        int(port),
+        args.lease_namespace,
+        args.lease_seconds,
+        args.watch_seconds,
+    )
+    configure_logging(args.verbose)
+
+    async def main() -> None:
+        async with connect(args.kubeconfig, args.context) as kube:
+            code = 0
+            try:
+                await operate(kube, settings)
+            except HuddleError as error:
+                log.error("%s", error)
+                code = 2 if isinstance(error, InputError) else 1
+            except Exception:
+                log.exception("the operator failed")
+                code = 1
+            logging.shutdown()
+            os._exit(
+                code
+            )  # neither a solve in its thread nor kopf's teardown may keep a failed process alive
+
+    asyncio.run(main())
+    return 0

@@ -1,0 +1,19 @@
+"""Prometheus metrics. Their names and labels are public."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+LEADER = Gauge("huddle_leader", "1 while this replica holds the Lease.")
+WATCH_AGE = Gauge(
+    "huddle_watch_age_seconds", "Time since a watch was last known to be current.", ["resource"]
+)
+GANGS = Gauge("huddle_gangs", "Gangs by phase.", ["phase"])
+OLDEST_WAIT = Gauge("huddle_oldest_waiting_seconds", "Age of the gang that has waited longest.")
+PLACEMENTS = Counter(
+    "huddle_placements", "Placements committed, by whether they are proven optimal.", ["optimal"]
+)
+REJECTED_PLANS = Counter("huddle_rejected_plans", "Plans that the live ledger no longer allowed.")
+EVICTIONS = Counter("huddle_evictions", "Pods evicted.")
+WRITE_ERRORS = Counter("huddle_write_errors", "Writes that the API server refused for good.")
+SOLVE_SECONDS = Histogram(
+    "huddle_solve_seconds", "Time to place one gang.", buckets=(0.005, 0.02, 0.1, 0.5, 1, 2, 5, 20)
+)

@@ -1,0 +1,115 @@
+"""Starts the operator's parts, and stops them all if any one fails."""
+
+import asyncio
+import gc
+import logging
+from dataclasses import dataclass, replace
+
+from huddle_operator.control import metrics
+from huddle_operator.control.commit import Commits
+from huddle_operator.control.edge import refresh_maps
+from huddle_operator.control.gang_objects import GangObjects
+from huddle_operator.control.handshake import Handshakes
+from huddle_operator.control.health import serving
+from huddle_operator.control.leader import Leader
+from huddle_operator.control.mirror import Mirror
+from huddle_operator.control.planner import Planner
+from huddle_operator.control.profiles import ProfileWarnings
+from huddle_operator.control.resources import run_kopf
+from huddle_operator.kube.client import Kube
+from huddle_operator.kube.lease import Lease
+from huddle_operator.kube.resources import PODS
+from huddle_operator.translate.devices.dialect import ALLOCATING
+from huddle_operator.translate.pods import Scope
+from huddle_operator.translate.world import World
+
+log = logging.getLogger(__name__)
+
+_STALE_STREAMS = 4  # liveness fails after this many streams' time with no word from the server
+
+
+@dataclass(frozen=True)
+class Settings:
+    scope: Scope
+    interval: float
+    shadow: bool
+    host: str
+    port: int
+    lease_namespace: str
+    lease_seconds: int
+    watch_seconds: int
+
+
+async def operate(kube: Kube, settings: Settings) -> None:
+    """Returns on SIGTERM, having handed the Lease back. Raises the first error of any part."""
+    stop = asyncio.Event()
+    lease = Lease(kube, settings.lease_namespace, settings.lease_seconds)
+    metrics.LEADER.set_function(lambda: lease.held)
+    # Started first, as kopf cancels every task younger than itself when it stops.
+    work = asyncio.create_task(_work(kube, settings, lease))
+    framework = asyncio.create_task(run_kopf(kube, stop))
+    try:
+        done, _ = await asyncio.wait((work, framework), return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            if not task.cancelled():
+                task.result()
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+    finally:
+        work.cancel()
+        await asyncio.wait([work], timeout=5)
+        await lease.release()
+        stop.set()
+
+
+async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
+    world = World(settings.scope, shadow=settings.shadow)
+    warnings = ProfileWarnings(settings.scope)
+    async with asyncio.TaskGroup() as tasks:
+        mirror = Mirror(kube, world, tasks, settings.watch_seconds)
+        mirror.observers["Pod"] = [warnings.observe]
+        async with serving(
+            mirror, settings.host, settings.port, _STALE_STREAMS * settings.watch_seconds
+        ) as port:
+            log.info("listening on %s:%d", settings.host, port)
+            gc.disable()  # the first list makes millions of objects, and none is garbage in a cycle
+            await mirror.start()
+            await _until_current(mirror)
+            gc.freeze()
+            gc.enable()
+            log.info("synced %d nodes and %d pods", len(world.node_objects), len(world.pods))
+            await lease.acquire()
+            tasks.create_task(lease.keep())
+            writer = replace(kube, attempts=None, before_write=lease.check)
+            tasks.create_task(warnings.run(writer))
+            await _lead(Leader(writer, world, mirror, tasks, lease.epoch), settings.interval)
+
+
+async def _until_current(mirror: Mirror) -> None:
+    while not mirror.current:
+        mirror.changed.clear()
+        await mirror.changed.wait()
+
+
+async def _lead(leader: Leader, interval: float) -> None:
+    objects, handshakes = GangObjects(leader), Handshakes(leader.kube)
+    await objects.replay()
+    leader.mirror.observers["Gang"] = [objects.observe]
+    if not leader.world.shadow:
+        leader.mirror.observers["Pod"].append(handshakes.observe)
+        for record in [
+            pod for pod in leader.world.pods.values() if pod.granted and pod.gate and not pod.finished
+        ]:
+            if ALLOCATING in (record.granted or {}).values() and (
+                pod := await leader.kube.get(PODS, record.namespace, record.name)
+            ):
+                handshakes.observe(pod, False)
+    leader.spawn(objects.run())
+    leader.spawn(refresh_maps(leader))
+    try:
+        await Planner(leader, objects, Commits(leader, objects, handshakes), interval).run()
+    finally:
+        await handshakes.close()

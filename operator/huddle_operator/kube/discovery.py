@@ -1,0 +1,19 @@
+"""Which version of a kind the server offers, if it has the kind at all."""
+
+from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.resources import Resource
+
+
+async def find(kube: Kube, group: str, kind: str, plural: str) -> Resource | None:
+    if not group:
+        return Resource("", "v1", plural, kind)
+    try:
+        offered = await kube.request("GET", f"/apis/{group}")
+        for version in (offered["preferredVersion"], *offered["versions"]):
+            listing = await kube.request("GET", f"/apis/{version['groupVersion']}")
+            if any(resource["name"] == plural for resource in listing["resources"]):
+                return Resource(group, version["version"], plural, kind)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+    return None

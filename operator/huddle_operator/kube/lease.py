@@ -1,0 +1,102 @@
+"""Leader election on a Lease.
+
+Expiry is judged on this process's monotonic clock, from when a change was seen, so hosts' clocks need not
+agree. A Lease is not fencing: `check` runs before every write, and Gang records carry the `epoch`.
+"""
+
+import asyncio
+import logging
+import math
+import socket
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import replace
+
+from huddle_operator.api.values import rfc3339
+from huddle_operator.errors import HuddleError
+from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.resources import LEASES
+from huddle_operator.raw import Json
+
+log = logging.getLogger(__name__)
+
+NAME = "huddle"
+
+
+class LeaseLost(HuddleError):
+    pass
+
+
+class Lease:
+    def __init__(self, kube: Kube, namespace: str, seconds: int) -> None:
+        """The leader stops writing after two thirds of `seconds` without a renewal."""
+        self._kube = replace(kube, attempts=1, timeout=seconds / 3)
+        self._namespace, self._seconds = namespace, seconds
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._valid_until = -math.inf
+        self._seen: tuple[object, float] = (None, 0.0)  # the last version seen, and when
+        self.epoch = 0
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._valid_until
+
+    def check(self) -> None:
+        if not self.held:
+            raise LeaseLost("lost the Lease; stopping, so that the new leader is the only writer")
+
+    async def acquire(self) -> None:
+        while not await self._try():
+            await asyncio.sleep(self._seconds / 7.5)
+        log.info("became the leader", extra={"epoch": self.epoch})
+
+    async def keep(self) -> None:
+        """Renews until that fails for too long, then raises LeaseLost."""
+        while True:
+            await asyncio.sleep(self._seconds / 7.5)
+            self.check()
+            await self._try()
+
+    async def release(self) -> None:
+        if self.held:
+            self._valid_until = -math.inf
+            with suppress(ApiError):
+                lease = await self._kube.get(LEASES, self._namespace, NAME)
+                if lease and lease["spec"].get("holderIdentity") == self._identity:
+                    await self._kube.update(
+                        LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
+                    )
+
+    async def _try(self) -> bool:
+        began = time.monotonic()
+        try:
+            lease = await self._kube.get(LEASES, self._namespace, NAME)
+            spec: Json = (lease or {}).get("spec") or {}
+            holder = spec.get("holderIdentity")
+            if lease and holder and holder != self._identity:
+                self._valid_until = -math.inf
+                if self._seen[0] != lease["metadata"]["resourceVersion"]:
+                    self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
+                if time.monotonic() < self._seen[1] + spec.get("leaseDurationSeconds", self._seconds):
+                    return False
+            now = rfc3339(time.time(), "microseconds")
+            if holder != self._identity:
+                spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", self.epoch) + 1}
+            spec |= {
+                "holderIdentity": self._identity,
+                "renewTime": now,
+                "leaseDurationSeconds": self._seconds,
+            }
+            if lease:
+                await self._kube.update(LEASES, {**lease, "spec": spec})
+            else:
+                await self._kube.create(
+                    LEASES, {"metadata": {"namespace": self._namespace, "name": NAME}, "spec": spec}
+                )
+        except ApiError as error:
+            if error.status != 409:
+                log.warning("cannot reach the Lease: %s", error)
+            return False
+        self.epoch, self._valid_until = spec["leaseTransitions"], began + self._seconds * 2 / 3
+        return True
