@@ -5,7 +5,7 @@
 #            npu-1   Ascend 310P3, cut by templates
 #
 # `serve` goes to gpu-2, two pods to a card. `embed` takes what is left of a card of gpu-1, and `speech` gets the
-# partition vir04_3c. `large` waits: gpu-1 has enough in all, but on no single card.
+# partition vir04_3c. `tune` waits: gpu-1 has enough in all, but on no single card.
 apiVersion: v1
 kind: Node
 metadata:
@@ -113,7 +113,7 @@ spec:
 ---
 apiVersion: batch/v1
 kind: Job
-metadata: {name: large}
+metadata: {name: tune}
 spec:
   completions: 1
   parallelism: 1
@@ -124,6 +124,6 @@ spec:
       restartPolicy: Never
       containers:
       - name: main
-        image: large
+        image: tune
         resources:
           limits: {nvidia.com/gpu: 1, nvidia.com/gpumem: 8000, nvidia.com/gpucores: 60}

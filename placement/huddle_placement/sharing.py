@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from huddle_placement.card_sets import card_sets
 from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant
 
-_MOST_DEAD_ENDS = 2000  # of the search on one node, which then gives up
+#: The search on one node gives up after this many dead ends. Counting gives up sooner, as it is done for
+#: every node; what it finds, the longer search finds too.
+_PATIENCE, _COUNTING_PATIENCE = 2000, 100
 
 #: What one ask would take of each card of a node, or why it cannot use that card.
 _Offers = Sequence[Grant | str]
@@ -141,6 +145,12 @@ def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: Ask) -> str
 
 def fit(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> list[tuple[Grant, ...]] | None:
     """Grants for each ask, without slot numbers, or None. Tries the preferred cards first, and backtracks."""
+    return _search(cards, left, asks, _PATIENCE)
+
+
+def _search(
+    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], patience: int
+) -> list[tuple[Grant, ...]] | None:
     if not asks:
         return []
     to_come = Counter(asks)
@@ -152,7 +162,7 @@ def fit(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> lis
     path = [(tuple(left), _choices(cards, left, asks[turn[0]], offers))]
     picked: list[tuple[Grant, ...]] = []
     dead_ends: set[tuple[int, tuple[Left, ...]]] = set()
-    while path and len(dead_ends) <= _MOST_DEAD_ENDS:
+    while path and len(dead_ends) <= patience:
         depth, (before, choices) = len(picked), path[-1]
         if (choice := next(choices, None)) is None:
             dead_ends.add((depth, path.pop()[0]))
@@ -178,15 +188,21 @@ def _may_hold(
     cards: Sequence[Card], left: Sequence[Left], asks: Mapping[Ask, int], offers: Mapping[Ask, _Offers]
 ) -> bool:
     """False only if the asks cannot all fit. Exact when they are all alike."""
-    cores = memory = 0
+    slots = cores = memory = 0
     for ask, times in asks.items():
         if times:
             if _most_containers(cards, left, ask, offers[ask]) < times:
                 return False
             grants = [offer for offer in offers[ask] if isinstance(offer, Grant)]
+            slots += times * ask.count
             cores += times * ask.count * min(grant.cores for grant in grants)
             memory += times * ask.count * min(grant.memory for grant in grants)
-    return cores <= sum(max(r.cores, 0) for r in left) and memory <= sum(max(r.memory, 0) for r in left)
+    free = [rest for rest in left if min(rest.slots, rest.cores) > 0 and rest.memory >= 0]
+    return (
+        slots <= sum(rest.slots for rest in free)
+        and cores <= sum(rest.cores for rest in free)
+        and memory <= sum(rest.memory for rest in free)
+    )
 
 
 def _choices(
@@ -212,15 +228,33 @@ def _choices(
 
 
 def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], limit: int) -> int:
-    """How many pods with these asks fit, up to `limit`."""
+    """How many pods with these asks fit, up to `limit`. Exact for one ask; a hard puzzle may be undercounted."""
     for ask in asks:
         limit = min(limit, _most_containers(cards, left, ask, [share(card, ask) for card in cards]))
-    if len(asks) < 2:
+    if len(asks) < 2 or not limit:
         return limit
+    if not any(ask.ids or ask.not_ids for ask in asks):  # without ids, most nodes pose the same puzzle
+        place = {card.id: str(i) for i, card in enumerate(cards)}
+        cards = [
+            replace(
+                card,
+                id=place[card.id],
+                links=tuple(sorted((place[to], n) for to, n in card.links if to in place)),
+            )
+            for card in cards
+        ]
+    return _most_by_search(tuple(cards), tuple(left), tuple(asks), limit)
+
+
+@lru_cache(maxsize=4096)
+def _most_by_search(
+    cards: tuple[Card, ...], left: tuple[Left, ...], asks: tuple[Ask, ...], limit: int
+) -> int:
     fitting = 0
     while fitting < limit:
         middle = (fitting + limit + 1) // 2
-        fitting, limit = (middle, limit) if fit(cards, left, [*asks] * middle) else (fitting, middle - 1)
+        fits = _search(cards, left, asks * middle, _COUNTING_PATIENCE)
+        fitting, limit = (middle, limit) if fits else (fitting, middle - 1)
     return fitting
 
 

@@ -13,16 +13,17 @@ import pytest
 from huddle_operator.api import names, values
 from huddle_operator.control.handshake import LOCK_SECONDS, Handshakes
 from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.resources import NODES, PODS
+from huddle_operator.kube.resources import LEASES, NAMESPACES, NODES, PODS
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox.device_plugins import HAMI, PLUGINS, VGPU, VNPU, DevicePlugins, Plugin, card_node
 from huddle_operator.translate import devices
+from huddle_operator.translate.devices.chips import UPSTREAM_KEY
 from huddle_placement import sharing
 from huddle_placement.cards import Grant
 from huddle_placement.cluster import Node
 from huddle_placement.gang import Spot
-from tests.cluster.harness import Cluster, Operator, custom, gang_pods, gated, job, pod
+from tests.cluster.harness import CONFIG_MAPS, Cluster, Operator, custom, gang_pods, gated, job, pod
 
 N1, N2, N3 = "b1-r1-n1", "b1-r2-n1", "b1-r2-n2"
 each_plugin = pytest.mark.parametrize("plugin", PLUGINS, ids=lambda plugin: plugin.resource)
@@ -276,6 +277,26 @@ async def test_a_profile_cuts_partitions(
     assert running["metadata"]["annotations"]["huawei.com/vnpu-ids-new"] == f"0,{N1}-0,NPU,0,0,0,vir06:"
 
 
+async def test_the_upstream_config_map_cuts_partitions(
+    cluster: Cluster, operator: Operator, plugins: DevicePlugins
+) -> None:
+    namespace, name = devices.UPSTREAM_CONFIG_MAP
+    chips = "vnpus: [{chipName: 310P3, aiCore: 8, templates: [{name: vir07, aiCore: 7}]}]"
+    await cluster.kube.create(NAMESPACES, {"metadata": {"name": namespace}})
+    await cluster.kube.create(
+        CONFIG_MAPS, {"metadata": {"namespace": namespace, "name": name}, "data": {UPSTREAM_KEY: chips}}
+    )
+    try:
+        await cluster.create(card_node(VNPU, N1, cards=1, hard=True))
+        await cluster.create(
+            *gang_pods("cut", 1, annotations={"huawei.com/vnpu-mode": "hard"}, **share(VNPU, 80))
+        )
+        (running,) = await cluster.running("cut", 1)
+        assert running["metadata"]["annotations"]["huawei.com/vnpu-ids-new"].endswith(",vir07:")
+    finally:
+        await cluster.kube.delete(CONFIG_MAPS, namespace, name)
+
+
 async def test_a_gang_that_fits_no_card_says_so_on_its_pod_group(
     cluster: Cluster, operator: Operator, plugins: DevicePlugins
 ) -> None:
@@ -334,6 +355,7 @@ async def test_a_kill_in_mid_handshake_loses_nothing(cluster: Cluster, plugins: 
     await cluster.create(job("train", 3, **share(VNPU, 50)))
     await cluster.bound("train", 1)
     first.kill()
+    await cluster.kube.delete(LEASES, names.SYSTEM_NAMESPACE, "huddle")  # rather than wait until it expires
 
     await cluster.start_operator()
     await cluster.create(

@@ -116,6 +116,12 @@ def test_all_the_pods_that_are_counted_get_cards(count: int, each: int, pods: in
     assert sharing.grant_all(node, (), [asks] * pods) is not None
 
 
+def test_small_containers_are_counted_by_slices() -> None:
+    node, asks = cards(8), [ask(5), ask(3, container=1)]
+    assert sharing.most_pods(node, sharing.remaining(node, ()), asks, 1000) == 40
+    assert sharing.grant_all(node, (), [asks] * 40) is not None
+
+
 def test_slice_ids_fill_the_gaps_on_their_card() -> None:
     granted = [Grant("c0", 0, 10, 100, 0), Grant("c0", 0, 10, 100, 2)]
     pods = sharing.grant_all(cards(1), granted, [[ask(10), ask(10, container=1)], [ask(10)]])
