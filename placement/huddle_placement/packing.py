@@ -3,9 +3,10 @@
 import numpy as np
 
 from huddle_placement import sharing
-from huddle_placement.cluster import Ints, Resources
+from huddle_placement.cluster import Ints, Node, Resources
 from huddle_placement.gang import Shape
-from huddle_placement.ledger import Room
+from huddle_placement.ledger import Load, Room
+from huddle_placement.per_node import per_node
 
 #: More than any gang needs of one node; the capacity for a pod that asks for nothing.
 PLENTY = 1 << 20
@@ -24,17 +25,12 @@ def by_resources(room: Room, requests: Resources) -> Ints:
 def capacity(room: Room, shape: Shape) -> Ints:
     """How many pods of one shape each node has room for. Callers must not change the array."""
 
+    def most(node: Node, load: Load) -> int:
+        return sharing.most_pods(node.cards, sharing.remaining(node.cards, load.grants), shape.asks, PLENTY)
+
     def with_cards() -> Ints:
-        pods = by_resources(room, shape.requests).copy()
-        for i in np.flatnonzero(pods).tolist():
-            cards, left, limit = room.cluster.nodes[i].cards, cards_left(room, i), int(pods[i])
-            known = room.cluster.memo(("card room", shape.asks), dict[object, int])
-            if (i, left, limit) not in known:
-                if len(known) > 8 * len(pods):
-                    known.clear()
-                known[i, left, limit] = sharing.most_pods(cards, left, shape.asks, limit)
-            pods[i] = known.get((i, left, limit), 0)
-        return pods
+        by_cards = np.array(per_node(room, ("most pods", shape.asks), most), np.int64)
+        return np.minimum(by_resources(room, shape.requests), by_cards)
 
     if shape.asks:
         return room.memo(("with cards", shape.requests, shape.asks), with_cards)

@@ -2,13 +2,21 @@
 
 import bisect
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
+from operator import attrgetter
 
+import numpy as np
+
+from huddle_placement.cluster import Resources
 from huddle_placement.diagnose import briefly
+from huddle_placement.eligibility import satisfying
 from huddle_placement.gang import Gang
 from huddle_placement.ledger import Claim, Kind
 from huddle_placement.plan import Placed
 from huddle_placement.scene import Scene
+from huddle_placement.solver.problem import by_shape
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate, cheapest
 
@@ -34,14 +42,26 @@ def hold_for(scene: Scene, gang: Gang, *, search: bool) -> Hold | None:
         before = _soonest(scene, gang.confined(gang.held_nodes, "held nodes"), claims, choose=False)
     if before and not search:
         return before
-    found = _soonest(scene, gang, list(scene.room.claims()), choose=before is None)
-    return found if found and (before is None or found.start < before.start) else before
+    return _soonest(scene, gang, scene.room.claims(), choose=before is None, rival=before) or before
 
 
-def _soonest(scene: Scene, gang: Gang, claims: list[Claim], *, choose: bool) -> Hold | None:
-    passing = [c for c in claims if not c.permanent and c.kind is not Kind.RESERVED and c.holder != gang.key]
-    passing.sort(key=lambda claim: claim.ends_at)
+def _soonest(
+    scene: Scene, gang: Gang, claims: Iterable[Claim], *, choose: bool, rival: Hold | None = None
+) -> Hold | None:
+    """The first hold that the end of these claims allows, if it starts sooner than the rival."""
+    passing = [
+        claim
+        for claim in claims
+        if (rival is None or claim.ends_at < rival.start)
+        and not (claim.permanent or claim.kind is Kind.RESERVED or claim.holder == gang.key)
+    ]
+    passing.sort(key=attrgetter("ends_at"))
     ends = [claim.ends_at for claim in passing]
+    times = sorted({*ends} if rival else {*ends, math.inf})
+    enough = _counter(scene, gang, passing)
+    del times[: bisect.bisect_left(times, True, key=lambda when: enough(bisect.bisect_right(ends, when)))]
+    if not times:
+        return None
     gang = briefly(gang)
 
     def fit(when: float, gone: list[Claim]) -> Placed | None:
@@ -49,23 +69,49 @@ def _soonest(scene: Scene, gang: Gang, claims: list[Claim], *, choose: bool) -> 
         result = solve(later, gang, any_will_do=True)
         return result if isinstance(result, Placed) else None
 
+    @cache
     def fit_at(when: float) -> Placed | None:
         return fit(when, passing[: bisect.bisect_right(ends, when)])
 
-    times = sorted({*ends, math.inf})
-    if not (placed := fit_at(math.inf)):
+    start = times[0]
+    if not fit_at(start) and fit_at(times[-1]):
+        start = times[bisect.bisect_left(times, True, hi=len(times) - 1, key=lambda t: bool(fit_at(t)))]
+    if not (placed := fit_at(start)):
         return None
-    start = times[
-        bisect.bisect_left(times, True, hi=len(times) - 1, key=lambda when: fit_at(when) is not None)
-    ]
-    if start < math.inf:
-        placed = fit_at(start) or placed
-    elif choose:  # with no durations to go by, wait for the fewest GPUs to finish
+    if choose and start == math.inf:  # with no durations to go by, wait for the fewest GPUs to finish
         placed = fit(start, _least_to_finish(scene, gang, passing, placed)) or placed
     ending = start + gang.duration
     return Hold(
         start, tuple(replace(c, kind=Kind.AWAITED, starts_at=start, ends_at=ending) for c in placed.claims(0))
     )
+
+
+def _counter(scene: Scene, gang: Gang, passing: list[Claim]) -> Callable[[int], bool]:
+    """A quick test of whether the gang might fit once so many of the claims have ended. No is certain."""
+    room, cluster = scene.room, scene.cluster
+    if any(claim.backup or claim.node not in cluster.index for claim in passing):
+        return lambda ended: True
+    nodes = np.array([cluster.index[claim.node] for claim in passing], np.int64)
+    kinds: dict[Resources, int] = {}
+    kind = np.array([kinds.setdefault(claim.resources, len(kinds)) for claim in passing], np.int64)
+    amounts = {name: np.array([dict(r).get(name, 0) for r in kinds], float)[kind] for name in gang.demand}
+    wanted = [
+        (shape, len(ranks), np.all([satisfying(cluster, rule) for rule in shape.node_rules], axis=0))
+        for shape, ranks in by_shape(gang).items()
+    ]
+
+    def enough(ended: int) -> bool:
+        free = {
+            name: room.free(name) + np.bincount(nodes[:ended], freed[:ended], len(cluster))
+            for name, freed in amounts.items()
+        }
+        for shape, pods, usable in wanted:
+            room_for = [free[name] // amount for name, amount in shape.requests]
+            if room_for and (np.min(room_for, axis=0).clip(0) * usable).sum() < pods:
+                return False
+        return True
+
+    return enough
 
 
 def _least_to_finish(scene: Scene, gang: Gang, passing: list[Claim], known: Placed) -> list[Claim]:

@@ -48,6 +48,7 @@ class Problem:
     apart: list[Apart] = field(default_factory=list)
     near: list[Near] = field(default_factory=list)
     even: list[Even] = field(default_factory=list)
+    what_if: bool = False  # nothing will run on the answer, so the costlier tie-breaks are left out
 
     @property
     def size(self) -> int:
@@ -71,8 +72,8 @@ def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
     cluster = scene.cluster
     tree = cluster.tree(gang.policy.levels)
     fixed = {r: cluster.index[pod.fixed] for r, pod in enumerate(gang.pods) if pod.fixed in cluster.index}
-    by_shape = _by_shape(gang)
-    ties = ties_of(neighbours or scene, gang, by_shape)
+    shapes = by_shape(gang)
+    ties = ties_of(neighbours or scene, gang, shapes)
 
     together = [Runs([tuple(sorted(ranks))], cluster.partition(key), None) for ranks, key in ties.same_domain]
     for rule in gang.together:
@@ -92,7 +93,7 @@ def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
 
     tied = [rule.those for rules in (ties.apart, ties.near, ties.even) for rule in rules]
     batches = []
-    for shape, ranks in by_shape.items():
+    for shape, ranks in shapes.items():
         alike: dict[object, list[int]] = {(): ranks}
         if tied or ties.excluded:
             alike = {}
@@ -109,15 +110,16 @@ def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
     return Problem(scene, gang, tree, batches, fixed, together, ties.apart, ties.near, ties.even)
 
 
-def _by_shape(gang: Gang) -> dict[Shape, list[int]]:
+def by_shape(gang: Gang) -> dict[Shape, list[int]]:
+    """The ranks still to be placed."""
     by_identity: dict[int, list[int]] = {}  # hashing a shape for each of thousands of pods is slow
     for rank, pod in enumerate(gang.pods):
         if not pod.fixed:
             by_identity.setdefault(id(pod.shape), []).append(rank)
-    by_shape: dict[Shape, list[int]] = {}
+    found: dict[Shape, list[int]] = {}
     for ranks in by_identity.values():
-        by_shape.setdefault(gang.pods[ranks[0]].shape, []).extend(ranks)
-    return {shape: sorted(ranks) for shape, ranks in by_shape.items()}
+        found.setdefault(gang.pods[ranks[0]].shape, []).extend(ranks)
+    return {shape: sorted(ranks) for shape, ranks in found.items()}
 
 
 def merge(problems: Sequence[Problem]) -> Problem:

@@ -26,6 +26,7 @@ def solve(scene: Scene, gang: Gang, *, any_will_do: bool = False) -> Placed | Wa
     """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
     deadline = scene.stopwatch() + gang.policy.time_limit
     problem = pose(scene, replace(gang, pipeline_size=0) if any_will_do and gang.pipeline_size else gang)
+    problem = replace(problem, what_if=any_will_do)
     relaxations = relax(problem)
     if relaxations is None:
         return Waiting(gang, Reason.NO_ROOM)

@@ -4,6 +4,7 @@ A bound gives each batch a weight, so that the gang becomes one amount and a nod
 it. A start places a simplified gang, and may break a rule: the caller verifies it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
@@ -32,16 +33,16 @@ class Relaxation:
 
 
 def quanta_for(problem: Problem, ranks: Sequence[int], need: int) -> dict[int, int]:
-    """The rules on these ranks that the uniform program can enforce: sizes by depth, each dividing the last."""
-    members = set(ranks)
+    """The rules on these ranks that the uniform program can enforce: sizes by depth, each dividing the last.
+
+    A rank is listed as many times as it weighs, and `need` is the sum.
+    """
+    weight = Counter(ranks)
     wanted: dict[int, int] = {}
     for rule in problem.together:
-        runs = [kept for run in rule.runs if (kept := len(members.intersection(run)))]
-        if rule.depth is None or sum(runs) < len(members):
-            continue
-        if len(runs) == 1 or need == len(members):
-            size = need if len(runs) == 1 else gcd(*runs)
-            wanted[rule.depth] = max(wanted.get(rule.depth, 1), size)
+        runs = [sum(weight.get(rank, 0) for rank in run) for run in rule.runs]
+        if rule.depth is not None and sum(runs) == need:
+            wanted[rule.depth] = max(wanted.get(rule.depth, 1), gcd(*runs))
     quanta, coarser = {}, need
     for depth, size in sorted(wanted.items()):
         if size > 1 and coarser % size == 0:
@@ -96,7 +97,7 @@ def relax(problem: Problem) -> list[Relaxation] | None:
         need = sum(w * len(batch.ranks) for w, batch in counted)
         whole = replace(
             max((batch for _, batch in counted), key=lambda batch: len(batch.ranks)),
-            ranks=tuple(rank for _, batch in counted for rank in batch.ranks),
+            ranks=tuple(rank for w, batch in counted for rank in batch.ranks * w),
             room_for=heaviest(problem, weights),
         )
         if (counts := _place(problem, whole, need, problem.anchors)) is None:

@@ -123,6 +123,10 @@ class _Program:
             cost = self.cost[tier + 1]
             if self.flat and tier + 2 == self.last:
                 children = [children[int(np.argmin(cost[children]))]]
+            elif len(children) > 1:  # a domain more outweighs all harm
+                counts = [self._candidates(tier + 1, child, pods)[2] for child in children]
+                fewest = min(counts)
+                children = [child for child, below in zip(children, counts, strict=True) if below == fewest]
             options = ((self.best(tier + 1, child, pods), cost[child]) for child in children)
             (below, shares), own = min(options, key=lambda option: option[0][0] + option[1])
             return below + own, shares
@@ -144,7 +148,7 @@ class _Program:
         return total, shares
 
     def _candidates(self, tier: int, domain: int, pods: int) -> tuple[list[int], int, int]:
-        """The children that can be among the fewest, the least each new one must take, and how many they are."""
+        """The children that can be among the fewest, the least a new one takes, and how many are new."""
         begin, end = self.children[tier + 1][domain : domain + 2]
         held, free = self.held[tier + 1][begin:end], self.anchored[tier + 1][begin:end]
         anchored = (begin + np.flatnonzero(free & (held > 0))).tolist()
@@ -157,7 +161,7 @@ class _Program:
         return anchored + (begin + np.flatnonzero(~free & (held >= least))).tolist(), least, count
 
     def _undominated(self, tier: int, children: list[int], least: int, count: int) -> dict[int, _Offer]:
-        """Offers by child. Of children that differ only in their own cost, the cheapest `count` are enough."""
+        """Offers by child. Of children that differ only in their own cost, the cheapest `count` will do."""
         offers: dict[int, _Offer] = {}
         twins: dict[object, int] = {}
         for child in sorted(children, key=self.cost[tier].__getitem__):
@@ -195,7 +199,7 @@ class _Program:
         return self._offers[tier, domain]
 
     def _knapsack(self, offers: list[_Offer], top: int, floor: int = 0) -> list[Costs]:
-        """After each offer, the least cost of at least k pods, for each k up to `top` that can reach `floor`."""
+        """After each offer, the least cost of k pods or more, for k up to `top` that can reach `floor`."""
         tables: list[Costs] = [np.zeros(1, self.dtype)]
         to_come = sum(int(offer.amounts[-1]) for offer in offers)
         for amounts, costs in offers:
@@ -231,6 +235,11 @@ class _Program:
     def _fill(self, domain: int, pods: int) -> tuple[int, list[tuple[int, int]]]:
         places = self._nodes(domain)
         held, cost = self.held[-1][places], self.cost[-1][places]
+        if self.flat:
+            each = int(held[0])
+            return 0, [
+                (p, min(each, left)) for p, left in zip(places.tolist(), range(pods, 0, -each), strict=False)
+            ]
         full = int(held.cumsum().searchsorted(pods))
         rest = pods - int(held[:full].sum())
         last = full + int(np.argmin(np.where(held[full:] >= rest, cost[full:], self.never)))
