@@ -12,11 +12,13 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from huddle_operator.api import values
 from huddle_operator.cli.options import add_output
-from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.errors import InputError
+from huddle_operator.files.text import MANIFEST_SUFFIXES
 from huddle_operator.simulate import jobs, report, site
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.replay import NAMESPACE, Replay, Rules, replay
 from huddle_operator.simulate.site import Site
+from huddle_operator.views.page import write_page
 from huddle_placement.gang import Policy
 from huddle_placement.queue.fill import FillPolicy
 from huddle_placement.snapshot import Reservation
@@ -62,6 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add_output(parser)
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw the result: .png, .svg or .pdf")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="a page with the cluster at peak load")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -77,7 +80,8 @@ def run(args: argparse.Namespace) -> int:
         task = bar.add_task("Replaying", total=len(work))
         done = replay(where, work, rules, progress=lambda settled: bar.update(task, completed=settled))
     _print(done, args.output)
-    _draw(done, args)
+    if args.plot or args.html:
+        _draw(done, where, args)
     return 0
 
 
@@ -115,7 +119,7 @@ def _check(args: argparse.Namespace) -> None:
         from huddle_operator.simulate import plot  # matplotlib takes half a second to import
 
         plot.format_of(args.plot)
-    for path in filter(None, (args.plot,)):
+    for path in filter(None, (args.plot, args.html)):
         if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"{path}: not a file in a folder that exists")
 
@@ -123,9 +127,13 @@ def _check(args: argparse.Namespace) -> None:
 def _site(args: argparse.Namespace) -> Site:
     if site.is_layout(args.topology):
         return site.generated(args.topology, args.gpus_per_node)
-    found = site.from_table(args.topology, args.gpus_per_node)
+    path = Path(args.topology)
+    if path.suffix.lower() in MANIFEST_SUFFIXES or path.is_dir():
+        found = site.from_manifests(args.topology)
+    else:
+        found = site.from_table(args.topology, args.gpus_per_node)
     if not found.gpus:
-        raise InputError(f"{args.topology}: no node has a GPU")
+        raise InputError(f"{args.topology}: no node in service has a GPU")
     return found
 
 
@@ -146,8 +154,8 @@ def _rules(args: argparse.Namespace, where: Site) -> Rules:
     return Rules(
         Policy(where.levels, preempts=args.preempt, hold_after=hold_after, max_holds=args.max_holds),
         args.durations,
-        where.level(args.required_level) if args.required_level else None,
-        where.level(args.preferred_level) if args.preferred_level else None,
+        where.level(args.required_level, "--required-level") if args.required_level else None,
+        where.level(args.preferred_level, "--preferred-level") if args.preferred_level else None,
         args.max_wait,
         _reservation(args, where) if args.reserve else None,
     )
@@ -177,12 +185,20 @@ def _print(done: Replay, output: str) -> None:
     Console(highlight=False, markup=False).print(report.by_size(done.result))
 
 
-def _draw(done: Replay, args: argparse.Namespace) -> None:
-    if not args.plot:
-        return
+def _draw(done: Replay, where: Site, args: argparse.Namespace) -> None:
     from huddle_operator.simulate import plot
 
-    try:
-        args.plot.write_bytes(plot.draw(done.result, plot.format_of(args.plot)))
-    except OSError as error:
-        raise HuddleError(f"{error.filename}: {error.strerror}") from None
+    if args.plot:
+        try:
+            args.plot.write_bytes(plot.draw(done.result, plot.format_of(args.plot)))
+        except OSError as error:
+            raise InputError(f"{args.plot}: cannot be written: {error.strerror}") from None
+    if args.html:
+        write_page(
+            args.html,
+            "A replay, with the cluster at peak load",
+            done.peak,
+            where.levels,
+            plots=[plot.draw(done.result, "svg").decode()],
+            summary=report.summary(done.result),
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class Result:
     lost_gpu_hours: float
     planning_seconds: float  # CPU time
     overall: Figures
-    by_size: dict[str, Figures]  # by pods: "1", "2-3", "4-7"...
+    by_size: dict[str, Figures]  # by pods, in ranges that double: "1", "2-3", "4-7"...
     series: list[Sample]
 
 
@@ -77,9 +77,10 @@ def summarise(
 ) -> Result:
     finished = [run for run in runs if not run.evicted]
     by_size: dict[str, list[Run]] = {}
-    for run in sorted(finished, key=lambda run: run.job.pods):
-        least = 1 << (run.job.pods.bit_length() - 1)
-        by_size.setdefault(f"{least}-{2 * least - 1}" if least > 1 else "1", []).append(run)
+    ordered = sorted(finished, key=lambda run: run.job.pods)
+    for group in (list(same) for _, same in groupby(ordered, lambda run: run.job.pods.bit_length())):
+        least, most = group[0].job.pods, group[-1].job.pods
+        by_size[f"{least}-{most}" if least < most else str(least)] = group
     first = jobs[0].submitted
     last_end = max((run.end for run in runs), default=first)
     until = jobs[-1].submitted if jobs[-1].submitted > first else last_end

@@ -10,6 +10,12 @@ from math import prod
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
+from huddle_operator.files.manifests import read_objects
+from huddle_operator.translate import schema
+from huddle_operator.translate.config import cluster_levels
+from huddle_operator.translate.levels import find_level
+from huddle_operator.translate.nodes import node_of
+from huddle_operator.translate.store import Store
 from huddle_placement.cards import Card
 from huddle_placement.cluster import NODE, Cluster, Level, Node
 
@@ -43,11 +49,8 @@ class Site:
         nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
         return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
 
-    def level(self, name: str) -> Level:
-        for level in self.levels:
-            if name in (level.name, level.label):
-                return level
-        raise InputError(f"no level {shown(name)}; there are {', '.join(lv.name for lv in self.levels)}")
+    def level(self, name: str, field: str = "level") -> Level:
+        return find_level(self.levels, name, field)
 
     def with_cards(self) -> "Site":
         """The same nodes, with each GPU a card that pods can share."""
@@ -83,6 +86,27 @@ def from_table(source: str, gpus: int) -> Site:
         return Site(Cluster(map(_openb_node, traces.openb_nodes(table))), (NODE,))
     topology = traces.topology(table)
     return of_hosts(topology.levels, topology.hosts, gpus)
+
+
+def from_manifests(source: str) -> Site:
+    """The nodes that are in service, without their taints. A PlacementPolicy may give the levels."""
+    nodes: dict[str, Node] = {}
+    store = Store()
+    for where, obj in read_objects([source]):
+        if obj["kind"] not in ("Node", "PlacementPolicy"):
+            continue
+        try:
+            schema.check(obj)
+            if not (name := obj["metadata"].get("name")):
+                raise InputError("metadata.name: is missing")
+            if obj["kind"] == "Node":
+                nodes[name] = replace(node_of(obj), taints=())
+            else:
+                store.put(obj)
+        except InputError as error:
+            raise InputError(f"{where}: {obj['kind']}: {error}") from None
+    cluster = Cluster(node for node in nodes.values() if node.ready and not node.cordoned)
+    return Site(cluster, cluster_levels(store, cluster))
 
 
 def of_hosts(names: Sequence[str], hosts: Sequence[traces.Host], gpus: int) -> Site:
