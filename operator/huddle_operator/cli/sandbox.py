@@ -11,6 +11,7 @@ from pathlib import Path
 from huddle_operator.errors import InputError
 from huddle_operator.kube.resources import NODES
 from huddle_operator.sandbox import nodes, open_sandbox, session
+from huddle_operator.sandbox.device_plugins import DevicePlugins
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
 async def _serve(args: argparse.Namespace) -> None:
     print("Starting the control plane...", file=sys.stderr)
     async with open_sandbox(args.kubernetes_version) as sandbox:
+        sandbox.kubelet.admissions.append(DevicePlugins(sandbox.kube).admit)
         operator = None if args.no_operator else sandbox.spawn_operator()
         tree = nodes.tree(args.blocks, args.racks, args.nodes, gpus=args.gpus)
         await sandbox.create_all(NODES, tree)

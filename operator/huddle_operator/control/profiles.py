@@ -6,7 +6,7 @@ from huddle_operator.api import names
 from huddle_operator.control import events
 from huddle_operator.kube.client import Kube
 from huddle_operator.raw import Json
-from huddle_operator.translate.assemble import profile_problem
+from huddle_operator.translate.muster import profile_problem
 from huddle_operator.translate.pods import Scope
 
 

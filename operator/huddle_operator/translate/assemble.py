@@ -11,8 +11,6 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
 from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry
 from huddle_operator.api.settings import parse_setting
@@ -20,16 +18,15 @@ from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
 from huddle_operator.translate import records, rules
 from huddle_operator.translate.levels import find_level
-from huddle_operator.translate.pins import unpinned
+from huddle_operator.translate.muster import Muster
 from huddle_operator.translate.pods import PodRecord, workload_of_gang
 from huddle_operator.translate.records import Record
-from huddle_operator.translate.seats import Seat, is_live, seats_of
-from huddle_operator.translate.shapes import NotReady, Shaper
-from huddle_operator.translate.view import Stall, View
-from huddle_operator.translate.wording import counted, listed
+from huddle_operator.translate.seats import Seat
+from huddle_operator.translate.shapes import Shaper
+from huddle_operator.translate.view import NotReady, Stall, View
 from huddle_operator.translate.workloads import statefulset
-from huddle_operator.translate.workloads.base import GangId, Roster, has_ended, owner_of, stated_size
-from huddle_placement.gang import Gang, NodeRule, Pod, Shape, Spot
+from huddle_operator.translate.workloads.base import GangId, Roster, owner_of
+from huddle_placement.gang import Gang, NodeRule, Pod, Spot
 from huddle_placement.ledger import Claim, Kind, hold
 from huddle_placement.selectors import NODE_NAME, Requirement
 from huddle_placement.snapshot import Resident
@@ -58,107 +55,54 @@ def assemble(world: "World", gang_id: GangId, members: list[PodRecord], now: flo
 
 class _Assembly:
     def __init__(self, world: "World", gang_id: GangId, members: list[PodRecord], now: float) -> None:
-        self.world, self.members, self.now = world, members, now
+        self.world, self.now = world, now
         self.lookup = world.lookup_for(gang_id)
         self.record = world.records.get(gang_id.key) or Record()
-        self.ours = [pod for pod in members if pod.gate]
-        self.live = sorted((pod for pod in self.ours if is_live(pod, world.doomed)), key=lambda pod: pod.name)
-        self.survivors = [pod for pod in self.live if not pod.gated]
-        self.view = View(gang_id, workload_of_gang(gang_id, self.ours))
-        self.view.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until the roster is read
+        self.muster = muster = Muster(members, world.doomed)
+        self.view = View(gang_id, workload_of_gang(gang_id, muster.ours), seats=muster.seats)
         self.entries: dict[str, Entry] = {}
         self.duration = math.inf
-        self._shapes: dict[bytes, Shape] = {}
         self._shaper = Shaper(self.lookup, world.namespaces, hami=world.hami, complete=world.live)
         # The record speaks for these pods unless all that it was made for have been replaced.
-        uids = {pod.uid[: records.UID_PREFIX] for pod in self.live}
-        if self.survivors or any(entry.pod in uids for entry in self.record.entries.values()):
+        uids = {pod.uid[: records.UID_PREFIX] for pod in muster.live}
+        if muster.survivors or any(entry.pod in uids for entry in self.record.entries.values()):
             self.entries = self.record.entries
 
     def run(self) -> None:
-        view, world = self.view, self.world
-        speaking = [_json(pod) for pod in [p for p in self.live if p.gated] or self.live or self.ours[:1]]
-        member = self.members[0].member
-        assert member is not None
-        roster = member.adapter.roster(view.id, speaking, self.lookup)
-        view.owner = roster.owner or _common_owner(self.ours)
-        if roster.owner and (above := owner_of(roster.owner)) and above.kind in ("TrainJob", "RayJob"):
+        view, world, muster = self.view, self.world, self.muster
+        muster.read_roster(view.id, self.lookup)
+        owner = muster.roster.owner
+        view.owner = owner or _common_owner(muster.ours)
+        if owner and (above := owner_of(owner)) and above.kind in ("TrainJob", "RayJob"):
             view.workload = above.kind, above.name
-        if not self.live:
+        if not any(pod.gate for pod in muster.live):
+            view.seats = []
             return
-        expected = sum(len(role.indices) for role in roster.roles) if roster.roles else roster.size
-        stated = stated_size(speaking, names.GANG_SIZE)
-        if max(stated or expected or 0, len(self.live)) > names.MAX_GANG_SIZE:
-            raise NotReady(
-                "GangTooLarge",
-                f"{stated or expected or len(self.live)} pods is over the limit of {names.MAX_GANG_SIZE}",
-            )
-        ended = roster.owner is not None and has_ended(roster.owner)
-        if stated or ended:  # then no pod is expected from a template
-            roster = replace(roster, roles=[replace(role, indices=()) for role in roster.roles], staged=False)
-        seats = seats_of(roster, self.members, world.doomed)
-        strangers = sum(
-            seat.pod is not None and not seat.pod.gate for seat in seats
-        )  # they have no gate of ours
-        view.seats = [seat for seat in seats if seat.pod is None or seat.pod.gate]
-        done = sum(pod.finished == "Succeeded" for pod in self.members) if stated or not roster.roles else 0
-        size = stated or (len(seats) if roster.roles else expected)
-        view.size = None if size is None else max(size - strangers, len(view.seats))
-        absent = (view.size or 0) - len(self.live) - done * bool(self.survivors)
-        view.missing = max(absent - sum(seat.pod is None for seat in view.seats), 0) * bool(self.survivors)
+        muster.take_seats()
+        view.seats, view.size, view.missing = muster.seats, muster.size, muster.missing
 
-        view.applied = world.policy_of(speaking[0])
+        view.applied = world.policy_of(muster.speaking[0])
         settings = {key: parse_setting(key, text) for key, text in view.applied.spec.defaults.items()}
-        if roster.required:
-            settings[names.REQUIRED_LEVEL] = roster.required
-        settings |= rules.gang_settings(speaking)
-        deadlines = [d for d in (roster.deadline, speaking[0]["spec"].get("activeDeadlineSeconds")) if d]
-        self.duration = settings.get(names.DURATION, min(deadlines, default=math.inf))
-        if stated and len(self.live) > stated and not self.survivors:
-            raise InputError(f"{names.GANG_SIZE}: is {stated}, but there are {len(self.live)} pods")
+        if muster.roster.required:
+            settings[names.REQUIRED_LEVEL] = muster.roster.required
+        settings |= rules.gang_settings(muster.speaking)
+        self.duration = muster.duration(settings.get(names.DURATION))
 
-        view.stall = self._stall(roster, absent, ended)
+        quiet_at = world.last_arrival.get(view.id.key, -math.inf) + world.quiet_seconds
+        committed = all(seat.key in self.entries for seat in view.seats)
+        view.stall = muster.stall(0 if committed else quiet_at - self.now)
+        if view.stall and view.stall.reason == "AwaitingQuiet":
+            view.wake_at = quiet_at
+        if view.stall and view.stall.reason == "OtherGate" and not muster.survivors:
+            self.entries = {}
         if view.stall is None or self.entries:
             self._find_overdue(values.duration(view.applied.spec.bind_deadline))
-            view.gang = self._gang(roster, settings)
+            view.gang = self._gang(muster.roster, settings)
             view.unmodelled = list(self._shaper.unmodelled)
 
-    def _stall(self, roster: Roster, absent: int, ended: bool) -> Stall | None:
-        gated = [pod for pod in self.live if pod.gated]
-        if gated and ended:
-            return Stall("WorkloadStopped", "the workload is suspended, finished or being deleted")
-        if gated and roster.missing:
-            return Stall("WorkloadNotFound", f"the {roster.missing} does not exist", "Forming")
-        from_templates = roster.staged and all(seat.pod or seat.role.template for seat in self.view.seats)
-        if absent > 0 and not (self.survivors or from_templates):
-            return Stall(
-                "AwaitingPods", f"{len(self.live)} of {counted(self.view.size or 0, 'pod')} exist", "Forming"
-            )
-        if (
-            gated
-            and self.view.size is None
-            and not self.entries.keys() >= {seat.key for seat in self.view.seats}
-        ):
-            quiet_at = self.world.last_arrival.get(self.view.id.key, -math.inf) + self.world.quiet_seconds
-            if self.now < quiet_at:
-                self.view.wake_at = quiet_at
-                return Stall(
-                    "AwaitingPods",
-                    f"its size is not known, so it waits {self.world.quiet_seconds:g} s for more pods",
-                    "Forming",
-                )
-        if others := sorted({gate for pod in gated for gate in pod.other_gates}):
-            self.entries = self.entries if self.survivors else {}
-            return Stall("OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile")
-        for pod in gated:
-            wanted = pod.annotations.get(names.NETWORK_PROFILE)
-            if wanted and wanted != pod.annotations.get(names.PROFILE_APPLIED):
-                return Stall("NetworkProfileMissing", f"pod {pod.name} {profile_problem(pod.annotations)}")
-        return None
-
     def _find_overdue(self, deadline: float) -> None:
-        for pod in self.survivors:
-            if not pod.node:
+        for pod in self.muster.survivors:
+            if not pod.node and pod.gate:
                 due = pinned_at(pod) + deadline if self.world.cluster.node(pod.pin) else -math.inf
                 if due <= self.now:
                     self.view.overdue.append(pod)
@@ -168,18 +112,18 @@ class _Assembly:
     def _gang(self, roster: Roster, settings: dict[str, Any]) -> Gang:
         view, world = self.view, self.world
         assert view.applied is not None
-        siblings = {seat.role.name: seat.pod for seat in view.seats if seat.pod}
+        siblings = {seat.role.name: seat.pod for seat in view.seats if seat.pod and seat.pod.gate}
         view.seats = [s for s in view.seats if s.pod or s.role.template or s.role.name in siblings]
-        by_role = {name: _json(pod) for name, pod in siblings.items()}
+        by_role = {name: pod.json for name, pod in siblings.items()}
         specs = [
-            _json(s.pod) if s.pod else self._expected(s, by_role.get(s.role.name), roster) for s in view.seats
+            s.pod.json if s.pod else self._expected(s, by_role.get(s.role.name), roster) for s in view.seats
         ]
         stuck = {pod.uid for pod in view.overdue} if world.can_evict(view.overdue) else set()
         self._inherit_unnumbered()
 
         pods, lifts, failover = [], set(stuck), []
         for seat, spec in zip(view.seats, specs, strict=True):
-            shape = self._shape(spec, seat.pod)
+            shape = self._shaper.shape(spec, view.applied.spec, waiting=bool(seat.pod and seat.pod.gated))
             labels = seat.pod.labels if seat.pod else spec["metadata"].get("labels") or {}
             if seat.pod and not seat.pod.gated and seat.pod.uid not in stuck:
                 pods.append(Pod(seat.key, shape, labels, fixed=seat.pod.place))
@@ -199,7 +143,7 @@ class _Assembly:
                 failover.append(room.backup)
             pods.append(Pod(seat.key, shape, labels, exists=seat.pod is not None, held=held))
 
-        levels, whole = view.applied.policy.levels, not self.survivors
+        levels, whole = view.applied.policy.levels, not self.muster.survivors
         width = settings.get(names.PIPELINE_SIZE, 0)
         if width and len(pods) % width and whole:
             raise InputError(f"{names.PIPELINE_SIZE}: {width} does not divide the {len(pods)} pods")
@@ -214,18 +158,18 @@ class _Assembly:
             view.id.name,
             tuple(pods),
             policy,
-            self.live[0].workload,
+            self.muster.live[0].workload,
             tuple(rules.together(view.seats, specs, settings, levels, whole=whole)),
             find_level(levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
             settings.get(names.MAX_WAIT, 0.0),
             width if width and len(pods) % width == 0 else 0,
-            one_per_node=self.live[0].gate != names.GATE,
-            priority=max(pod.priority for pod in self.live),
-            created=min(pod.created for pod in self.live),
+            one_per_node=self.muster.ours[0].gate != names.GATE,
+            priority=max(pod.priority for pod in self.muster.live),
+            created=min(pod.created for pod in self.muster.live),
             arrival=world.arrivals.get(view.id.key, 0),
             duration=self.duration,
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
-            repair=bool(failover or (self.survivors and (self.record.started or unheld or stuck))),
+            repair=bool(failover or (self.muster.survivors and (self.record.started or unheld or stuck))),
             held_nodes=tuple(self.record.status.held_nodes),
             may_move=self.record.may_move,
             failover=tuple(failover),
@@ -264,40 +208,11 @@ class _Assembly:
             "spec": {**model["spec"], "volumes": [*(model["spec"].get("volumes") or ()), *volumes]},
         }
 
-    def _shape(self, pod: Json, record: PodRecord | None) -> Shape:
-        assert self.view.applied is not None
-        meta, spec, applied = pod["metadata"], pod["spec"], self.view.applied
-        waiting = record is not None and record.gated
-        labels = meta.get("labels") or {}
-        minds_labels = b"abelKeys" in (text := orjson.dumps({**spec, "hostname": None, "nodeName": None}))
-        told = {
-            k: v
-            for k, v in (meta.get("annotations") or {}).items()
-            if k.endswith(_TELLING) or "npu" in k or "gpu" in k
-        }
-        key = text + orjson.dumps(
-            [waiting, told, {k: v for k, v in labels.items() if minds_labels or "delay_" in k}]
-        )
-        if key not in self._shapes:
-            try:
-                texts = applied.spec.defaults | rules.stated(pod)
-                settings = {k: parse_setting(k, v) for k, v in texts.items() if k in rules.PER_POD}
-                shape = self._shaper.shape(pod, settings, exists=waiting)
-            except InputError as error:
-                raise InputError(f"pod {meta['name']}: {error}") from None
-            if applied.spec.node_selector:
-                rule = NodeRule("policy's node selector", (applied.spec.node_selector.compile(),))
-                shape = replace(shape, node_rules=(*shape.node_rules, rule))
-            self._shapes[key] = next(
-                (known for known in list(self._shapes.values())[:8] if known == shape), shape
-            )
-        return self._shapes[key]
-
     def charge(self) -> None:
         """Each pod once: as it is, if it has a node, and else by its seat's entry."""
         view, world = self.view, self.world
         by_uid = {entry.pod: entry for entry in self.entries.values()}
-        for pod in self.ours:
+        for pod in self.muster.ours:
             if claim := world.claim_of(pod):
                 if not claim.leaving:
                     entry = by_uid.get(pod.uid[: records.UID_PREFIX])
@@ -305,30 +220,23 @@ class _Assembly:
                     claim = replace(claim, ends_at=ends_at, backup=entry.backup if entry else "")
                 view.claims[claim.id] = claim
         if view.gang is None:  # it has become invalid since the commit; what was promised to its pods stays
-            for pod in (pod for pod in self.live if pod.gated):
+            for pod in (pod for pod in self.muster.live if pod.gated):
                 if entry := by_uid.get(pod.uid[: records.UID_PREFIX]):
                     view.claims[pod.uid] = Claim(pod.uid, entry.node, pod.requests, view.id.key, Kind.HELD)
             return
         for seat, pod_to_place in zip(view.seats, view.gang.pods, strict=True):
             shape = pod_to_place.shape
-            if seat.pod and pod_to_place.fixed and (shape.bounds or shape.backup is not False):
+            if (
+                seat.pod
+                and seat.pod.gate
+                and pod_to_place.fixed
+                and (shape.bounds or shape.backup is not False)
+            ):
                 view.residents.append(Resident(view.claims[seat.pod.uid], view.gang, shape))
             blocked = seat.pod is not None and (not seat.pod.gated or bool(seat.pod.other_gates))
             if seat.key in self.entries and not blocked and not view.gang.policy.shadow:
                 claim = hold(view.gang, pod_to_place, records.spot_of(self.entries[seat.key]), self.now)
                 view.claims[claim.id] = claim
-
-
-_TELLING = ("/max-latency", "/backup", "/numa-bind", "scheduler-policy")  # endings of keys that shape a pod
-
-
-def _json(pod: PodRecord) -> Json:
-    assert pod.raw is not None
-    return (
-        pod.raw
-        if pod.gated or pod.raw["spec"].get("schedulingGates")
-        else {**pod.raw, "spec": unpinned(pod.raw["spec"])}
-    )
 
 
 def _common_owner(pods: list[PodRecord]) -> Json | None:
@@ -348,8 +256,3 @@ def pinned_at(pod: PodRecord) -> float:
         return values.timestamp(pod.annotations.get(names.PINNED_AT, ""))
     except InputError:
         return pod.created
-
-
-def profile_problem(annotations: Json) -> str:
-    cause = annotations.get(names.PROFILE_ERROR) or "the webhook did not see it; use it, or `huddle inject`"
-    return f"asks for the network profile {annotations[names.NETWORK_PROFILE]} but did not get it: {cause}"

@@ -99,15 +99,10 @@ def _within_limit(replicas: int) -> int:
 
 
 def _pod(obj: Json, role: Role, name: str, owner: Json) -> Json:
-    """Opted in, and with any other gate taken to be lifted in time."""
     if not isinstance(dig(role.template, "spec"), dict):
         raise InputError(f"the pod template{f' of {role.name}' if role.name else ''} has no spec")
     assert role.template is not None
     meta, spec = obj["metadata"], copy.copy(role.template["spec"])
-    gates = [
-        g for g in spec.get("schedulingGates") or () if str(g.get("name")).startswith(names.GKE_GATE_PREFIX)
-    ]
-    spec["schedulingGates"] = gates or [{"name": names.GATE}]
     if obj["spec"].get("priorityClassName"):
         spec.setdefault("priorityClassName", obj["spec"]["priorityClassName"])
     labels = (

@@ -67,6 +67,11 @@ def load(
                 world.apply(running, now)
                 for pod, member in expand.pods_of(running, world.store):
                     schema.check(pod)
+                    if not world.scope.gates_of(pod):  # it counts as opted in
+                        pod["spec"]["schedulingGates"] = [
+                            *(pod["spec"].get("schedulingGates") or ()),
+                            {"name": names.GATE},
+                        ]
                     _add_pod(world, admit(pod), now, member)
     world.refresh(now)
     _check_resources(world)

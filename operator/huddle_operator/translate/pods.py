@@ -10,11 +10,11 @@ from typing import TypeVar
 from huddle_operator.api import names, values
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate import devices
-from huddle_operator.translate.pins import pin_of
+from huddle_operator.translate.pins import pin_of, unpinned
 from huddle_operator.translate.requests import requests_of
 from huddle_operator.translate.selectors import required_terms
 from huddle_operator.translate.workloads import member_of
-from huddle_operator.translate.workloads.base import GangId, Member, Owner, owner_of, workload_of
+from huddle_operator.translate.workloads.base import GangId, Member, Owner, index_in, owner_of, workload_of
 from huddle_placement.cluster import Resources
 
 T = TypeVar("T")
@@ -44,6 +44,7 @@ class PodRecord:
     workload: str
     owner: Owner | None
     member: Member | None
+    rank: int | None  # as it states it
     requests: Resources
     priority: int
     created: float
@@ -67,6 +68,20 @@ class PodRecord:
     @property
     def holder(self) -> str:
         return self.member.gang.key if self.member else f"{self.namespace}/Pod/{self.name}/"
+
+    @property
+    def role(self) -> str:
+        return self.member.role if self.member else ""
+
+    @property
+    def json(self) -> Json:
+        """The pod as its owner wrote it. Of a pod that is not Huddle's, only its name and labels are known."""
+        if self.raw is None:
+            return {
+                "metadata": {"name": self.name, "namespace": self.namespace, "labels": self.labels},
+                "spec": {},
+            }
+        return self.raw if self.gated else {**self.raw, "spec": unpinned(self.raw["spec"])}
 
     @property
     def annotations(self) -> Json:
@@ -101,6 +116,7 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
         workload=sys.intern(workload_of(pod, owner)[1]),
         owner=_shared(owner),
         member=member_of(pod, owner, gate, member),
+        rank=index_in(pod, names.RANK),
         requests=_shared(requests_of(pod)),
         priority=spec.get("priority") or 0,
         created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,

@@ -40,8 +40,8 @@ def seats_of(roster: Roster, pods: Sequence[PodRecord], doomed: Collection[str])
     """In rank order. A seat whose pod has succeeded is gone, but its rank is not given to another."""
     roles = {role.name: role for role in roster.roles}
     by_role: dict[str, list[PodRecord]] = {name: [] for name in roles}
-    for pod in sorted(pods, key=lambda pod: (_role_name(pod), _order(pod))):
-        by_role.setdefault(_role_name(pod), []).append(pod)
+    for pod in sorted(pods, key=lambda pod: (pod.role, _order(pod))):
+        by_role.setdefault(pod.role, []).append(pod)
 
     seats: list[Seat] = []
     offset = 0
@@ -84,7 +84,7 @@ def _seats_of_role(role: Role, members: list[PodRecord], doomed: Collection[str]
 
 def _apply_stated_ranks(seats: list[Seat]) -> None:
     """`huddle.dev/rank` wins. Pods that state none take the lowest ranks left."""
-    stated = [index_in(seat.pod.raw or {}, names.RANK) if seat.pod else None for seat in seats]
+    stated = [seat.pod.rank if seat.pod else None for seat in seats]
     taken = Counter(rank for rank in stated if rank is not None)
     if not taken:
         return
@@ -97,13 +97,9 @@ def _apply_stated_ranks(seats: list[Seat]) -> None:
         seat.rank = next(left) if its is None else its
 
 
-def _role_name(pod: PodRecord) -> str:
-    return pod.member.role if pod.member else ""
-
-
 def _order(pod: PodRecord) -> tuple[list[float], str, int]:
     """By any index it carries, then by name, with pod2 before pod10."""
-    meta: Json = pod.raw or {}
+    meta: Json = pod.raw or pod.json
     hints = [index if (index := index_in(meta, key)) is not None else math.inf for key in _ORDER_HINTS]
     suffix = re.search(r"\d{0,18}$", pod.name)
     digits = suffix.group() if suffix else ""

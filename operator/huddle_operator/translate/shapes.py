@@ -1,28 +1,31 @@
 """All in a pod's spec that decides where it can go."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+import orjson
+
 from huddle_operator.api import names, values
+from huddle_operator.api.policy import PolicySpec
+from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate import devices, selectors
 from huddle_operator.translate.requests import requests_of
+from huddle_operator.translate.rules import PER_POD, stated
 from huddle_operator.translate.store import STORAGE_CLASS, VOLUME, VOLUME_CLAIM
+from huddle_operator.translate.view import NotReady
 from huddle_operator.translate.workloads.base import Kind
 from huddle_placement.gang import Bound, NodeRule, Shape, Skew
 from huddle_placement.selectors import Requirement, Toleration
 
 DELAY_LABEL = "delay_"
+_SHAPING = re.compile(
+    r"max-latency|backup|numa|npu|gpu|scheduler-policy"
+)  # annotations that a Shape depends on
 _ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
-
-
-class NotReady(Exception):
-    """Something that the pod needs does not exist yet."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 class Shaper:
@@ -38,9 +41,34 @@ class Shaper:
     ) -> None:
         """`complete` says that an object which `lookup` cannot find does not exist."""
         self._lookup, self._namespaces, self._hami, self._complete = lookup, namespaces, hami, complete
+        self._by_text: dict[bytes, Shape] = {}
+        self._distinct: dict[Shape, Shape] = {}
         self.unmodelled: dict[str, None] = {}
 
-    def shape(self, pod: Json, settings: Mapping[str, Any], *, exists: bool) -> Shape:
+    def shape(self, pod: Json, policy: PolicySpec, *, waiting: bool) -> Shape:
+        """`waiting` says that it exists and is gated. Pods that are alike get the very same Shape."""
+        meta = pod["metadata"]
+        text = orjson.dumps({**pod["spec"], "hostname": None, "nodeName": None})
+        labels = {
+            k: v for k, v in (meta.get("labels") or {}).items() if b"LabelKeys" in text or DELAY_LABEL in k
+        }
+        annotations = {k: v for k, v in (meta.get("annotations") or {}).items() if _SHAPING.search(k)}
+        key = text + orjson.dumps([waiting, labels, annotations])
+        if key not in self._by_text:
+            try:
+                texts = policy.defaults | stated(pod)
+                shape = self._read(
+                    pod, {k: parse_setting(k, v) for k, v in texts.items() if k in PER_POD}, exists=waiting
+                )
+            except InputError as error:
+                raise InputError(f"pod {meta['name']}: {error}") from None
+            if policy.node_selector:
+                rule = NodeRule("policy's node selector", (policy.node_selector.compile(),))
+                shape = replace(shape, node_rules=(*shape.node_rules, rule))
+            self._by_text[key] = self._distinct.setdefault(shape, shape)
+        return self._by_text[key]
+
+    def _read(self, pod: Json, settings: Mapping[str, Any], *, exists: bool) -> Shape:
         meta, spec = pod["metadata"], pod["spec"]
         labels = meta.get("labels") or {}
 

@@ -49,7 +49,8 @@ def tenants_of(world: World) -> tuple[dict[str, Tenant], dict[str, int]]:
         covering = selectors.get(members[0].namespace, ())
         disruptions = Counter(name for pod in members for name, test in covering if matches(test, pod.labels))
         view = world.views.get(holder)
-        restart = afresh(view.gang) if view and view.gang and world.can_evict(members) else None
+        comes_back = all(pod.gate for pod in members) and world.can_evict(members)
+        restart = afresh(view.gang) if view and view.gang and comes_back else None
         tenants[holder] = Tenant(max(pod.priority for pod in members), disruptions, restart)
     return tenants, budgets
 

@@ -22,6 +22,14 @@ class Stall(NamedTuple):
     phase: str = "Waiting"
 
 
+class NotReady(Exception):
+    """Stalls a gang whose spec is not at fault."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 @dataclass(slots=True)
 class View:
     id: GangId

@@ -26,9 +26,8 @@ def named(pod: Json, otherwise: Member | None) -> Member | None:
     gang = GangId(pod["metadata"]["namespace"], "Pod", name)
     if otherwise is None:
         return Member(gang, sys.modules[__name__])
-    return Member(
-        gang, sys.modules[__name__], f"{otherwise.gang.name} {otherwise.role}".strip(), otherwise.index
-    )
+    role = f"{otherwise.gang.name} {otherwise.role}".strip()
+    return Member(gang, sys.modules[__name__], role, otherwise.index, otherwise)
 
 
 def member(pod: Json, owner: Owner | None) -> Member:

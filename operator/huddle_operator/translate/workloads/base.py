@@ -45,6 +45,7 @@ class Member:
     adapter: "Adapter"
     role: str = ""
     index: int | None = None  # within the role; None if its pods are not numbered
+    base: "Member | None" = None  # what it would be, had it not named its own gang
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,10 @@ class Roster:
     required: str = ""  # a level that the workload's own spec requires
     deadline: float | None = None
     missing: str = ""  # the object that must exist before the gang can be judged
+
+    @property
+    def expected(self) -> int | None:
+        return sum(len(role.indices) for role in self.roles) if self.roles else self.size
 
 
 #: An object of the gang's namespace, by kind and name.

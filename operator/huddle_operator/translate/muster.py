@@ -1,0 +1,102 @@
+"""Who is in a gang, who is still to come, and whether it is ready to be placed."""
+
+import math
+from dataclasses import replace
+
+from huddle_operator.api import names
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json
+from huddle_operator.translate.pods import PodRecord
+from huddle_operator.translate.seats import Seat, is_live, seats_of
+from huddle_operator.translate.view import NotReady, Stall
+from huddle_operator.translate.wording import counted, listed
+from huddle_operator.translate.workloads.base import GangId, Lookup, Roster, has_ended, stated_size
+
+
+class Muster:
+    def __init__(self, members: list[PodRecord], doomed: set[str]) -> None:
+        self.members, self._doomed = members, doomed
+        self.ours = [pod for pod in members if pod.gate]
+        # A pod that something else placed counts if it is like ours. A launcher with no gate does not.
+        roles = {pod.role for pod in self.ours}
+        counting = (pod for pod in members if pod.gate or (pod.place and pod.role in roles))
+        self.live = sorted((pod for pod in counting if is_live(pod, doomed)), key=lambda pod: pod.name)
+        self.gated = [pod for pod in self.live if pod.gated]
+        self.survivors = [pod for pod in self.live if not pod.gated]
+        #: The pods whose annotations are the gang's. Newcomers outvote survivors, so that a gang can grow.
+        self.speaking = [pod.json for pod in self.gated or [p for p in self.live if p.gate] or self.ours[:1]]
+        self.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until the roster is read
+        self.roster = Roster()
+        self.size: int | None = None
+        self.absent = 0
+        self.ended = False
+
+    def read_roster(self, gang: GangId, lookup: Lookup) -> None:
+        member = self.members[0].member
+        assert member is not None
+        self.roster = member.adapter.roster(gang, self.speaking, lookup)
+        # Pods that name their own gang, but not its size, are as many as their workloads make.
+        bases = {pod.member.base.gang: pod.member.base for pod in self.live if pod.member and pod.member.base}
+        rosters = [base.adapter.roster(base.gang, self.speaking, lookup) for base in bases.values()]
+        if rosters and all(roster.expected is not None for roster in rosters):
+            size = sum(roster.expected or 0 for roster in rosters)
+            self.roster = Roster(size=size, deadline=rosters[0].deadline)
+
+    def take_seats(self) -> None:
+        roster, present = self.roster, len(self.live)
+        stated = stated_size(self.speaking, names.GANG_SIZE)
+        if (largest := max(stated or roster.expected or 0, present)) > names.MAX_GANG_SIZE:
+            raise NotReady("GangTooLarge", f"{largest} pods is over the limit of {names.MAX_GANG_SIZE}")
+        if stated and present > stated and not self.survivors:
+            raise InputError(f"{names.GANG_SIZE}: is {stated}, but there are {present} pods")
+        self.ended = roster.owner is not None and has_ended(roster.owner)
+        if stated or self.ended:  # then no pod is expected from a template
+            roster = self.roster = replace(
+                roster, roles=[replace(r, indices=()) for r in roster.roles], staged=False
+            )
+        seats = seats_of(roster, self.members, self._doomed)
+        counting = {pod.uid for pod in self.live}
+        self.seats = [seat for seat in seats if seat.pod is None or seat.pod.uid in counting]
+        if (size := stated or (len(seats) if roster.roles else roster.size)) is not None:
+            self.size = max(size - (len(seats) - len(self.seats)), len(self.seats))
+            self.absent = self.size - present
+            if (stated or not roster.roles) and (self.survivors or roster.roles):
+                self.absent -= sum(pod.finished == "Succeeded" for pod in self.members)
+
+    @property
+    def missing(self) -> int:
+        """Pods that are gone from a running gang, with no template to expect new ones from."""
+        return max(self.absent - sum(seat.pod is None for seat in self.seats), 0) if self.survivors else 0
+
+    def stall(self, quiet_for: float) -> Stall | None:
+        """`quiet_for` is how much longer more pods may come, where the size is not known."""
+        roster = self.roster
+        if self.gated and self.ended:
+            return Stall("WorkloadStopped", "the workload is suspended, finished or being deleted")
+        if self.gated and roster.missing:
+            return Stall("WorkloadNotFound", f"the {roster.missing} does not exist", "Forming")
+        from_templates = roster.staged and all(seat.pod or seat.role.template for seat in self.seats)
+        if self.absent > 0 and not (self.survivors or from_templates):
+            return Stall(
+                "AwaitingPods", f"{len(self.live)} of {counted(self.size or 0, 'pod')} exist", "Forming"
+            )
+        if self.gated and self.size is None and quiet_for > 0:
+            return Stall(
+                "AwaitingQuiet", "its size is not known, so it waits until no more pods come", "Forming"
+            )
+        if others := sorted({gate for pod in self.gated for gate in pod.other_gates}):
+            return Stall("OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile")
+        for pod in self.gated:
+            wanted = pod.annotations.get(names.NETWORK_PROFILE)
+            if wanted and wanted != pod.annotations.get(names.PROFILE_APPLIED):
+                return Stall("NetworkProfileMissing", f"pod {pod.name} {profile_problem(pod.annotations)}")
+        return None
+
+    def duration(self, declared: float | None) -> float:
+        deadlines = (self.roster.deadline, self.speaking[0]["spec"].get("activeDeadlineSeconds"))
+        return min(filter(None, deadlines), default=math.inf) if declared is None else declared
+
+
+def profile_problem(annotations: Json) -> str:
+    cause = annotations.get(names.PROFILE_ERROR) or "the webhook did not see it; use it, or `huddle inject`"
+    return f"asks for the network profile {annotations[names.NETWORK_PROFILE]} but did not get it: {cause}"
