@@ -20,6 +20,18 @@ class RoundTrips:
         both_known = (times >= 0) & (times.T >= 0)
         larger = np.where(both_known, np.maximum(times, times.T), UNKNOWN)
         self._times: Ints = np.pad(larger, (0, 1), constant_values=UNKNOWN)  # row -1: not in the map
+        self._hash = hash((site_label, tuple(names), self._times.tobytes()))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        """By content, so that reading the same times again is no reason to plan again."""
+        return self is other or (
+            isinstance(other, RoundTrips)
+            and (self.site_label, self.row) == (other.site_label, other.row)
+            and np.array_equal(self._times, other._times)
+        )
 
     def from_node(self, cluster: Cluster, node: str) -> Ints:
         rows = self._rows(cluster)
@@ -30,12 +42,21 @@ class RoundTrips:
         times: Ints = self._times[self.row.get(site, -1)][self._rows(cluster)]
         return times
 
+    def reach(self, cluster: Cluster, microseconds: int) -> Ints:
+        """For each node, how many of the map's nodes or sites are within this time."""
+
+        def derive() -> Ints:
+            within: Ints = ((self._times >= 0) & (self._times <= microseconds)).sum(axis=1)
+            return within[self._rows(cluster)]
+
+        return cluster.memo(("reach", self._hash, microseconds), derive)
+
     def _rows(self, cluster: Cluster) -> Ints:
         def derive() -> Ints:
             keys = (n.labels.get(self.site_label, "") if self.site_label else n.name for n in cluster.nodes)
             return np.array([self.row.get(key, -1) for key in keys], np.int64)
 
-        return cluster.memo(("rows", self), derive)
+        return cluster.memo(("rows", self._hash), derive)
 
 
 def times_from(origin: str, namespace: str, room: Room, maps: Sequence[RoundTrips]) -> Ints | None:
@@ -83,3 +104,8 @@ def radius(bound: Bound, namespace: str, room: Room, maps: Sequence[RoundTrips])
     if times is None:
         return np.zeros(len(room.cluster), np.bool_)
     return (times >= 0) & (times <= bound.microseconds)
+
+
+def reach(cluster: Cluster, maps: Sequence[RoundTrips], microseconds: int) -> Ints:
+    """How central each node is."""
+    return sum((one.reach(cluster, microseconds) for one in maps), np.zeros(len(cluster), np.int64))

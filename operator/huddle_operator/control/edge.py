@@ -16,10 +16,12 @@ from huddle_operator.kube.resources import LATENCY_MAPS
 from huddle_operator.latency.refresh import refresh
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate import config, records
-from huddle_operator.translate.view import View
+from huddle_operator.translate.pods import PodRecord
+from huddle_operator.translate.tenants import tenants_of
 from huddle_placement.diagnose import briefly
 from huddle_placement.gang import Bound, Spot
 from huddle_placement.plan import Placed
+from huddle_placement.queue.backups import protect
 from huddle_placement.scene import Scene
 from huddle_placement.snapshot import Decisions, Snapshot
 from huddle_placement.solver.solve import solve
@@ -28,6 +30,8 @@ log = logging.getLogger(__name__)
 
 #: Backups are chosen again at most this often. It can take most of a solve's time limit.
 _REOPTIMISE_SECONDS = 15.0
+#: How long the next move waits for the last one's replacement to be placed.
+_MOVE_SECONDS = 60.0
 
 
 class Edge:
@@ -36,7 +40,8 @@ class Edge:
         self.drifted: dict[str, Bound] = {}  # by pod UID
         self._since: dict[str, float] = {}
         self._optimised: tuple[object, float] = (None, -math.inf)
-        self._deadlines = [math.inf, math.inf]
+        self._moving: tuple[PodRecord, float] | None = None  # the last pod moved, and when
+        self._deadlines = [math.inf, math.inf]  # of re-optimising, and of moving
 
     @property
     def wake_at(self) -> float:
@@ -70,34 +75,65 @@ class Edge:
                 world.touch(pod.holder)
         self.drifted = decisions.drifted
         self._since = {uid: self._since.get(uid, now) for uid in self.drifted}
-        for pod in world.live_pods(self.drifted):
-            view, record = world.views.get(pod.holder), world.records.get(pod.holder)
-            if (
-                not (view and record and view.applied and view.applied.policy.moves_pods)
-                or view.applied.policy.shadow
-            ):
-                continue
-            due = self._since[pod.uid] + values.duration(view.applied.spec.edge.move_after)
-            if now < due:
-                self._deadlines[1] = min(self._deadlines[1], due)
-            elif (
-                not record.status.victims and world.can_evict([pod]) and self._has_a_place(view, pod.uid, now)
-            ):
-                record.update(victims=[Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid)])
-                changed.add(pod.holder)
-        return changed
+        return changed | self._move(self._due(now), now)
 
-    def _has_a_place(self, view: View, uid: str, now: float) -> bool:
-        """A pod is not evicted only to wait."""
+    def _due(self, now: float) -> list[PodRecord]:
+        """The pods that may be moved, and have been out of bounds for long enough."""
+        world, due = self._leader.world, []
+        for pod in world.live_pods(self.drifted):
+            applied = view.applied if (view := world.views.get(pod.holder)) else None
+            if applied and applied.policy.moves_pods and not applied.policy.shadow and world.can_evict([pod]):
+                when = self._since[pod.uid] + values.duration(applied.spec.edge.move_after)
+                if when <= now:
+                    due.append(pod)
+                else:
+                    self._deadlines[1] = min(self._deadlines[1], when)
+        return due
+
+    def _move(self, pods: list[PodRecord], now: float) -> set[str]:
+        """Dooms one pod, once the last has been replaced: so two never count on the same place or budget."""
         world = self._leader.world
-        if view.gang is None:
+        if not pods or self._move_under_way(now):
+            return set()
+        tenants, budgets = tenants_of(world)
+        for pod in pods:
+            record, tenant = world.records.get(pod.holder), tenants.get(pod.holder)
+            if not record or not tenant or record.status.victims:
+                continue
+            if all(budgets[name] > 0 for name in tenant.disruptions) and self._has_a_place(pod, now):
+                record.update(victims=[Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid)])
+                self._moving = pod, now
+                self._deadlines[1] = min(self._deadlines[1], now + _MOVE_SECONDS)
+                return {pod.holder}
+        return set()
+
+    def _move_under_way(self, now: float) -> bool:
+        if self._moving is None:
+            return False
+        world, (moved, began) = self._leader.world, self._moving
+        peers = (
+            p for p in world.pods.values() if (p.namespace, p.workload) == (moved.namespace, moved.workload)
+        )
+        replaced = any(p.place and p.uid != moved.uid and p.created >= math.floor(began) for p in peers)
+        if replaced or now >= began + _MOVE_SECONDS:
+            self._moving = None
+            return False
+        self._deadlines[1] = min(self._deadlines[1], began + _MOVE_SECONDS)
+        return True
+
+    def _has_a_place(self, mover: PodRecord, now: float) -> bool:
+        """A pod is not evicted only to wait, for a host or for a backup."""
+        world = self._leader.world
+        view = world.views[mover.holder]
+        if view.gang is None or mover.uid not in view.claims:
             return False
         seated = zip(view.seats, view.gang.pods, strict=True)
-        pods = tuple(
-            replace(pod, fixed="") if seat.pod and seat.pod.uid == uid else pod for seat, pod in seated
-        )
-        scene = Scene(world.room, now, time.perf_counter, world.round_trips).change(remove=[view.claims[uid]])
-        return isinstance(solve(scene, briefly(replace(view.gang, pods=pods)), any_will_do=True), Placed)
+        pods = tuple(replace(pod, fixed="") if seat.pod is mover else pod for seat, pod in seated)
+        scene = Scene(world.room, now, time.perf_counter, world.round_trips)
+        scene = scene.change(remove=[view.claims[mover.uid]])
+        gang = briefly(replace(view.gang, pods=pods, repair=len(pods) > 1))
+        placed = solve(scene, gang, any_will_do=True)
+        return isinstance(placed, Placed) and isinstance(protect(scene, placed), Placed)
 
 
 async def refresh_maps(leader: Leader) -> None:

@@ -1,13 +1,25 @@
 """Keeps a lost pod's backup room for its replacement, which may be of another gang."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from huddle_operator.translate.pods import PodRecord
+from huddle_operator.translate.records import UID_PREFIX, Record
 from huddle_placement.ledger import Claim, Kind, Ledger
 
 #: Nothing says that a Deployment's replacement will never come, so the room is let go after this long.
 KEEP_SECONDS = 600.0
+
+
+def recalled(claims: Mapping[str, Claim], record: Record | None, now: float) -> dict[str, Claim]:
+    """A gang's terminating pods as they were before, for an operator that started after they were lost."""
+    backups = {entry.pod: entry.backup for entry in record.entries.values() if entry.backup} if record else {}
+    return {
+        uid: replace(claim, backup=backups[uid[:UID_PREFIX]], leaving=False)
+        for uid, claim in claims.items()
+        if claim.leaving and uid[:UID_PREFIX] in backups and now < claim.ends_at + KEEP_SECONDS
+    }
 
 
 class Backups:
@@ -29,7 +41,10 @@ class Backups:
             r for r in self._rooms.values() if (r.namespace, r.workload) == (pod.namespace, pod.workload)
         ]
         mine = [room for room in theirs if self._heirs.get(room.id) == pod.uid]
-        room = next(iter(mine or [room for room in theirs if room.id not in self._heirs]), None)
+        spare = [room for room in theirs if room.id not in self._heirs]
+        room = min(
+            mine or spare, key=lambda r: (r.resources != pod.requests, r.labels != pod.labels), default=None
+        )
         if room:
             self._heirs[room.id] = pod.uid
         return room

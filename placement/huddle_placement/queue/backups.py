@@ -5,31 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from huddle_placement.cluster import Mask
+from huddle_placement.cluster import Ints
 from huddle_placement.eligibility import allowed, exclusions
 from huddle_placement.gang import Bound, Gang, Shape
-from huddle_placement.latency import times_from
-from huddle_placement.ledger import Claim
+from huddle_placement.latency import reach, times_from
+from huddle_placement.ledger import Claim, Room
 from huddle_placement.plan import Placed, Reason, Waiting
 from huddle_placement.scene import Scene
 from huddle_placement.snapshot import Resident
-from huddle_placement.solver.backup import Pair, Tally, Ward, least_room
+from huddle_placement.solver.backup import Pair, Tally, Ward, least_of, least_room
 from huddle_placement.solver.problem import pose
 from huddle_placement.verify import violations
 
 
-def _in_range(scene: Scene, gang: Gang, shape: Shape) -> Mask:
-    return allowed(scene.cluster, exclusions(scene, gang, shape))
+def _in_range(scene: Scene, gang: Gang, shape: Shape) -> Ints:
+    """The best backups first: those that most other pods could share or, with no bound, the cloud's."""
+    nodes = np.flatnonzero(allowed(scene.cluster, exclusions(scene, gang, shape)))
+    if shape.bounds:
+        merit = reach(scene.cluster, scene.round_trips, min(bound.microseconds for bound in shape.bounds))
+    else:
+        merit = scene.cluster.matching(gang.policy.cloud or ()).astype(np.int64)
+    return nodes[np.argsort(-merit[nodes], kind="stable")]
 
 
 def _ward(scene: Scene, gang: Gang, shape: Shape, host: str | None) -> Ward:
     """With no `host`, it may go to any node where it fits: the emptiest first, which keeps choices open."""
-    nodes = np.flatnonzero(_in_range(scene, gang, shape))
+    nodes = _in_range(scene, gang, shape)
     if host is not None:
         return Ward(shape.requests, [scene.cluster.index[host]], nodes.tolist(), charged=True)
     (batch,) = pose(scene, gang).batches
-    nodes = nodes[np.argsort(-batch.room_for[nodes], kind="stable")]
-    return Ward(shape.requests, nodes[batch.room_for[nodes] > 0].tolist(), nodes.tolist())
+    hosts = nodes[::-1][batch.room_for[nodes[::-1]] > 0]
+    cloud = scene.cluster.matching(gang.policy.cloud or ())[hosts]
+    if cloud.any() and not shape.bounds:
+        hosts = hosts[cloud]
+    hosts = hosts[np.argsort(-batch.room_for[hosts], kind="stable")]
+    return Ward(shape.requests, hosts.tolist(), nodes.tolist())
 
 
 def _may_roam(placed: Placed) -> bool:
@@ -83,10 +93,10 @@ def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[
         _ward(bare, plan.gang, plan.gang.pods[0].shape, plan.spots[0].node if stay else None)
         for plan, stay in zip(plans, stays, strict=True)
     ]
-    cover = least_room(
+    pairs = least_room(
         bare.room, wards, [_pair(scene, claim) for claim in claims], plans[0].gang.policy.time_limit
     )
-    better = [_with_pair(scene, plan, 0, pair) for plan, pair in zip(plans, cover.pairs, strict=True)]
+    better = [_with_pair(scene, plan, 0, pair) for plan, pair in zip(plans, pairs, strict=True)]
     after = scene.change([plan.claims(scene.now)[0] for plan in better], claims)
     sound = not any(any(violations(after.change(remove=p.claims(0)), p.gang, p.spots)) for p in better)
     return better if sound else []
@@ -96,12 +106,17 @@ def _pair(scene: Scene, claim: Claim) -> Pair:
     return scene.cluster.index[claim.node], scene.cluster.index[claim.backup]
 
 
+def _in_limbo(scene: Scene, resident: Resident) -> bool:
+    """A pod keeps the backup it has while its node is down, or an origin of its is between pods."""
+    node, namespace = scene.cluster.node(resident.claim.node), resident.gang.namespace
+    origins = (times_from(b.origin, namespace, scene.room, scene.round_trips) for b in resident.shape.bounds)
+    return node is None or not node.ready or any(times is None for times in origins)
+
+
 def upkeep(scene: Scene, residents: Sequence[Resident], *, reoptimise: bool) -> dict[str, str]:
-    """New backups, by claim. No pod is moved, and one whose node has failed keeps the backup it has."""
+    """New backups, by claim. No pod is moved."""
     cluster = scene.cluster
-    wanting = [
-        r for r in residents if r.shape.backup is not False and (n := cluster.node(r.claim.node)) and n.ready
-    ]
+    wanting = [r for r in residents if r.shape.backup is not False and not _in_limbo(scene, r)]
     if not wanting:
         return {}
     bare = scene.change([replace(r.claim, backup="") for r in wanting], [r.claim for r in wanting])
@@ -119,12 +134,22 @@ def upkeep(scene: Scene, residents: Sequence[Resident], *, reoptimise: bool) -> 
             tally.add(ward, found)
     if reoptimise and pairs:
         limit = wanting[0].gang.policy.time_limit
-        cover = least_room(bare.room, [wards[claim_id] for claim_id in pairs], list(pairs.values()), limit)
-        pairs = dict(zip(pairs, cover.pairs, strict=True))
+        better = least_room(bare.room, [wards[claim_id] for claim_id in pairs], list(pairs.values()), limit)
+        pairs = dict(zip(pairs, better, strict=True))
     backups = {
         r.claim.id: cluster.nodes[pairs[r.claim.id][1]].name if r.claim.id in pairs else "" for r in wanting
     }
     return {r.claim.id: backups[r.claim.id] for r in wanting if backups[r.claim.id] != r.claim.backup}
+
+
+def least_possible(scene: Scene, residents: Sequence[Resident], resource: str) -> int:
+    """Proven: the pods that have a backup need this much room, wherever in their present ranges they run."""
+    protected = [resident for resident in residents if resident.claim.backup]
+    if not protected:
+        return 0
+    ranges = [_in_range(scene, r.gang, r.shape).tolist() for r in protected]
+    wards = [Ward(r.shape.requests, nodes, nodes) for r, nodes in zip(protected, ranges, strict=True)]
+    return least_of(Room(scene.cluster), wards, resource, protected[0].gang.policy.time_limit)
 
 
 def drifted(scene: Scene, residents: Sequence[Resident]) -> dict[str, Bound]:

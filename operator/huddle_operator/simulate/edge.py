@@ -1,0 +1,190 @@
+"""Replays latency-bounded pods one by one, and compares their backup room with what re-optimising leaves."""
+
+import argparse
+import json
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from huddle_operator.api import values
+from huddle_operator.errors import InputError
+from huddle_operator.files.documents import parse_documents
+from huddle_operator.files.manifests import read_objects
+from huddle_operator.files.matrices import read_matrix
+from huddle_operator.files.text import expand, name_of, read_text
+from huddle_operator.raw import Json
+from huddle_operator.translate import wording
+from huddle_operator.translate.loading import Sourced, load
+from huddle_operator.translate.snapshots import snapshot_of
+from huddle_operator.translate.world import World
+from huddle_placement.cycle import decide
+from huddle_placement.gang import Gang
+from huddle_placement.latency import RoundTrips
+from huddle_placement.ledger import Room, backup_room
+from huddle_placement.plan import Placed, Reason, Waiting
+from huddle_placement.queue.backups import least_possible
+from huddle_placement.scene import Scene
+from huddle_placement.selectors import Requirement
+from huddle_placement.snapshot import Resident, Snapshot
+
+MEMORY = "memory"
+_ROLE, _CLOUD = "kubernetes.io/role", "cloud"
+#: A node given by its memory alone has room for whatever else a pod asks for.
+_AMPLE = {"cpu": "1M", "ephemeral-storage": "1Ei", "pods": "1M"}
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    room: Room
+    residents: tuple[Resident, ...]
+    waiting: tuple[Waiting, ...]
+
+    @property
+    def load(self) -> int:
+        """The memory of the pods that have a backup, which is what dedicated spares would take."""
+        return sum(dict(r.claim.resources).get(MEMORY, 0) for r in self.residents if r.claim.backup)
+
+    @property
+    def backup_memory(self) -> int:
+        nodes = {resident.claim.backup for resident in self.residents} - {""}
+        return sum(backup_room(self.room.load(node).wards)[MEMORY] for node in nodes)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("latency-bounded pods, in place of a trace").add_argument
+    add("--latency-matrix", metavar="FILE", help="round-trip times between nodes, in ms")
+    add("--latency-names", metavar="FILE", help="the JSON index of a matrix that has no names")
+    add("--nodes", metavar="FILE", help="a file or folder of Nodes, or of {name, allocatable_memory, cloud}")
+    add("--pods", metavar="FILE", help="a file or folder of Deployments, which arrive in random order")
+
+
+def wanted(args: argparse.Namespace) -> bool:
+    return any((args.latency_matrix, args.latency_names, args.nodes, args.pods))
+
+
+def run(args: argparse.Namespace) -> int:
+    given = {"--latency-matrix": args.latency_matrix, "--nodes": args.nodes, "--pods": args.pods}
+    if missing := [flag for flag, value in given.items() if not value]:
+        raise InputError(f"--latency-matrix, --nodes and --pods go together; add {' and '.join(missing)}")
+    matrix = read_matrix(args.latency_matrix, args.latency_names)
+    world = World(live=False)
+    load(world, [*_nodes(args.nodes), *read_objects([args.pods])], "default", 0.0, lambda pod: pod)
+    if not world.cluster.index.keys() & set(matrix.names):
+        raise InputError(f"{args.nodes}: no node is named in {args.latency_matrix}")
+    for view in world.views.values():
+        if view.stall:
+            raise InputError(f"{args.pods}: {view.id.name}: {view.stall.message}")
+    start = snapshot_of(world)
+    if not start.gangs:
+        raise InputError(f"{args.pods}: there is no pod to place")
+    gangs = [_preferring_cloud(gang) for gang in sorted(start.gangs, key=lambda gang: gang.key)]
+    random.Random(args.seed).shuffle(gangs)
+    maps = (*start.round_trips, RoundTrips(matrix.names, matrix.micros))
+    result = _result(arrive(start.room, maps, [[gang] for gang in gangs]), maps, gangs)
+    print(json.dumps(result) if args.output == "json" else "\n".join(_lines(result)))
+    return 0
+
+
+def arrive(room: Room, maps: tuple[RoundTrips, ...], batches: Sequence[Sequence[Gang]]) -> Outcome:
+    """One planning pass for each batch. A pod whose origin has yet to arrive is tried again with the next."""
+    residents: list[Resident] = []
+    waiting: dict[str, Waiting] = {}
+    for batch in batches:
+        early = [each.gang for each in waiting.values() if each.reason is Reason.ORIGIN]
+        decisions = decide(Snapshot(room, (*early, *batch), time.perf_counter, round_trips=maps), 0.0)
+        room = decisions.room
+        for decision in decisions.gangs:
+            gang = decision.gang
+            if isinstance(decision, Placed):
+                waiting.pop(gang.key, None)
+                placed = zip(decision.claims(0.0), gang.unplaced, strict=True)
+                residents += [Resident(claim, gang, gang.pods[rank].shape) for claim, rank in placed]
+            else:
+                waiting[gang.key] = decision
+    return Outcome(room, tuple(residents), tuple(waiting.values()))
+
+
+def reoptimised(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> Outcome:
+    """After the operator's background pass, which moves no pod."""
+    snapshot = Snapshot(
+        outcome.room, (), time.perf_counter, round_trips=maps, residents=outcome.residents, reoptimise=True
+    )
+    backups = decide(snapshot, 0.0).backups
+    residents = tuple(
+        replace(r, claim=replace(r.claim, backup=backups.get(r.claim.id, r.claim.backup)))
+        for r in outcome.residents
+    )
+    room = outcome.room.change((r.claim for r in residents), (r.claim for r in outcome.residents))
+    return Outcome(room, residents, outcome.waiting)
+
+
+def lower_bound(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> int:
+    return least_possible(Scene(outcome.room, 0.0, time.perf_counter, maps), outcome.residents, MEMORY)
+
+
+def _nodes(source: str) -> Iterator[Sourced]:
+    for file in expand([source]):
+        for line, data in parse_documents(read_text(file), name_of(file)):
+            items = data.get("items", [data]) if isinstance(data, dict) else data
+            for item in items if isinstance(items, list) else [items]:
+                yield f"{name_of(file)}:{line}", _node(item, f"{name_of(file)}:{line}")
+
+
+def _node(item: object, where: str) -> Json:
+    if isinstance(item, dict) and isinstance(item.get("metadata"), dict):
+        return {"apiVersion": "v1", "kind": "Node", **item}
+    if not isinstance(item, dict) or not isinstance(item.get("name"), str):
+        example = '{"name": "edge-1", "allocatable_memory": "16Gi"}'
+        raise InputError(f"{where}: expected a node such as {example}, found {values.shown(item)}")
+    try:
+        memory = values.quantity(item.get("allocatable_memory"))
+    except InputError as error:
+        raise InputError(f"{where}: node {item['name']}: allocatable_memory: {error}") from None
+    if not isinstance(cloud := item.get("cloud", False), bool):
+        raise InputError(f"{where}: node {item['name']}: cloud: {values.shown(cloud)} is not true or false")
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": item["name"], "labels": {_ROLE: _CLOUD} if cloud else {}},
+        "status": {"allocatable": {**_AMPLE, MEMORY: str(memory)}},
+    }
+
+
+def _preferring_cloud(gang: Gang) -> Gang:
+    cloud = gang.policy.cloud or (Requirement(_ROLE, "In", (_CLOUD,)),)
+    return replace(gang, policy=replace(gang.policy, cloud=cloud))
+
+
+def _result(online: Outcome, maps: tuple[RoundTrips, ...], gangs: Sequence[Gang]) -> Json:
+    better = reoptimised(online, maps)
+    return {
+        "nodes": len(online.room.cluster),
+        "pods": sum(len(gang.unplaced) for gang in gangs),
+        "placed": len(online.residents),
+        "withBackup": sum(bool(resident.claim.backup) for resident in better.residents),
+        "loadBytes": better.load,
+        "backupBytes": {
+            "online": online.backup_memory,
+            "reoptimised": better.backup_memory,
+            "lowerBound": lower_bound(better, maps),
+        },
+        "waiting": [
+            {"name": each.gang.workload, "reason": each.reason.value, "message": wording.refusal(each)}
+            for each in online.waiting
+        ],
+    }
+
+
+def _lines(result: Json) -> Iterator[str]:
+    yield f"{'Nodes:':<16}{result['nodes']:,}"
+    yield f"{'Pods:':<16}{result['placed']:,} of {result['pods']:,} placed, {result['withBackup']:,} with a backup"
+    for reason, gangs in Counter(each["reason"] for each in result["waiting"]).most_common():
+        first = next(each for each in result["waiting"] if each["reason"] == reason)
+        yield f"{'Waiting:':<16}{gangs:,} for {reason}, such as {first['name']}: {first['message']}"
+    if load := result["loadBytes"]:
+        yield f"\n{'BACKUP ROOM':<16}{'MEMORY':>12}{'OF THE LOAD':>14}"
+        titles = ("dedicated spares", "online", "re-optimised", "lower bound")
+        for title, size in zip(titles, (load, *result["backupBytes"].values()), strict=True):
+            yield f"{title:<16}{size / 2**30:>10,.2f}Gi{size / load:>14.1%}"
