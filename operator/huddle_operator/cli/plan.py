@@ -9,20 +9,26 @@ from huddle_operator.cli import inputs, options
 def configure(parser: argparse.ArgumentParser) -> None:
     inputs.add_inputs(parser, "the namespace of objects that name none; with no files, the one to show")
     options.add_output(parser)
+    parser.add_argument("--html", metavar="FILE", help="also write a map of the cluster with the plan on it")
 
 
 def run(args: argparse.Namespace) -> int:
-    from huddle_operator.translate.report import report
-    from huddle_operator.translate.snapshots import snapshot_of
-    from huddle_placement.cycle import decide
+    from huddle_operator.views.outlook import Outlook
+    from huddle_operator.views.page import write_page
+    from huddle_operator.views.plan import show_plan, summary
+    from huddle_operator.views.ranks import ranks_by_claim
+    from huddle_operator.views.terminal import Terminal
 
     world, now = inputs.read_world(args)
-    result = report(world, decide(snapshot_of(world), now), now)
+    outlook = Outlook(world, now)
+    result = outlook.report
     if args.namespace and not args.files:
         result["gangs"] = [gang for gang in result["gangs"] if gang["namespace"] == args.namespace]
+    if args.html:
+        ranks = ranks_by_claim(world)
+        write_page(args.html, "Huddle plan", outlook.room, world.levels, ranks, summary=summary(outlook))
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:
-        for gang in result["gangs"]:
-            print(f"{gang['namespace']}/{gang['name']}  {gang['state']}  {gang['message']}")
+        show_plan(Terminal(), outlook)
     return 0

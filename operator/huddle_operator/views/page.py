@@ -65,7 +65,7 @@ def _base64(data: bytes) -> str:
 class _Map:
     def __init__(self, room: Room, levels: tuple[Level, ...], ranks: Mapping[str, int]) -> None:
         self.room, self.ranks = room, ranks
-        self.meter, self.network = Meter.of(room.cluster), room.cluster.tree(levels)
+        self.meter, self.network = Meter(room.cluster), room.cluster.tree(levels)
         self.amounts: Counter[str] = Counter()
         for node in room.cluster.nodes:
             for claim in self._claims(node):
@@ -130,7 +130,7 @@ class _Map:
                 pods.setdefault(claim.holder, []).append(claim)
             else:
                 kept[claim.holder] = claim.kind
-        taken = {holder: sum(map(self.meter.taken, claims)) for holder, claims in pods.items()}
+        taken = {holder: self.meter.total(claims) for holder, claims in pods.items()}
         free = max(capacity - sum(taken.values()), 0)
         lines = [f"{node.name}: {outage(node) or f'{self.meter.words(free)} free'}"]
         lines += [f"{_KEPT[kind]} {holder_name(holder)}" for holder, kind in kept.items()]

@@ -1,0 +1,122 @@
+"""`huddle defrag`: the fewest gangs to move so that a gang, or some nodes in one domain, fit."""
+
+import argparse
+import asyncio
+import json
+import sys
+from typing import TYPE_CHECKING
+
+from huddle_operator.api import names, values
+from huddle_operator.cli import inputs, options
+from huddle_operator.cli.explain import recover_gang
+from huddle_operator.errors import InputError
+
+if TYPE_CHECKING:
+    from huddle_operator.translate.world import World
+    from huddle_operator.views.moves import Moves
+
+_HOLD = "30m"
+_LEAST_HOLD = "1m"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (GANG | --nodes N --level LEVEL) [--apply] [options]"
+    parser.add_argument("gang", metavar="GANG", nargs="?", help="[NAMESPACE/]NAME of a waiting gang")
+    parser.add_argument("--nodes", metavar="N", type=int, help="free this many whole nodes instead")
+    parser.add_argument("--level", help="the level of the one domain that those nodes share")
+    parser.add_argument("--apply", action="store_true", help="carry the plan out, which restarts the movers")
+    parser.add_argument(
+        "--hold", metavar="TIME", help=f"how long freed nodes are reserved (default: {_HOLD})"
+    )
+    parser.add_argument(
+        "--time-limit", metavar="TIME", default="10s", help="how long to search (default: %(default)s)"
+    )
+    inputs.add_inputs(parser, "the gang's namespace, or the one that freed nodes are reserved for")
+    options.add_output(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.nodes is None:
+        recover_gang(args)
+    _check(args)
+    hold = _duration("--hold", args.hold or _HOLD, _LEAST_HOLD)
+    seconds = _duration("--time-limit", args.time_limit, "10ms")
+
+    from huddle_operator.translate.levels import find_level
+    from huddle_operator.translate.wording import counted
+    from huddle_operator.views.defrag import show_moves
+    from huddle_operator.views.lookup import find_gang
+    from huddle_operator.views.moves import find_moves, moves_for_gang, moves_json, whole_nodes
+    from huddle_operator.views.outlook import Outlook
+    from huddle_operator.views.terminal import Terminal
+
+    world, now = inputs.read_world(args)
+    if args.gang:
+        view = find_gang(world, args.gang, args.namespace if args.files else args.default_namespace)
+        outlook = Outlook(world, now)
+        goal, moves = f"To place {view.id.namespace}/{view.id.name}", moves_for_gang(outlook, view, seconds)
+    else:
+        level = find_level(world.levels, args.level, "--level")
+        if args.apply and args.default_namespace not in (world.namespaces or [args.default_namespace]):
+            raise InputError(f"there is no namespace {values.shown(args.default_namespace)} to reserve for")
+        outlook = Outlook(world, now)
+        goal = f"To free {counted(args.nodes, 'node')} in one {level.name}"
+        moves = find_moves(outlook, whole_nodes(world, args.nodes, level), seconds)
+
+    result = moves_json(outlook, moves) | {"applied": False, "reservation": None}
+    if args.output != "json":
+        show_moves(Terminal(), goal, result)
+        sys.stdout.flush()
+    if args.apply and moves.placed and (moves.movers or args.nodes):
+        result |= {"applied": True, "reservation": asyncio.run(_apply(args, world, moves, hold))}
+    elif moves.movers and not args.files:
+        print("Nothing was changed. Add --apply to restart these gangs elsewhere.", file=sys.stderr)
+    if args.output == "json":
+        print(json.dumps(result, indent=2))
+    return 0 if moves.feasible else 1
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.gang and (args.nodes is not None or args.level or args.hold):
+        raise InputError("--nodes, --level and --hold cannot be used with a gang's name")
+    if not args.gang and (args.nodes is None or not args.level):
+        raise InputError("name a gang, or give both --nodes and --level")
+    if args.nodes is not None and not 1 <= args.nodes <= names.MAX_GANG_SIZE:
+        raise InputError(f"--nodes: {args.nodes} is not between 1 and {names.MAX_GANG_SIZE}")
+    if args.apply and (args.files or args.now or args.latency_matrix):
+        raise InputError(
+            "--apply acts on the live cluster as it is, so -f, --now and --latency-matrix cannot be used"
+        )
+
+
+def _duration(flag: str, text: str, least: str) -> float:
+    try:
+        seconds = values.duration(text)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+    if seconds < values.duration(least):
+        raise InputError(f"{flag}: {text} is less than {least}")
+    return seconds
+
+
+async def _apply(args: argparse.Namespace, world: "World", moves: "Moves", hold: float) -> str | None:
+    """Returns the name of the Reservation, if one is made."""
+    from huddle_operator.kube.client import connect
+    from huddle_operator.translate.report import victims_of
+    from huddle_operator.translate.wording import counted
+    from huddle_operator.views.acting import approve, clear
+
+    assert moves.placed is not None
+    async with connect(args.kubeconfig, args.context) as kube:
+        if args.gang:
+            await approve(kube, moves.placed.gang.key, moves.placed.victims)
+            print("Approved: the operator now evicts the movers and holds the room.", file=sys.stderr)
+            return None
+        nodes, pods = [spot.node for spot in moves.placed.spots], victims_of(world, moves.placed)
+        name = await clear(kube, nodes, args.default_namespace, hold, pods)
+    print(
+        f"Evicted {counted(len(pods), 'pod')}. The nodes are reserved for the namespace {args.default_namespace} "
+        f"for {args.hold or _HOLD}; to use them, annotate pods with {names.RESERVATION}: {name}",
+        file=sys.stderr,
+    )
+    return name

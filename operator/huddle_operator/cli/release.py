@@ -1,0 +1,76 @@
+"""`huddle release`: lifts Huddle's gates and nothing else, so that kube-scheduler places the pods alone."""
+
+import argparse
+import asyncio
+import json
+import sys
+
+from huddle_operator.api.values import shown
+from huddle_operator.cli import options
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("gang", metavar="GANG", nargs="?", help="[NAMESPACE/]NAME of a gang or a workload")
+    options.add_namespace(parser, "the gang's namespace; with no gang, release all of it")
+    parser.add_argument("-A", "--all-namespaces", action="store_true", help="release every namespace")
+    parser.add_argument("--dry-run", action="store_true", help="list the pods, and change nothing")
+    options.add_cluster(parser)
+    options.add_scope(parser)
+    options.add_output(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.all_namespaces and (args.gang is not None or args.namespace):
+        raise InputError("-A releases everything, so it cannot be used with a gang's name or -n")
+    if args.gang is not None and not args.gang.rpartition("/")[2]:  # an unset shell variable, say
+        raise InputError(f"{shown(args.gang)} is not the name of a gang")
+    if not (args.gang or args.namespace or args.all_namespaces):
+        raise InputError("say what to release: a gang, -n NAMESPACE, or -A")
+    if not args.gate:
+        raise InputError("--gate: an empty prefix would lift every other controller's gates too")
+
+    from huddle_operator.translate.wording import counted
+    from huddle_operator.views.terminal import Terminal, printable
+
+    pods = asyncio.run(_release(args))
+    failed = [pod for pod in pods if pod["error"]]
+    verb = "would be released" if args.dry_run else "released"
+    if args.output == "json":
+        print(json.dumps({"dryRun": args.dry_run, "pods": pods}, indent=2))
+    else:
+        out = Terminal()
+        for pod in (pod for pod in pods if not pod["error"]):
+            others = f"; still behind {', '.join(pod['otherGates'])}" if pod["otherGates"] else ""
+            out.line(f"{pod['namespace']}/{pod['name']} {verb}{others}")
+    for pod in failed:
+        print(printable(f"{pod['namespace']}/{pod['name']} is still gated: {pod['error']}"), file=sys.stderr)
+    failures = f", {len(failed)} failed" if failed else ""
+    print(f"{counted(len(pods) - len(failed), 'pod')} {verb}{failures}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+async def _release(args: argparse.Namespace) -> list[Json]:
+    from huddle_operator.kube.client import connect
+    from huddle_operator.translate.pods import Scope
+    from huddle_operator.views.gates import gated_pods, lift
+
+    scope = Scope(args.gate, frozenset(args.ignored_namespace))
+    stated, _, gang = (args.gang or "").rpartition("/")
+    async with connect(args.kubeconfig, args.context) as kube:
+        namespace = None if args.all_namespaces else stated or args.namespace or kube.login.namespace
+        pods = await gated_pods(kube, scope, namespace, gang or None)
+        errors = [None for _ in pods] if args.dry_run else await lift(kube, scope, pods)
+    return [
+        {
+            "namespace": pod["metadata"]["namespace"],
+            "name": pod["metadata"]["name"],
+            "gates": (ours := scope.gates_of(pod)),
+            "otherGates": [
+                gate["name"] for gate in pod["spec"]["schedulingGates"] if gate["name"] not in ours
+            ],
+            "error": error,
+        }
+        for pod, error in zip(pods, errors, strict=True)
+    ]

@@ -1,0 +1,35 @@
+"""`huddle top`: free and held capacity along the tree."""
+
+import argparse
+import json
+
+from huddle_operator.cli import inputs, options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    inputs.add_inputs(parser, "the namespace of objects that name none")
+    options.add_output(parser)
+    parser.add_argument("--level", help="list every domain down to this level (default: what fits a screen)")
+    parser.add_argument("--html", metavar="FILE", help="also write a map of the cluster")
+
+
+def run(args: argparse.Namespace) -> int:
+    from huddle_operator.translate.levels import find_level
+    from huddle_operator.views.capacity import capacity, present_room
+    from huddle_operator.views.page import write_page
+    from huddle_operator.views.ranks import ranks_by_claim
+    from huddle_operator.views.terminal import Terminal
+    from huddle_operator.views.top import show_top, summary
+
+    world, now = inputs.read_world(args)
+    room = present_room(world, now)
+    result = capacity(world, room, find_level(world.levels, args.level, "--level") if args.level else None)
+    if args.html:
+        write_page(
+            args.html, "Huddle top", room, world.levels, ranks_by_claim(world), summary=summary(result)
+        )
+    if args.output == "json":
+        print(json.dumps(result, indent=2))
+    else:
+        show_top(Terminal(), result, every_row=bool(args.level))
+    return 0

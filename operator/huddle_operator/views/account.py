@@ -1,0 +1,202 @@
+"""Why a gang waits, or why it is where it is, as the JSON of `huddle explain`.
+
+It has the fields of the gang in `huddle plan`, and more.
+"""
+
+import math
+from dataclasses import replace
+
+from huddle_operator.raw import Json
+from huddle_operator.translate import wording
+from huddle_operator.translate.records import Record
+from huddle_operator.translate.report import expected_start
+from huddle_operator.translate.seats import Seat
+from huddle_operator.translate.view import View
+from huddle_operator.translate.wording import counted, holder_name, listed
+from huddle_operator.views.moves import CURABLE, find_moves
+from huddle_operator.views.outlook import Outlook
+from huddle_operator.views.usage import Meter, units
+from huddle_placement.gang import Gang
+from huddle_placement.ledger import Claim, Kind
+from huddle_placement.plan import Cause, Placed, Reason, Shortage, Waiting
+
+_CURES = {
+    Cause.CORDONED: "uncordon {nodes}",
+    Cause.NOT_READY: "bring back {nodes}",
+    Cause.TAINT: "tolerate the taint {detail} on {nodes}",
+    Cause.RESERVED: "end the reservation {detail}, which has {nodes}",
+}
+
+
+def account(outlook: Outlook, view: View) -> Json:
+    key = view.id.key
+    decision, record = outlook.decided.get(key), outlook.world.records.get(key)
+    result = _standing(outlook, view, record or Record())
+    if decision:
+        entry = outlook.entries[key]
+        result |= {name: value for name, value in entry.items() if name != "pods"}
+        result["queuePosition"] = list(outlook.decided).index(key) + 1
+    if isinstance(decision, Waiting):
+        result |= _wait(outlook, decision)
+    elif isinstance(decision, Placed):
+        spots = zip(view.seats, decision.spots, strict=True)
+        result["pods"] = [_pod(seat, spot.node, spot.backup) for seat, spot in spots]
+        if decision.kept and record:
+            result |= _proof(record)
+        result["why"] = _why_here(result, decision.gang, recorded=decision.kept)
+    elif view.stall:
+        state = "Degraded" if view.released else "Waiting"
+        result |= {"state": state, "reason": view.stall.reason, "message": view.stall.message}
+        result["why"] = [view.stall.message]
+    elif view.gang:
+        result["why"] = _why_here(result, view.gang, recorded=True)
+    return result
+
+
+def _standing(outlook: Outlook, view: View, record: Record) -> Json:
+    """What the pods and the record say, with no planning."""
+    cluster, status = outlook.world.cluster, record.status
+    levels = view.applied.policy.levels if view.applied else outlook.world.levels
+    released = [(seat, seat.pod) for seat in view.seats if seat.pod and seat.pod.place]
+    spread = cluster.tree(levels).spread(cluster.named(pod.place for _, pod in released).nonzero()[0])
+    degraded = status.phase == "Degraded"
+    bound = all(pod.node for _, pod in released)
+    where = f"{counted(len(released), 'pod')} on {wording.spread_words(levels, spread)}"
+    return {
+        "namespace": view.id.namespace,
+        "name": outlook.names[view.id.key],
+        "workload": {"kind": view.workload[0], "name": view.workload[1]},
+        "state": "Degraded" if degraded else "Bound" if bound else "Placed",
+        "reason": status.reason if degraded else None,
+        "message": f"{where}; {status.message}" if degraded else where,
+        "size": view.size or len(view.pods),
+        "priority": max(pod.priority for pod in view.pods),
+        "rules": _rules(view.gang) if view.gang else [],
+        "queuePosition": None,
+        "why": [],
+        "blockers": [],
+        "remedies": [],
+        "spread": {level.label: n for level, n in zip(levels, spread, strict=True) if released},
+        **_proof(record),
+        "victims": [],
+        "pods": [_pod(s, pod.place, view.claims[pod.uid].backup) for s, pod in released],
+        "heldNodes": [],
+        "expectedStart": None,
+        "unmodelled": view.unmodelled,
+    }
+
+
+def _pod(seat: Seat, node: str, backup: str) -> Json:
+    name = seat.pod.name if seat.pod else f"(expected: {seat.key.strip('/')})"
+    return {"name": name, "rank": seat.rank, "node": node, "backupNode": backup or None}
+
+
+def _proof(record: Record) -> Json:
+    status = record.status
+    return {"optimal": status.optimal, "lowerBound": status.lower_bound, "solveSeconds": status.solve_seconds}
+
+
+def _rules(gang: Gang) -> list[str]:
+    rules = [
+        f"all in one {rule.level.name}"
+        if rule.size == len(gang.pods)
+        else f"runs of {counted(rule.size, 'rank')} in one {rule.level.name}"
+        for rule in gang.together
+    ]
+    rules += [f"one {gang.preferred.name} preferred"] if gang.preferred else []
+    rules += [f"pipelines of {gang.pipeline_size}"] if gang.pipeline_size else []
+    rules += [f"in the reservation {gang.reservation}"] if gang.reservation else []
+    bounds = (bound for pod in gang.pods for bound in pod.shape.bounds)
+    rules += [f"within {bound.microseconds / 1000:g} ms of {bound.origin}" for bound in bounds]
+    return list(dict.fromkeys(rules))
+
+
+def _why_here(facts: Json, gang: Gang, *, recorded: bool) -> list[str]:
+    """`recorded` says that the proof is from when the gang was placed."""
+    where = str(facts["message"]).split("; ")
+    if not recorded:
+        return where
+    if facts["optimal"] is None:
+        return [*where, "no Gang object records how it was placed"]
+    took = "" if facts["solveSeconds"] is None else f" in {1000 * facts['solveSeconds']:.0f} ms"
+    proof = f"when it was placed, it was {'' if facts['optimal'] else 'not '}proven optimal{took}"
+    bounds = {level: n for level in gang.policy.levels if (n := facts["lowerBound"].get(level.label))}
+    if bounds and not gang.pipeline_size:
+        proof += f": nothing that was free then beat {wording.spread_words([*bounds], [*bounds.values()])}"
+    return [*where, proof]
+
+
+def _wait(outlook: Outlook, waiting: Waiting) -> Json:
+    short = waiting.shortage
+    bare = replace(waiting, fits_within=None)
+    if short:  # the remedies are told apart
+        by_gain = sorted(short.obstacles, key=lambda obstacle: -obstacle.gain)
+        obstacles = tuple(replace(obstacle, gain=0) for obstacle in by_gain)
+        bare = replace(bare, shortage=replace(short, blockers=(), obstacles=obstacles))
+    return {
+        "why": wording.refusal(bare).split("; "),
+        "blockers": _blockers(outlook, short.blockers) if short else [],
+        "remedies": _remedies(outlook, waiting),
+    }
+
+
+def _blockers(outlook: Outlook, holders: tuple[str, ...]) -> list[Json]:
+    claims: dict[str, list[Claim]] = {holder: [] for holder in holders}
+    for claim in outlook.room.claims():
+        if claim.holder in claims:
+            claims[claim.holder].append(claim)
+    meter, blockers = Meter(outlook.world.cluster), []
+    for holder, its in claims.items():
+        namespace, _, name = holder_name(holder).rpartition("/")
+        priorities = [pod.priority for pod in outlook.world.live_pods(claim.id for claim in its)]
+        kinds, ahead = {claim.kind for claim in its}, outlook.decided.get(holder)
+        blockers.append(
+            {
+                "namespace": namespace,
+                "name": name,
+                "state": "Waiting" if Kind.AWAITED in kinds else "Bound" if Kind.BOUND in kinds else "Placed",
+                "priority": ahead.gang.priority if ahead else max(priorities, default=0),
+                "gpus": units(meter.total(its)) if meter.unit == "GPU" else 0,
+                "nodes": sorted({claim.node for claim in its}),
+                "endsAt": expected_start(max((claim.ends_at for claim in its), default=math.inf)),
+            }
+        )
+    return blockers
+
+
+def _remedies(outlook: Outlook, waiting: Waiting) -> list[str]:
+    gang, short = waiting.gang, waiting.shortage
+    remedies = _make_up(short, never=waiting.reason is Reason.NEVER_FITS) if short else []
+    if waiting.reason is Reason.PREFERRED:
+        remedies.append(
+            f"wait until {expected_start(waiting.retry_at)}, when it takes the best room there is"
+        )
+    elif waiting.fits_within:
+        level, looser = waiting.fits_within
+        remedies.append(
+            f"ask for one {looser} in place of one {level}" if looser else f"drop the rule on {level}"
+        )
+    if waiting.reason in CURABLE and (movers := find_moves(outlook, gang, gang.policy.time_limit).movers):
+        who = listed([holder_name(mover.gang.key) for mover in movers])
+        remedies.append(f"move {who}: `huddle defrag {gang.namespace}/{outlook.names[gang.key]}`")
+    return remedies
+
+
+def _make_up(short: Shortage, *, never: bool) -> list[str]:
+    missing = short.need - short.have
+    remedies = [
+        _CURES[obstacle.cause].format(nodes=listed(obstacle.nodes), detail=obstacle.detail)
+        for obstacle in short.obstacles
+        if obstacle.cause in _CURES
+        and obstacle.gain >= missing
+        and not (never or short.segment or short.seat)
+    ]
+    if short.blockers and short.blockers_suffice and not never:
+        remedies.append(f"wait for the end of {listed([*map(holder_name, short.blockers)], 4)}")
+    if not (short.segment or short.seat):
+        room = (
+            counted(missing, "suitable node") if short.whole_nodes else f"room for {counted(missing, 'pod')}"
+        )
+        where = f" to {short.level.name} {short.domain}" if short.level and short.domain else ""
+        remedies.append(f"add {room}{where}" + (", so that it can ever fit" if never else ""))
+    return remedies
