@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from statistics import mean, median
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
+from benchmarks.markdown import skipped, table
+from benchmarks.options import Options
 from huddle_operator.files import traces
 from huddle_operator.files.traces import OpenbNode, OpenbPod
 from huddle_placement.cards import Ask, Card
@@ -22,18 +23,13 @@ from huddle_placement.ledger import Kind, Room
 from huddle_placement.plan import Placed
 from huddle_placement.snapshot import Snapshot
 
+TITLE = "Shares of cards"
+NODES, PODS = "openb/openb_node_list_all_node.csv", "openb/openb_pod_list_default.csv"
 SEEDS = range(100, 108)  # the heuristic was tuned on seeds below 100
 PARTS = 8  # a seed replays on one of this many equal parts of the trace's cluster
 DEMAND = 1.3  # pods arrive until they have asked for this many times the GPUs
 TARGET = 0.3
 _GPU, _SLICES, _MIB = "nvidia.com/gpu", 20, 16_000
-
-
-class Options(Protocol):
-    @property
-    def data(self) -> str | Path: ...
-    @property
-    def quick(self) -> bool: ...
 
 
 class Outcome(NamedTuple):
@@ -172,9 +168,11 @@ def compare(nodes: Sequence[OpenbNode], pods: Sequence[OpenbPod], seeds: Sequenc
 
 
 def run(options: Options) -> str:
-    folder = Path(options.data) / "openb"
-    nodes = traces.openb_nodes(traces.read_table(str(folder / "openb_node_list_all_node.csv")))
-    pods = traces.openb_pods(traces.read_table(str(folder / "openb_pod_list_default.csv")))
+    node_file, pod_file = options.file(NODES), options.file(PODS)
+    if not node_file or not pod_file:
+        return skipped(TITLE, PODS if node_file else NODES)
+    nodes = traces.openb_nodes(traces.read_table(str(node_file)))
+    pods = traces.openb_pods(traces.read_table(str(pod_file)))
     seeds = SEEDS[:1] if options.quick else SEEDS
     fractional = [pod for pod in pods if pod.gpus and pod.gpu_milli < 1000]
     header = [
@@ -186,17 +184,14 @@ def run(options: Options) -> str:
     ]
     header += ["perfect packing", "median decision"]
     rows = [
-        header,
-        ["---"] * len(header),
         [f"the {len(fractional):,} fractional", *compare(nodes, fractional, seeds)],
         [f"all {len(pods):,}", *compare(nodes, pods, seeds)],
     ]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"""## Shares of cards
+    return f"""## {TITLE}
 
 GPU share left unallocated in a full cluster, on Alibaba's openb trace. Lower is better.
 
-{table}
+{table(header, rows)}
 
 Each seed ({len(seeds)} here, none used for tuning) takes one in {PARTS} of the {len(nodes):,} nodes, with
 the same mix of sizes. Pods are drawn from the trace at random until they have asked for {DEMAND:.0%} of the
