@@ -40,6 +40,11 @@ rules:
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch]
+# The partition templates of Ascend chips, where their device plugin keeps them.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [vnpu.virtual-template.config]
+  verbs: [get, list, watch]
 
 # Workloads give a gang its size and ranks. The definitions tell which kinds are installed.
 - apiGroups: [apiextensions.k8s.io]

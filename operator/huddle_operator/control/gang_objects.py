@@ -9,15 +9,15 @@ import hashlib
 import logging
 import re
 import time
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
 
 from huddle_operator.api import names
 from huddle_operator.api.gang import GangStatus
 from huddle_operator.control import events, metrics, podgroups
 from huddle_operator.control.leader import Leader
 from huddle_operator.errors import InputError
-from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import GANGS
 from huddle_operator.raw import Json, dig
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _WRITERS = 4  # for changes that no commit waits on, so that a long queue cannot crowd commits out
 _SPACING = 1.0  # seconds between writes that change no phase or reason
+_ATTEMPTS = 5  # of such a write; then it makes way for those of other gangs
+_RETRY_SECONDS = 3.0
 
 
 @dataclass(slots=True)
@@ -42,7 +44,7 @@ class GangObjects:
         self._leader, self._kube, self._world = leader, leader.kube, leader.world
         self._stored: dict[str, _Stored] = {}
         self._names: dict[tuple[str, str], str] = {}  # gang keys, by namespace and object name
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._queued: set[str] = set()
         self._epoch = leader.epoch
@@ -82,44 +84,48 @@ class GangObjects:
         stored, record = self._stored.get(key), self._world.records.get(key)
         if stored and record and stored.status == record.status:
             return
-        if stored and record and _headline(stored.status) == _headline(record.status):
-            if key not in self._queued and (wait := stored.written + _SPACING - time.monotonic()) > 0:
-                self._queued.add(key)
-                asyncio.get_running_loop().call_later(wait, self._queue.put_nowait, key)
-            if key in self._queued:
-                return
+        if not (stored and record and _headline(stored.status) == _headline(record.status)):
+            self._enqueue(key, 0)
+        elif key not in self._queued:
+            self._enqueue(key, stored.written + _SPACING - time.monotonic())
+
+    def _enqueue(self, key: str, wait: float) -> None:
         self._queued.add(key)
-        self._queue.put_nowait(key)
+        if wait > 0:
+            asyncio.get_running_loop().call_later(wait, self._queue.put_nowait, key)
+        else:
+            self._queue.put_nowait(key)
 
     async def run(self) -> None:
+        impatient = replace(self._kube, attempts=_ATTEMPTS)
+
         async def work() -> None:
             while True:
                 key = await self._queue.get()
                 self._queued.discard(key)
                 try:
-                    if key not in self.withheld:
-                        await self.save(key)
+                    await self.save(key, impatient)
                 except ApiError as error:
                     metrics.WRITE_ERRORS.inc()
                     log.warning("cannot write the Gang: %s", error, extra={"gang": key})
+                    if key not in self._queued:
+                        self._enqueue(key, _RETRY_SECONDS)
 
         async with asyncio.TaskGroup() as workers:
             for _ in range(_WRITERS):
                 workers.create_task(work())
 
-    async def save(self, key: str) -> None:
+    async def save(self, key: str, kube: Kube | None = None) -> None:
         """Returns once the object says what the record does, or is deleted along with the record."""
-        async with self._turns[key]:
-            while not await self._try(key):
+        async with self._turns.setdefault(key, asyncio.Lock()):
+            while key not in self.withheld and not await self._try(key, kube or self._kube):
                 pass
-        if key not in self._world.records and not self._turns[key].locked():
-            del self._turns[key]
 
-    async def _try(self, key: str) -> bool:
+    async def _try(self, key: str, kube: Kube) -> bool:
         view, record, stored = self._world.views.get(key), self._world.records.get(key), self._stored.get(key)
         if view is None or record is None:
             if stored:
-                await self._kube.delete(GANGS, stored.metadata["namespace"], stored.metadata["name"])
+                await _delete(kube, stored.metadata)
                 self._forget(key)
             return True
         status = record.status
@@ -144,7 +150,7 @@ class GangObjects:
             "status": status.dump() | {"leaderEpoch": self._epoch},
         }
         try:
-            obj = await (self._kube.update(GANGS, body) if stored else self._kube.create(GANGS, body))
+            obj = await (kube.update(GANGS, body) if stored else kube.create(GANGS, body))
         except ApiError as error:
             if error.status != 409 and not (stored and error.status == 404):
                 raise
@@ -193,6 +199,14 @@ class GangObjects:
     def _forget(self, key: str) -> None:
         if stored := self._stored.pop(key, None):
             self._names.pop((stored.metadata["namespace"], stored.metadata["name"]), None)
+
+
+async def _delete(kube: Kube, meta: Json) -> None:
+    try:
+        await kube.delete(GANGS, meta["namespace"], meta["name"], preconditions={"uid": meta["uid"]})
+    except ApiError as error:
+        if error.status != 409:  # else it is gone, and another has its name
+            raise
 
 
 def _headline(status: GangStatus | None) -> tuple[str, str] | None:

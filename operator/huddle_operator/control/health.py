@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from huddle_operator.control import metrics
 from huddle_operator.control.mirror import Mirror
@@ -27,9 +27,10 @@ async def serving(mirror: Mirror, host: str, port: int, stale_seconds: float) ->
         )
 
     async def scrape(_: web.Request) -> web.Response:
+        metrics.SYNCED.set(mirror.current)
         for name, age in mirror.ages().items():
             metrics.WATCH_AGE.labels(name).set(age)
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=metrics.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)])

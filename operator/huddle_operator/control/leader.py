@@ -23,4 +23,4 @@ class Leader:
 
     def wake(self) -> None:
         """Asks for a planning pass."""
-        self.mirror.changed.set()
+        self.mirror.wake()

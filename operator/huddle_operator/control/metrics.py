@@ -1,8 +1,9 @@
 """Prometheus metrics. Their names and labels are public."""
 
-from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram, generate_latest
 
 LEADER = Gauge("huddle_leader", "1 while this replica holds the Lease.")
+SYNCED = Gauge("huddle_synced", "1 while this replica's view of the cluster is fit to plan on.")
 WATCH_AGE = Gauge(
     "huddle_watch_age_seconds", "Time since a watch was last known to be current.", ["resource"]
 )
@@ -13,7 +14,16 @@ PLACEMENTS = Counter(
 )
 REJECTED_PLANS = Counter("huddle_rejected_plans", "Plans that the live ledger no longer allowed.")
 EVICTIONS = Counter("huddle_evictions", "Pods evicted.")
-WRITE_ERRORS = Counter("huddle_write_errors", "Writes that the API server refused for good.")
+WRITE_ERRORS = Counter("huddle_write_errors", "Writes that the API server refused, or kept failing.")
 SOLVE_SECONDS = Histogram(
     "huddle_solve_seconds", "Time to place one gang.", buckets=(0.005, 0.02, 0.1, 0.5, 1, 2, 5, 20)
 )
+PASS_SECONDS = Histogram(
+    "huddle_pass_seconds",
+    "Time for one planning pass over the queue.",
+    buckets=(0.005, 0.02, 0.1, 0.5, 2, 5, 20, 60),
+)
+
+
+def exposition() -> bytes:
+    return generate_latest()

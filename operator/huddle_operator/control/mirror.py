@@ -5,10 +5,11 @@ A standby runs this too, so that it can take over at once.
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
-from huddle_operator.control.sources import ESSENTIAL, GANG, SOURCES, Source
+from huddle_operator.control.sources import DISPENSABLE, ESSENTIAL, GANG, SOURCES, Source
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.discovery import find
@@ -26,6 +27,8 @@ Observer = Callable[[Json, bool], None]
 class Mirror:
     def __init__(self, kube: Kube, world: World, tasks: asyncio.TaskGroup, watch_seconds: int) -> None:
         self.changed = asyncio.Event()
+        self.urgent = asyncio.Event()  # set as well when a change is about one of Huddle's own pods
+        self.committing: set[str] = set()  # gangs whose pods' changes wake nobody, as the commit's end does
         self.observers: dict[str, list[Observer]] = {}  # by kind
         self.watches: dict[Source, Watch] = {}
         self._kube, self._world, self._tasks, self._watch_seconds = kube, world, tasks, watch_seconds
@@ -47,12 +50,26 @@ class Mirror:
 
     @property
     def current(self) -> bool:
-        """Whether it is safe to plan. A kind that Huddle may not read is done without, unless it is essential."""
-        return self._started and all(
-            (watch.synced.is_set() and not watch.error)
-            or (source.kind not in ESSENTIAL and watch.error is not None and watch.error.status in (403, 404))
-            for source, watch in self.watches.items()
-        )
+        """Whether it is safe to plan."""
+        return self._started and all(_usable(source, watch) for source, watch in self.watches.items())
+
+    async def until_current(self) -> None:
+        while not self.current:
+            self.changed.clear()
+            await self.changed.wait()
+
+    async def list_again(self, source: Source) -> None:
+        """Returns once all that happened to that kind before the call is in the World."""
+        self._running[source].cancel()
+        await asyncio.wait([self._running[source]])
+        watch = self.watches[source]
+        watch.synced.clear()
+        self._running[source] = self._tasks.create_task(watch.run())
+        await watch.synced.wait()
+
+    def wake(self) -> None:
+        self.changed.set()
+        self.urgent.set()
 
     def ages(self) -> dict[str, float]:
         """Seconds since each essential watch was last known to be current."""
@@ -105,7 +122,11 @@ class Mirror:
     def _on_change(self, obj: Json) -> None:
         try:
             if obj["kind"] != GANG.kind and self._world.apply(obj, time.time()):
-                self.changed.set()
+                pod = self._world.pods.get(obj["metadata"]["uid"])
+                if not (pod and pod.gate):
+                    self.changed.set()
+                elif pod.holder not in self.committing or pod.finished or math.isfinite(pod.deleted_at):
+                    self.wake()
         except InputError as error:
             log.warning("%s", error)
             self.changed.set()
@@ -118,3 +139,10 @@ class Mirror:
             self.changed.set()
         for observer in self.observers.get(obj["kind"], ()):
             observer(obj, True)
+
+
+def _usable(source: Source, watch: Watch) -> bool:
+    """A kind that Huddle may not read is done without, unless it is essential."""
+    if watch.error is None:
+        return watch.synced.is_set()
+    return source.kind in DISPENSABLE or (source.kind not in ESSENTIAL and watch.error.status in (403, 404))

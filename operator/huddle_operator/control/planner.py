@@ -8,7 +8,6 @@ import asyncio
 import logging
 import math
 import time
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.gang_objects import GangObjects
 from huddle_operator.control.leader import Leader
+from huddle_operator.control.publisher import Publisher
 from huddle_operator.control.reservations import Reservations
 from huddle_operator.translate import records
 from huddle_operator.translate.pods import PodRecord
@@ -28,7 +28,7 @@ from huddle_operator.translate.view import View
 from huddle_operator.translate.wording import listed
 from huddle_placement.cycle import decide
 from huddle_placement.memory import Memory
-from huddle_placement.plan import Decision, Placed, Waiting
+from huddle_placement.plan import Placed, Waiting
 from huddle_placement.queue.reservations import fences
 from huddle_placement.scene import Scene
 from huddle_placement.snapshot import Decisions
@@ -36,29 +36,51 @@ from huddle_placement.verify import violations
 
 log = logging.getLogger(__name__)
 
+#: After a pass, changes wait this many times as long as it took, so that a busy cluster with a long queue
+#: does not keep the planner running. A gang that becomes ready to place does not wait.
+_REST_RATIO = 8
+_LONGEST_REST = 1.0  # seconds
+
 
 class Planner:
     def __init__(self, leader: Leader, objects: GangObjects, commits: Commits, interval: float) -> None:
-        self._leader, self._world, self._objects, self._commits = leader, leader.world, objects, commits
+        self._leader, self._world, self._commits = leader, leader.world, commits
         self._interval = interval
         self._memory = Memory()
         self._reservations, self._edge = Reservations(leader), Edge(leader)
-        self._decided: dict[str, Decision] = {}
-        self._changed: set[str] = set()  # gangs whose status is to be worked out again
+        self._publisher = Publisher(leader, objects, commits, self._edge)
+        self._outdated = False  # whether part of the last pass was overtaken by events
 
     async def run(self) -> None:
-        changed = self._leader.mirror.changed
+        mirror = self._leader.mirror
         while True:
-            changed.clear()
-            began = time.monotonic()
-            wake_at = await self._pass() if self._leader.mirror.current else math.inf
-            # Resting as long as a short pass took batches events, and leaves the loop to the watches.
+            await mirror.until_current()
+            mirror.changed.clear()
+            began, self._outdated = time.monotonic(), False
+            wake_at = await self._pass()
             took = time.monotonic() - began
-            await asyncio.sleep(max(self._interval - took, min(took, 0.05)))
-            with suppress(TimeoutError):
-                await asyncio.wait_for(
-                    changed.wait(), None if math.isinf(wake_at) else max(wake_at - time.time(), 0)
-                )
+            metrics.PASS_SECONDS.observe(took)
+            if self._outdated:
+                await asyncio.sleep(min(took, 0.05))
+            else:
+                await self._rest(time.time() + min(took * _REST_RATIO, _LONGEST_REST))
+                await _wait(mirror.changed, min(wake_at, self._world.wake_at))
+            await asyncio.sleep(began + self._interval - time.monotonic())
+
+    async def _rest(self, until: float) -> None:
+        """Keeps statuses up to date, and returns early for a gang that is ready to be placed."""
+        mirror = self._leader.mirror
+        while await _wait(mirror.urgent, until) and mirror.current:
+            mirror.urgent.clear()
+            self._refresh(began := time.time())
+            if self._any_ready():
+                return
+            self._publisher.publish()
+            await asyncio.sleep(min(time.time() - began, 0.05))  # leaves the loop to the watches
+
+    def _any_ready(self) -> bool:
+        views = map(self._world.views.get, self._publisher.changed - self._commits.busy)
+        return any(view.needs_placing for view in views if view)
 
     async def _pass(self) -> float:
         world, now = self._world, time.time()
@@ -74,15 +96,16 @@ class Planner:
             decisions = await asyncio.to_thread(decide, snapshot, now, self._memory)
             self._refresh(time.time())
             if world.epoch != epoch:  # a policy or reservation changed meanwhile
+                self._outdated = True
                 return now
             wake_at = self._carry_out(decisions)
         else:
             self._reservations.publish([], now)
-        self._publish()
-        return min(wake_at, world.wake_at, self._edge.wake_at)
+        self._publisher.publish()
+        return min(wake_at, self._edge.wake_at)
 
     def _refresh(self, now: float) -> None:
-        self._changed |= self._world.refresh(now)
+        self._publisher.changed |= self._world.refresh(now)
 
     def _carry_out(self, decisions: Decisions) -> float:
         now = time.time()
@@ -91,21 +114,19 @@ class Planner:
             key = decision.gang.key
             view = self._world.views.get(key)
             if not view or not view.gang or view.stall or view.gang.pods is not decision.gang.pods:
-                self._leader.wake()  # it changed during the solve
+                self._outdated = True  # it changed during the solve
                 continue
             if isinstance(decision, Placed) and not self._still_fits(decision, decisions, now):
                 metrics.REJECTED_PLANS.inc()
-                self._leader.wake()
+                self._outdated = True
                 continue
-            before, self._decided[key] = self._decided.get(key), decision
-            if before is None or _gist(before) != _gist(decision):
-                self._changed.add(key)
-            record = self._world.records.setdefault(key, Record())
+            self._publisher.note(decision)
+            record = self._world.records.get(key) or self._world.records.setdefault(key, Record())
             if isinstance(decision, Placed):
                 self._hold_and_commit(view, record, decision, now)
             else:
                 self._give_up(view, record, decision)
-        self._changed |= self._edge.apply(decisions, now)
+        self._publisher.changed |= self._edge.apply(decisions, now)
         self._refresh(now)
         return decisions.wake_at
 
@@ -143,7 +164,7 @@ class Planner:
 
         def undo() -> None:
             record.status, record.entries = before
-            self._decided.pop(gang.key, None)
+            self._publisher.forget(gang.key)
 
         record.assign(entries)
         if len(record.status.assignment) > MAX_ASSIGNMENT_BYTES:
@@ -162,7 +183,7 @@ class Planner:
             status.note_spread(record, gang.policy.levels, placed.spread)
             metrics.PLACEMENTS.labels(str(placed.optimal).lower()).inc()
             metrics.SOLVE_SECONDS.observe(placed.seconds)
-        status.update(world, view, record, placed, self._edge.drifted, now)
+        self._publisher.describe(view, record, now)
         for claim_id in gang.lifts:
             world.backups.use_up(claim_id)
         world.touch(gang.key)
@@ -172,6 +193,8 @@ class Planner:
     def _give_up(self, view: View, record: Record, waiting: Waiting) -> None:
         """A gang with no pod running lets go of what it held. One that is stuck half bound is withdrawn."""
         world, key = self._world, view.id.key
+        if self._commits.refusals.pop(key, None):
+            self._publisher.changed.add(key)
         if view.overdue and world.can_evict(view.overdue) and not waiting.gang.policy.shadow:
             whole = not record.started and world.can_evict(view.released)
             self._doom(record, view.released if whole else view.overdue)
@@ -187,66 +210,19 @@ class Planner:
         elif record.entries and not view.released:
             record.assign({})
             world.touch(key)
-            self._leader.wake()  # others may use that room
+            self._outdated = True  # others may use that room
 
     @staticmethod
     def _doom(record: Record, pods: list[PodRecord]) -> None:
         added = [Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid) for pod in pods]
         record.update(victims=list(dict.fromkeys([*record.status.victims, *added])))
 
-    def _publish(self) -> None:
-        world, commits, now = self._world, self._commits, time.time()
-        for key, record in world.records.items():
-            if record.status.victims and key in world.views and key not in commits.busy:
-                if commits.pending_victims(key):
-                    commits.start(key, [])
-                elif not world.live_pods(victim.uid for victim in record.status.victims):
-                    record.update(victims=[])
-                    self._changed.add(key)
-        changed, self._changed = self._changed, set()
-        for key in changed:
-            if view := world.views.get(key):
-                self._describe(view, world.records.setdefault(key, Record()), now)
-            else:
-                for forgotten in (world.records, self._decided, commits.refusals):
-                    forgotten.pop(key, None)
-            self._objects.save_soon(key)
-        if changed:
-            phases = Counter(record.status.phase for record in world.records.values())
-            for phase in status.PHASES:
-                metrics.GANGS.labels(phase).set(phases[phase])
-            oldest = min(
-                (d.gang.created for d in self._decided.values() if isinstance(d, Waiting)), default=None
-            )
-            metrics.OLDEST_WAIT.set_function(lambda: time.time() - oldest if oldest else 0)
 
-    def _describe(self, view: View, record: Record, now: float) -> None:
-        key = view.id.key
-        decision = self._decided.get(key)
-        if decision and not (
-            view.needs_placing
-            and view.gang
-            and (
-                key in self._commits.busy
-                or isinstance(decision, Placed)
-                or view.gang.pods is decision.gang.pods
-            )
-        ):
-            decision = None
-            del self._decided[key]
-        if record.entries and view.stall and not view.claims:  # it holds nothing, and the record must agree
-            record.assign({})
-        held = record.status.held_nodes
-        status.update(self._world, view, record, decision, self._edge.drifted, now)
-        if (refusal := self._commits.refusals.get(key)) and view.needs_placing:
-            record.update(
-                phase="Degraded" if view.released else "Waiting", reason="CommitRefused", message=refusal
-            )
-        if held != record.status.held_nodes:
-            self._world.touch(key)
-
-
-def _gist(decision: Decision) -> object:
-    if isinstance(decision, Placed):
-        return decision.awaits, decision.spots
-    return decision.reason, decision.shortage, decision.detail, decision.held_nodes, decision.expected_start
+async def _wait(event: asyncio.Event, until: float) -> bool:
+    """Whether the event is set before that time."""
+    if time.time() >= until:
+        return False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(None if math.isinf(until) else until - time.time()):
+            return await event.wait()
+    return False

@@ -5,7 +5,7 @@ import gc
 import logging
 from dataclasses import dataclass, replace
 
-from huddle_operator.control import metrics
+from huddle_operator.control import metrics, takeover
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import refresh_maps
 from huddle_operator.control.gang_objects import GangObjects
@@ -48,8 +48,9 @@ async def operate(kube: Kube, settings: Settings) -> None:
     # Started first, as kopf cancels every task younger than itself when it stops.
     work = asyncio.create_task(_work(kube, settings, lease))
     framework = asyncio.create_task(run_kopf(kube, stop))
+    stopping = asyncio.create_task(stop.wait())
     try:
-        done, _ = await asyncio.wait((work, framework), return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait((work, framework, stopping), return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             if not task.cancelled():
                 task.result()
@@ -77,27 +78,22 @@ async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
             log.info("listening on %s:%d", settings.host, port)
             gc.disable()  # the first list makes millions of objects, and none is garbage in a cycle
             await mirror.start()
-            await _until_current(mirror)
+            await mirror.until_current()
             gc.freeze()
             gc.enable()
             log.info("synced %d nodes and %d pods", len(world.node_objects), len(world.pods))
-            await lease.acquire()
+            await takeover.stand_by(lease, world)
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)
             tasks.create_task(warnings.run(writer))
             await _lead(Leader(writer, world, mirror, tasks, lease.epoch), settings.interval)
 
 
-async def _until_current(mirror: Mirror) -> None:
-    while not mirror.current:
-        mirror.changed.clear()
-        await mirror.changed.wait()
-
-
 async def _lead(leader: Leader, interval: float) -> None:
     objects, handshakes = GangObjects(leader), Handshakes(leader.kube)
     await objects.replay()
     leader.mirror.observers["Gang"] = [objects.observe]
+    await takeover.catch_up(leader.mirror, leader.world)
     if not leader.world.shadow:
         leader.mirror.observers["Pod"].append(handshakes.observe)
         for record in [

@@ -33,7 +33,7 @@ def problem_with(model: type[CustomResource], obj: Json) -> str:
 
 
 async def run_kopf(kube: Kube, stop: asyncio.Event) -> None:
-    """Returns on SIGTERM or SIGINT, or once `stop` is set."""
+    """Sets `stop` on SIGTERM or SIGINT, and returns some time after it is set."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
@@ -43,6 +43,10 @@ async def run_kopf(kube: Kube, stop: asyncio.Event) -> None:
     @kopf.on.login(registry=registry)
     async def login(**_: Any) -> kopf.AiohttpSession:
         return kopf.AiohttpSession(server=kube.login.server, aiohttp_session=kube.login.session())
+
+    @kopf.on.cleanup(registry=registry)
+    async def stopping(**_: Any) -> None:
+        stop.set()
 
     async def judge(event: kopf.RawEvent, **_: Any) -> None:
         obj: Json = dict(event["object"])

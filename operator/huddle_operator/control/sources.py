@@ -17,9 +17,12 @@ class Source(NamedTuple):
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
 
+POD = Kind("", "Pod", "pods")
 GANG = Kind(names.GROUP, "Gang", "gangs")
 #: Nothing can be planned safely without these.
-ESSENTIAL = (Kind("", "Node", "nodes"), Kind("", "Pod", "pods"), GANG)
+ESSENTIAL = (Kind("", "Node", "nodes"), POD, GANG)
+#: Their lists fail for as long as a conversion webhook is down, which must not stop other workloads.
+DISPENSABLE = tuple(kind for kind in workloads.KINDS if "." in kind.group)
 SOURCES = (
     *map(Source, ESSENTIAL),
     *(Source(Kind(names.GROUP, kind, model.plural)) for kind, model in store.MODELS.items()),

@@ -102,10 +102,18 @@ _STUCK_ADVICE = (
 
 
 def update(
-    world: World, view: View, record: Record, decision: Decision | None, drift: dict[str, Bound], now: float
+    world: World,
+    view: View,
+    record: Record,
+    decision: Decision | None,
+    drift: dict[str, Bound],
+    refusal: str | None,
+    now: float,
 ) -> None:
-    """Brings the record's status up to date, in memory."""
+    """Brings the record's status up to date, in memory. `refusal` is why its last commit failed."""
     state = _state(world, view, record, decision, drift)
+    if refusal and view.needs_placing:
+        state = State("Degraded" if view.released else "Waiting", "CommitRefused", refusal)
     if state is None:
         return
     status, bound = record.status, sum(bool(pod.node) for pod in view.pods)
@@ -126,7 +134,7 @@ def update(
         held_nodes=list(waiting.held_nodes) if waiting else [],
         expected_start=expected_start(waiting.expected_start) if waiting else None,
     )
-    if not placed:
+    if not placed and state.reason != "CommitRefused":
         record.update(spread={}, spread_summary="", optimal=None, lower_bound={}, solve_seconds=None)
     elif not status.spread and view.gang and view.released:  # the record was lost; the pods still tell
         levels = view.gang.policy.levels

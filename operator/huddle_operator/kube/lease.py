@@ -22,6 +22,7 @@ from huddle_operator.raw import Json
 log = logging.getLogger(__name__)
 
 NAME = "huddle"
+_LONGEST_POLL = 2.0  # seconds; a Lease that is handed back is taken this soon
 
 
 class LeaseLost(HuddleError):
@@ -35,7 +36,7 @@ class Lease:
         self._namespace, self._seconds = namespace, seconds
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._valid_until = -math.inf
-        self._seen: tuple[object, float] = (None, 0.0)  # the last version seen, and when
+        self._seen: tuple[object, float] = (None, -math.inf)  # another's last version, and its expiry
         self.epoch = 0
 
     @property
@@ -48,7 +49,7 @@ class Lease:
 
     async def acquire(self) -> None:
         while not await self._try():
-            await asyncio.sleep(self._seconds / 7.5)
+            await asyncio.sleep(min(self._seconds / 7.5, _LONGEST_POLL))
         log.info("became the leader", extra={"epoch": self.epoch})
 
     async def keep(self) -> None:
@@ -56,7 +57,7 @@ class Lease:
         while True:
             await asyncio.sleep(self._seconds / 7.5)
             self.check()
-            await self._try()
+            await self._try(renewing=True)
 
     async def release(self) -> None:
         if self.held:
@@ -68,18 +69,22 @@ class Lease:
                         LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
                     )
 
-    async def _try(self) -> bool:
+    async def _try(self, *, renewing: bool = False) -> bool:
         began = time.monotonic()
         try:
             lease = await self._kube.get(LEASES, self._namespace, NAME)
             spec: Json = (lease or {}).get("spec") or {}
             holder = spec.get("holderIdentity")
-            if lease and holder and holder != self._identity:
+            if renewing and lease and holder != self._identity:  # others may have led since
                 self._valid_until = -math.inf
-                if self._seen[0] != lease["metadata"]["resourceVersion"]:
-                    self._seen = lease["metadata"]["resourceVersion"], time.monotonic()
-                if time.monotonic() < self._seen[1] + spec.get("leaseDurationSeconds", self._seconds):
-                    return False
+                self.check()
+            if lease and holder and holder != self._identity:
+                if self._seen[0] != (version := lease["metadata"]["resourceVersion"]):
+                    self._seen = version, time.monotonic() + spec.get("leaseDurationSeconds", self._seconds)
+            elif lease:
+                self._seen = None, -math.inf
+            if time.monotonic() < self._seen[1]:  # also if it was deleted: its holder may not know yet
+                return False
             now = rfc3339(time.time(), "microseconds")
             if holder != self._identity:
                 spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", self.epoch) + 1}

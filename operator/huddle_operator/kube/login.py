@@ -1,5 +1,7 @@
 """Credentials, found as kubectl finds them and renewed when the server refuses them."""
 
+import asyncio
+import logging
 import os
 from pathlib import Path
 
@@ -11,12 +13,15 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 
 from huddle_operator.errors import InputError
 
+log = logging.getLogger(__name__)
+
 
 class Login:
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
         self._kubeconfig = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
         self._context = context
         self._settings = Configuration()
+        self._renewing = asyncio.Lock()
         self.namespace = "default"  # the context's
 
     @property
@@ -54,7 +59,7 @@ class Login:
             proxy=self._settings.proxy,
             trust_env=self._settings.trust_env,
             headers={"User-Agent": "huddle"},
-            read_bufsize=2**21,  # a watch event is one line, of up to 1.5 MiB
+            read_bufsize=2**20,
         )
 
     async def _authorize(
@@ -65,10 +70,21 @@ class Login:
         response = await send(request)
         if response.status == 401:  # the token may have been rotated
             response.release()
-            await self.load()
-            await self._sign(request)
+            await self._renew(request)
             response = await send(request)
         return response
+
+    async def _renew(self, request: aiohttp.ClientRequest) -> None:
+        """Loading may run a credential plugin, so requests that were refused together share one load."""
+        refused = request.headers.get("Authorization")
+        async with self._renewing:
+            await self._sign(request)
+            if request.headers.get("Authorization") == refused:
+                try:
+                    await self.load()
+                except InputError as error:  # perhaps caught half written; the next refusal tries again
+                    log.warning("cannot renew the credentials: %s", error)
+                await self._sign(request)
 
     async def _sign(self, request: aiohttp.ClientRequest) -> None:
         if token := await self._settings.get_api_key_with_prefix("BearerToken"):

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 #: The server is asked to end each stream after this long. A stream that outlives that is silent, and is cut.
 STREAM_SECONDS = 30
+_SHORTEST_STREAM = 0.5  # seconds; a server that ends every stream at once is not asked again sooner
 
 
 class Watch:
@@ -35,7 +36,10 @@ class Watch:
         stream_seconds: int = STREAM_SECONDS,
         **params: str,
     ) -> None:
-        """`on_delete` may be given no more of an object than its kind, namespace, name and UID."""
+        """`on_delete` may be given no more of an object than its kind, namespace, name and UID.
+
+        `on_current` is called whenever `synced` or `error` may have changed.
+        """
         self.resource = resource
         self.synced = asyncio.Event()  # clear until a list is complete, and again during a new one
         self.heard = time.monotonic()  # when the server last showed that the view is current
@@ -52,8 +56,10 @@ class Watch:
             try:
                 if not self.synced.is_set():
                     await self._list()
+                began = time.monotonic()
                 await self._stream()
                 failures = 0
+                await asyncio.sleep(began + _SHORTEST_STREAM - time.monotonic())
                 continue
             except ApiError as error:
                 self.error = error
@@ -61,8 +67,7 @@ class Watch:
                 self.error = ApiError(0, str(cause) or "the stream went silent")
             if self.error.status in (410, 504):  # our version is too old, or from a store since restored
                 self.synced.clear()
-            if self.error.status in (403, 404):  # it may stay so, and a consumer may do without
-                self._on_current()
+            self._on_current()  # it may stay so, and a consumer may do without
             level = logging.DEBUG if failures % 60 else logging.WARNING
             log.log(level, "watch of %s interrupted: %s", self.resource.plural, self.error)
             await asyncio.sleep(pause(failures))
@@ -101,8 +106,11 @@ class Watch:
             if self.error:
                 self.error = None
                 self._on_current()
-            async for line in response.content:
-                self._dispatch(orjson.loads(line))
+            rest = b""  # an event is one line, but escapes can make it longer than `readline` allows
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    self._dispatch(orjson.loads(line))
         self.heard = time.monotonic()
 
     def _dispatch(self, event: Json) -> None:
