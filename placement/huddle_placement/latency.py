@@ -42,14 +42,15 @@ class RoundTrips:
         times: Ints = self._times[self.row.get(site, -1)][self._rows(cluster)]
         return times
 
-    def reach(self, cluster: Cluster, microseconds: int) -> Ints:
-        """For each node, how many of the map's nodes or sites are within this time."""
+    def reach(self, cluster: Cluster, microseconds: int, rivals: tuple[int, ...] = ()) -> Ints:
+        """For each node, how many of the map's names are within this time of it, and of none of `rivals`."""
 
         def derive() -> Ints:
-            within: Ints = ((self._times >= 0) & (self._times <= microseconds)).sum(axis=1)
-            return within[self._rows(cluster)]
+            rows, within = self._rows(cluster), (self._times >= 0) & (self._times <= microseconds)
+            counts: Ints = within[~within[rows[list(rivals)]].any(axis=0)].sum(axis=0)
+            return counts[rows]
 
-        return cluster.memo(("reach", self._hash, microseconds), derive)
+        return cluster.memo(("reach", self._hash, microseconds, rivals), derive)
 
     def _rows(self, cluster: Cluster) -> Ints:
         def derive() -> Ints:
@@ -79,12 +80,20 @@ def times_from(origin: str, namespace: str, room: Room, maps: Sequence[RoundTrip
         return from_node(origin)
     if any(origin in one.row for one in maps):
         return largest([one.from_site(cluster, origin) for one in maps])
-    rows = [from_node(node) for node in hosts_of(origin, namespace, room)]
+    workload = workload_called(origin, namespace, room)
+    rows = [from_node(node) for node in _hosts(namespace, room)[workload]] if workload else []
     return np.where(np.min(rows, axis=0) < 0, UNKNOWN, largest(rows)) if rows else None
 
 
-def hosts_of(workload: str, namespace: str, room: Room) -> set[str]:
-    """The nodes of the workload with this name or, failing that, of the only one whose name contains it."""
+def workload_called(origin: str, namespace: str, room: Room) -> str | None:
+    """The workload with this name or, failing that, the only one whose name contains it."""
+    hosts = _hosts(namespace, room)
+    similar = [origin] if origin in hosts else [name for name in hosts if origin in name]
+    return similar[0] if len(similar) == 1 else None
+
+
+def _hosts(namespace: str, room: Room) -> dict[str, set[str]]:
+    """By workload, the ready nodes that its pods are on."""
 
     def derive() -> dict[str, set[str]]:
         hosts: dict[str, set[str]] = {}
@@ -94,9 +103,7 @@ def hosts_of(workload: str, namespace: str, room: Room) -> set[str]:
                 hosts.setdefault(claim.workload, set()).update([claim.node] if node and node.ready else [])
         return hosts
 
-    hosts = room.memo(("hosts", namespace), derive)
-    similar = [workload] if workload in hosts else [name for name in hosts if workload in name]
-    return hosts[similar[0]] if len(similar) == 1 else set()
+    return room.memo(("hosts", namespace), derive)
 
 
 def radius(bound: Bound, namespace: str, room: Room, maps: Sequence[RoundTrips]) -> Mask:
@@ -106,6 +113,8 @@ def radius(bound: Bound, namespace: str, room: Room, maps: Sequence[RoundTrips])
     return (times >= 0) & (times <= bound.microseconds)
 
 
-def reach(cluster: Cluster, maps: Sequence[RoundTrips], microseconds: int) -> Ints:
-    """How central each node is."""
-    return sum((one.reach(cluster, microseconds) for one in maps), np.zeros(len(cluster), np.int64))
+def reach(
+    cluster: Cluster, maps: Sequence[RoundTrips], microseconds: int, rivals: tuple[int, ...] = ()
+) -> Ints:
+    """How central each node is, to the places that the `rivals` do not serve."""
+    return sum((one.reach(cluster, microseconds, rivals) for one in maps), np.zeros(len(cluster), np.int64))

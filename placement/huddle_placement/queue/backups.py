@@ -8,7 +8,7 @@ import numpy as np
 from huddle_placement.cluster import Ints
 from huddle_placement.eligibility import allowed, exclusions
 from huddle_placement.gang import Bound, Gang, Shape
-from huddle_placement.latency import reach, times_from
+from huddle_placement.latency import reach, times_from, workload_called
 from huddle_placement.ledger import Claim, Room
 from huddle_placement.plan import Placed, Reason, Waiting
 from huddle_placement.scene import Scene
@@ -55,6 +55,16 @@ def _with_pair(scene: Scene, placed: Placed, rank: int, pair: Pair) -> Placed:
     return replace(placed, spots=(*placed.spots[:rank], spot, *placed.spots[rank + 1 :]))
 
 
+def _choose(scene: Scene, tally: Tally, ward: Ward, shape: Shape) -> Pair | None:
+    """Room on a new node is opened where it serves most origins that the other backup nodes do not."""
+    pair, opened = tally.cheapest(ward), {node for node, _ in tally.size}
+    if pair is None or pair[1] in opened or not shape.bounds:
+        return pair
+    limit = min(bound.microseconds for bound in shape.bounds)
+    merit = reach(scene.cluster, scene.round_trips, limit, tuple(sorted(opened)))
+    return tally.cheapest(replace(ward, backups=sorted(ward.backups, key=lambda node: -merit[node])))
+
+
 def protect(scene: Scene, placed: Placed) -> Placed | Waiting:
     """Adds a backup for each pod that wants one. A replacement runs even if none is left for it."""
     gang = placed.gang
@@ -68,7 +78,7 @@ def protect(scene: Scene, placed: Placed) -> Placed | Waiting:
     for rank in ranks:
         shape = gang.pods[rank].shape
         ward = _ward(scene, gang, shape, None if roams else placed.spots[rank].node)
-        if pair := tally.cheapest(ward):
+        if pair := _choose(scene, tally, ward, shape):
             tally.add(ward, pair)
             placed = _with_pair(scene, placed, rank, pair)
         elif not (gang.repair or placed.kept) and (shape.backup or len(ward.backups) > 1):
@@ -85,7 +95,13 @@ def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[
     if len(plans) < 2:
         return []
     claims = [plan.claims(scene.now)[0] for plan in plans]
-    stays = [any(origin in plan.gang.workload for origin in origins) for plan in plans]
+    named = origins.difference(*(one.row for one in scene.round_trips))
+    followed = {
+        (namespace, workload_called(origin, namespace, scene.room))
+        for namespace in {plan.gang.namespace for plan in plans}
+        for origin in named
+    }
+    stays = [(plan.gang.namespace, plan.gang.workload) in followed for plan in plans]
     bare = scene.change(
         [replace(c, backup="") for c, stay in zip(claims, stays, strict=True) if stay], claims
     )
@@ -98,8 +114,9 @@ def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[
     )
     better = [_with_pair(scene, plan, 0, pair) for plan, pair in zip(plans, pairs, strict=True)]
     after = scene.change([plan.claims(scene.now)[0] for plan in better], claims)
-    sound = not any(any(violations(after.change(remove=p.claims(0)), p.gang, p.spots)) for p in better)
-    return better if sound else []
+    changed = [new for new, old in zip(better, plans, strict=True) if new.spots != old.spots]
+    sound = not any(any(violations(after.change(remove=p.claims(0)), p.gang, p.spots)) for p in changed)
+    return changed if sound else []
 
 
 def _pair(scene: Scene, claim: Claim) -> Pair:
