@@ -1,5 +1,7 @@
 """How many pods fit on a node."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from huddle_placement import sharing
@@ -10,6 +12,15 @@ from huddle_placement.per_node import per_node
 
 #: More than any gang needs of one node; the capacity for a pod that asks for nothing.
 PLENTY = 1 << 20
+
+
+def has_in_total(room: Room, demand: Mapping[str, int]) -> bool:
+    """Whether that much is free on all nodes together."""
+
+    def free(name: str) -> float:
+        return room.memo(("all free", name), lambda: float(np.maximum(room.free(name), 0).sum(dtype=float)))
+
+    return all(amount <= free(name) for name, amount in demand.items())
 
 
 def by_resources(room: Room, requests: Resources) -> Ints:

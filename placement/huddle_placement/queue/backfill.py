@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
@@ -12,13 +12,14 @@ import numpy as np
 from huddle_placement.cluster import Resources
 from huddle_placement.diagnose import briefly
 from huddle_placement.eligibility import satisfying
-from huddle_placement.gang import Gang
+from huddle_placement.gang import Gang, Spot
 from huddle_placement.ledger import Claim, Kind
 from huddle_placement.plan import Placed
 from huddle_placement.scene import Scene
 from huddle_placement.solver.problem import by_shape
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate, cheapest
+from huddle_placement.verify import violations
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,17 +39,15 @@ def hold_for(scene: Scene, gang: Gang, *, search: bool) -> Hold | None:
     """The nodes held before, unless they no longer do or a `search` finds some that free up sooner."""
     before = None
     if gang.held_nodes:
-        claims = [claim for node in gang.held_nodes for claim in scene.room.load(node).claims]
-        before = _soonest(scene, gang.confined(gang.held_nodes, "held nodes"), claims, choose=False)
+        before = _soonest(scene, gang, among=gang.held_nodes)
     if before and not search:
         return before
-    return _soonest(scene, gang, scene.room.claims(), choose=before is None, rival=before) or before
+    return _soonest(scene, gang, rival=before) or before
 
 
-def _soonest(
-    scene: Scene, gang: Gang, claims: Iterable[Claim], *, choose: bool, rival: Hold | None = None
-) -> Hold | None:
-    """The first hold that the end of these claims allows, if it starts sooner than the rival."""
+def _soonest(scene: Scene, gang: Gang, among: tuple[str, ...] = (), rival: Hold | None = None) -> Hold | None:
+    """The first hold there can be, on these nodes or on any, if it starts sooner than the rival."""
+    claims = (c for node in among for c in scene.room.load(node).claims) if among else scene.room.claims()
     passing = [
         claim
         for claim in claims
@@ -58,15 +57,18 @@ def _soonest(
     passing.sort(key=attrgetter("ends_at"))
     ends = [claim.ends_at for claim in passing]
     times = sorted({*ends} if rival else {*ends, math.inf})
-    enough = _counter(scene, gang, passing)
+    enough = _counter(scene, gang, passing, among)
     del times[: bisect.bisect_left(times, True, key=lambda when: enough(bisect.bisect_right(ends, when)))]
     if not times:
         return None
-    gang = briefly(gang)
 
     def fit(when: float, gone: list[Claim]) -> Placed | None:
         later = replace(scene.change(remove=gone), now=when if scene.now < when < math.inf else scene.now)
-        result = solve(later, gang, any_will_do=True)
+        if among and not any(violations(later, gang, one_a_node := tuple(map(Spot, among)))):
+            return Placed(gang, one_a_node, (), (), False)
+        result = solve(
+            later, briefly(gang.confined(among, "held nodes") if among else gang), any_will_do=True
+        )
         return result if isinstance(result, Placed) else None
 
     @cache
@@ -78,15 +80,15 @@ def _soonest(
         start = times[bisect.bisect_left(times, True, hi=len(times) - 1, key=lambda t: bool(fit_at(t)))]
     if not (placed := fit_at(start)):
         return None
-    if choose and start == math.inf:  # with no durations to go by, wait for the fewest GPUs to finish
-        placed = fit(start, _least_to_finish(scene, gang, passing, placed)) or placed
+    if start == math.inf and not among:  # with no durations to go by, wait for the fewest GPUs to finish
+        placed = fit(start, _least_to_finish(scene, briefly(gang), passing, placed)) or placed
     ending = start + gang.duration
     return Hold(
         start, tuple(replace(c, kind=Kind.AWAITED, starts_at=start, ends_at=ending) for c in placed.claims(0))
     )
 
 
-def _counter(scene: Scene, gang: Gang, passing: list[Claim]) -> Callable[[int], bool]:
+def _counter(scene: Scene, gang: Gang, passing: list[Claim], among: tuple[str, ...]) -> Callable[[int], bool]:
     """A quick test of whether the gang might fit once so many of the claims have ended. No is certain."""
     room, cluster = scene.room, scene.cluster
     if any(claim.backup or claim.node not in cluster.index for claim in passing):
@@ -95,8 +97,9 @@ def _counter(scene: Scene, gang: Gang, passing: list[Claim]) -> Callable[[int], 
     kinds: dict[Resources, int] = {}
     kind = np.array([kinds.setdefault(claim.resources, len(kinds)) for claim in passing], np.int64)
     amounts = {name: np.array([dict(r).get(name, 0) for r in kinds], float)[kind] for name in gang.demand}
+    inside = cluster.named(among) if among else np.ones(len(cluster), np.bool_)
     wanted = [
-        (shape, len(ranks), np.all([satisfying(cluster, rule) for rule in shape.node_rules], axis=0))
+        (shape, len(ranks), np.all([inside, *(satisfying(cluster, r) for r in shape.node_rules)], axis=0))
         for shape, ranks in by_shape(gang).items()
     ]
 
@@ -106,7 +109,7 @@ def _counter(scene: Scene, gang: Gang, passing: list[Claim]) -> Callable[[int], 
             for name, freed in amounts.items()
         }
         for shape, pods, usable in wanted:
-            room_for = [free[name] // amount for name, amount in shape.requests]
+            room_for = [np.floor(free[name] / amount) for name, amount in shape.requests]
             if room_for and (np.min(room_for, axis=0).clip(0) * usable).sum() < pods:
                 return False
         return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from huddle_placement.gang import Gang
+from huddle_placement.packing import has_in_total
 from huddle_placement.plan import Placed
 from huddle_placement.scene import Scene
 from huddle_placement.solver.joint import is_plain, solve_jointly
@@ -15,11 +16,7 @@ _MOST_GANGS = 16
 
 def could_fit_in_total(scene: Scene, gang: Gang) -> bool:
     """Whether enough is free at all. Moving other gangs about changes where room is, not how much."""
-    room = scene.room
-    return all(
-        amount <= room.memo(("all free", name), lambda: room.free(name).clip(0).sum(dtype=float))  # noqa: B023
-        for name, amount in gang.demand.items()
-    )
+    return has_in_total(scene.room, gang.demand)
 
 
 def regroup(scene: Scene, newcomers: Sequence[Placed], gang: Gang, deadline: float) -> list[Placed] | None:

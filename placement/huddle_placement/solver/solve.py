@@ -8,6 +8,7 @@ import numpy as np
 from huddle_placement import sharing
 from huddle_placement.cluster import Mask
 from huddle_placement.gang import Gang, Spot
+from huddle_placement.packing import has_in_total
 from huddle_placement.plan import Placed, Reason, Waiting
 from huddle_placement.scene import Scene
 from huddle_placement.solver import objective, pipeline, search
@@ -24,6 +25,8 @@ _NEARBY_EFFORT = 0.05
 
 def solve(scene: Scene, gang: Gang, *, any_will_do: bool = False) -> Placed | Waiting:
     """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
+    if not has_in_total(scene.room, gang.demand):
+        return Waiting(gang, Reason.NO_ROOM)
     deadline = scene.stopwatch() + gang.policy.time_limit
     problem = pose(scene, replace(gang, pipeline_size=0) if any_will_do and gang.pipeline_size else gang)
     problem = replace(problem, what_if=any_will_do)
@@ -73,11 +76,13 @@ def _best_start(
     if problem.gang.pipeline_size:
         bound = pipeline.least_measure(problem, heaviest(problem, [1] * len(problem.batches))) + bound
     best = None
-    for assignment in starts(problem, relaxations):
+    owed = 2 if problem.gang.pipeline_size else 1  # rows and columns are both tried, however late it is
+    for tried, assignment in enumerate(starts(problem, relaxations), start=1):
         found = Found(assignment, score(problem, assignment))
         if (best is None or found.score < best.score) and is_valid(problem, assignment):
             best = found
-        if best and (best.score == bound or any_will_do or problem.scene.stopwatch() > deadline):
+        late = tried >= owed and problem.scene.stopwatch() > deadline
+        if best and (best.score == bound or any_will_do or late):
             break
     return Outcome(best, bound, best is not None and best.score == bound)
 

@@ -117,7 +117,7 @@ def around(problem: Problem, nodes: Sequence[int], depth: int) -> Mask:
 
 
 def starts(problem: Problem, relaxations: Sequence[Relaxation]) -> Iterator[Assignment]:
-    """Candidate placements, the likeliest first."""
+    """Candidate placements, the likeliest first. For pipelines, those by rows and by columns lead."""
     ranks = sorted(rank for batch in problem.batches for rank in batch.ranks)
     as_one = replace(  # a node with room for n of each batch has room for any n of them
         max(problem.batches, key=lambda batch: len(batch.ranks)),
@@ -128,7 +128,8 @@ def starts(problem: Problem, relaxations: Sequence[Relaxation]) -> Iterator[Assi
     counts = relaxations[0].counts if uniform else _place(problem, as_one, len(ranks), problem.anchors)
     if counts:
         yield dict(zip(ranks, _slots(counts), strict=True))
-    if problem.gang.pipeline_size and counts:
+    if (width := problem.gang.pipeline_size) and counts:
+        yield dict(zip(sorted(ranks, key=lambda rank: rank % width), _slots(counts), strict=True))
         yield from _tiled(problem, as_one, counts)
     if not uniform:
         for depth in reversed(problem.tree.distinct):
