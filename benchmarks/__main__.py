@@ -50,7 +50,8 @@ def write(page: Path, name: str, text: str) -> None:
     """Replaces what is between the section's marks, or adds the section at the end."""
     begin, end = f"<!-- {name} -->\n", f"<!-- end of {name} -->\n"
     before, found, rest = (page.read_text() if page.exists() else "# Benchmarks\n").partition(begin)
-    page.write_text(f"{before if found else before + os.linesep}{begin}{text}\n{end}{rest.partition(end)[2]}")
+    gap = "" if found else "\n"
+    page.write_text(f"{before}{gap}{begin}{text}\n{end}{rest.partition(end)[2]}")
 
 
 def _was_skipped(text: str) -> bool:

@@ -27,8 +27,8 @@ def run(options: Options) -> str:
             mean, p95 = done.result.overall.mean_wait_seconds, done.result.overall.p95_wait_seconds
             used = done.result.utilisation
             pairing = f"{trace} on {block} ({len(site.cluster)} nodes)"
-            rows.append((pairing, rule, f"{racks:.3f}", f"{mean:,.0f} s", f"{p95:,.0f} s", f"{used:.2%}"))
-            scores.append((round(racks, 3), round(mean), round(p95), -round(used, 4)))
+            rows.append((pairing, rule, f"{racks:.3f}", f"{mean:,.1f} s", f"{p95:,.0f} s", f"{used:.2%}"))
+            scores.append((round(racks, 3), round(mean, 1), round(p95), -round(used, 4)))
         measures = zip(("racks", "mean wait", "p95 wait", "utilisation"), *scores, strict=True)
         losses += [f"{name} with {trace} on {block}" for name, ours, theirs in measures if ours > theirs]
     return section(

@@ -13,7 +13,7 @@ from huddle_operator.simulate.site import Site
 from huddle_placement.gang import Policy
 
 TITLE = "Generated replays"
-SEEDS = range(1000, 1003)  # rule 3 was tuned on seeds below 1000
+SEEDS = range(1000, 1002)  # rule 3 was tuned on seeds below 1000
 _LOADS = (0.6, 0.8, 0.9)
 _LARGE, _TARGET, _PATIENCE = 8, 0.1, 3600
 

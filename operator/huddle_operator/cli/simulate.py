@@ -14,7 +14,7 @@ from huddle_operator.api import values
 from huddle_operator.cli.options import add_output
 from huddle_operator.errors import InputError
 from huddle_operator.files.text import MANIFEST_SUFFIXES
-from huddle_operator.simulate import jobs, report, site
+from huddle_operator.simulate import edge, jobs, report, site
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.replay import NAMESPACE, Replay, Rules, replay
 from huddle_operator.simulate.site import Site
@@ -62,12 +62,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--reserve-for", metavar="DURATION", type=duration, default=math.inf, help="(default: for good)")
     add("--reserve-fill", action="store_true", help="draw waiting gangs into the reservation")
 
+    edge.configure(parser)
     add_output(parser)
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw the result: .png, .svg or .pdf")
     parser.add_argument("--html", metavar="FILE", type=Path, help="a page with the cluster at peak load")
 
 
 def run(args: argparse.Namespace) -> int:
+    if edge.wanted(args):
+        if args.trace or args.plot or args.html:
+            raise InputError("--trace, --plot and --html do not apply to latency-bounded pods")
+        return edge.run(args)
     _check(args)
     where = _site(args)
     work = _jobs(args, where)

@@ -4,4 +4,5 @@ site    the nodes: from a table, from manifests, or generated
 jobs    the work: from a trace, or generated
 replay  the event loop around `decide`
 result  what happened, as figures; `report` and `plot` show it
+edge    a replay of another kind: latency-bounded pods and their backup room
 """
