@@ -112,33 +112,39 @@ class _Cycle:
 
     def _place(self, gang: Gang) -> Decision:
         scene = self._scene_for(gang)
-        patient = gang.preferred and self.now < gang.created + gang.max_wait and not gang.repair
-        if gang.preferred and patient:
-            choosy = replace(gang, together=(*gang.together, gang.within(gang.preferred)))
-            if isinstance(result := solve(scene, choosy), Placed):
+        waiting = self.memory.recall(scene, gang)
+        fresh, wanted = waiting is None, gang
+        if waiting is None:
+            wanted = self._choosy(scene, gang)
+            if isinstance(result := solve(scene, wanted), Placed):
                 return backups.protect(scene, replace(result, gang=gang))
-            if not never_fits(scene, choosy):
-                return replace(
-                    self._explained(scene, choosy, result),
-                    gang=gang,
-                    reason=Reason.PREFERRED,
-                    retry_at=gang.created + gang.max_wait,
+            waiting = result
+        if wanted is gang and waiting.reason is not Reason.PREFERRED:
+            if placed := self._regroup(scene, gang):
+                return placed
+            if self.now >= self.memory.rests_until(gang):
+                began = scene.stopwatch()
+                if placed := self._make_room(scene, gang):
+                    return placed
+                self.memory.rest(gang, self.now, scene.stopwatch() - began)
+        if fresh:
+            if self.snapshot.explain and waiting.reason is Reason.NO_ROOM:
+                waiting = diagnose(scene, wanted)
+            if wanted is not gang:
+                waiting = replace(
+                    waiting, gang=gang, reason=Reason.PREFERRED, retry_at=gang.created + gang.max_wait
                 )
-        remembered = self.memory.recall(scene, gang)
-        result = remembered or solve(scene, gang)
-        if isinstance(result, Placed):
-            return backups.protect(scene, result)
-        if placed := self._regroup(scene, gang) or self._make_room(scene, gang):
-            return placed
-        if not remembered:
-            result = self._explained(scene, gang, result)
-            self.memory.note(scene, gang, result)
-        return result
+            self.memory.note(scene, wanted, waiting)
+        rested = self.memory.rests_until(gang)
+        return replace(waiting, retry_at=rested) if self.now < rested < waiting.retry_at else waiting
 
-    def _explained(self, scene: Scene, gang: Gang, refusal: Waiting) -> Waiting:
-        return (
-            diagnose(scene, gang) if self.snapshot.explain and refusal.reason is Reason.NO_ROOM else refusal
-        )
+    def _choosy(self, scene: Scene, gang: Gang) -> Gang:
+        """While it is worth waiting for the preferred level, that level is required."""
+        if gang.preferred and self.now < gang.created + gang.max_wait and not gang.repair:
+            choosy = replace(gang, together=(*gang.together, gang.within(gang.preferred)))
+            if not never_fits(scene, choosy):
+                return choosy
+        return gang
 
     def _regroup(self, scene: Scene, gang: Gang) -> Placed | None:
         """Admits the gang by placing this pass's newcomers differently. All such tries share one time limit."""
@@ -158,7 +164,8 @@ class _Cycle:
             return None
         vacated = scene.vacated()
         if vacated is not scene and isinstance(soon := solve(vacated, gang), Placed):
-            return replace(soon, awaits=True)  # pods that are leaving anyway make enough room
+            safe = backups.protect(vacated, soon)  # pods that are leaving anyway make enough room
+            return replace(safe, awaits=True) if isinstance(safe, Placed) else None
         undecided = {
             h: t for h, t in self.snapshot.tenants.items() if not isinstance(self.decisions.get(h), Placed)
         }
@@ -226,7 +233,8 @@ class _Cycle:
     def share_backups(self) -> None:
         origins = {bound.origin for gang in self.snapshot.gangs for bound in gang.bounds}
         origins |= {bound.origin for resident in self.snapshot.residents for bound in resident.shape.bounds}
-        if plans := backups.rearrange(self.scene, self.newcomers, origins - self.scene.cluster.index.keys()):
+        scene = self.scene.change(claim for hold in self.holds for claim in hold.claims)
+        if plans := backups.rearrange(scene, self.newcomers, origins - self.scene.cluster.index.keys()):
             self._revise(plans)
             self._retry(Reason.NO_BACKUP)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -38,7 +39,8 @@ def at_best(scene: Scene, gang: Gang) -> Scene:
     room = scene.room.daemons_only(cluster.memo("mended", mended))
     notable = scene.room.notable.values() if gang.reservation else ()
     own = [claim for claim in notable if claim.kind is Kind.RESERVED and claim.holder == gang.reservation]
-    return replace(scene, room=room.change(own))
+    running = (c for node in {pod.fixed for pod in gang.pods} for c in scene.room.load(node).claims)
+    return replace(scene, room=room.change([*own, *(c for c in running if c.holder == gang.key)]))
 
 
 def briefly(gang: Gang) -> Gang:
@@ -47,12 +49,25 @@ def briefly(gang: Gang) -> Gang:
 
 def never_fits(scene: Scene, gang: Gang) -> bool:
     """True only if that is proven. A gang that depends on where other pods are may always fit later."""
-    shapes = {pod.shape for pod in gang.pods}
-    if any(shape.affinity or shape.bounds for shape in shapes):
-        loose = {shape: replace(shape, affinity=(), bounds=()) for shape in shapes}
-        gang = replace(gang, pods=tuple(replace(pod, shape=loose[pod.shape]) for pod in gang.pods))
-    result = solve(at_best(scene, gang), briefly(gang), any_will_do=True)
-    return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
+    shapes = {id(pod.shape): pod.shape for pod in gang.pods}
+    if any(shape.affinity or shape.bounds for shape in shapes.values()):
+        loose = {key: replace(shape, affinity=(), bounds=()) for key, shape in shapes.items()}
+        gang = replace(gang, pods=tuple(replace(pod, shape=loose[id(pod.shape)]) for pod in gang.pods))
+    ideal = at_best(scene, gang)
+
+    def derive() -> bool:
+        result = solve(ideal, briefly(gang), any_will_do=True)
+        return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
+
+    if (
+        ideal.room.notable
+        or len(gang.unplaced) < len(gang.pods)
+        or any(s.minds_other_pods for s in shapes.values())
+    ):
+        return derive()
+    runs = tuple((shape, len(list(pods))) for shape, pods in groupby(pod.shape for pod in gang.pods))
+    question = ("never fits", runs, gang.together, gang.one_per_node, gang.policy.levels)
+    return ideal.room.memo(question, derive)  # that room outlives many passes
 
 
 def diagnose(scene: Scene, gang: Gang) -> Waiting:

@@ -1,4 +1,4 @@
-"""Spares a long queue from being solved again on every pass. It changes how fresh a reason is, never who runs."""
+"""Spares a long queue from being solved again on every pass. A gang that fits is never skipped."""
 
 import math
 from collections.abc import Hashable, Iterable
@@ -11,12 +11,13 @@ from huddle_placement.eligibility import allowed, exclusions
 from huddle_placement.gang import Gang, Shape
 from huddle_placement.ledger import Kind
 from huddle_placement.packing import capacity
-from huddle_placement.plan import Reason, Waiting
+from huddle_placement.plan import Waiting
 from huddle_placement.scene import Scene
 
 #: A reason that has gone stale is kept for this long per waiting gang, which bounds the time spent on reasons.
 _SECONDS_A_GANG = 0.05
 _HOLD_SECONDS = 60.0
+_SLOW_SECONDS = 0.25
 
 
 @dataclass(slots=True)
@@ -36,11 +37,13 @@ class Memory:
         self._entries: dict[str, _Entry] = {}
         self._numbers: dict[Hashable, int] = {}
         self._searched: dict[str, float] = {}
+        self._rests: dict[str, float] = {}
 
     def keep_only(self, gangs: Iterable[Gang]) -> None:
         keys = {gang.key for gang in gangs}
         self._entries = {key: entry for key, entry in self._entries.items() if key in keys}
         self._searched = {key: when for key, when in self._searched.items() if key in keys}
+        self._rests = {key: when for key, when in self._rests.items() if key in keys}
         if not self._entries:
             self._numbers = {}
 
@@ -75,9 +78,17 @@ class Memory:
         if _fingerprint(scene, entry) == entry.seen:
             return entry.waiting
         due = entry.made + _SECONDS_A_GANG * len(self._entries)
-        if scene.now < due and entry.waiting.reason is not Reason.PREFERRED and _plainly_short(scene, entry):
+        if scene.now < due and _plainly_short(scene, entry):
             return replace(entry.waiting, retry_at=min(due, entry.waiting.retry_at))
         return None
+
+    def rest(self, gang: Gang, now: float, spent: float) -> None:
+        """After a slow search for victims has failed, the next one waits, so that other gangs are not held up."""
+        if spent > _SLOW_SECONDS:
+            self._rests[gang.key] = now + 5 * spent
+
+    def rests_until(self, gang: Gang) -> float:
+        return self._rests.get(gang.key, -math.inf)
 
     def may_search(self, gang: Gang, now: float) -> bool:
         """Whether it is time to look again for a hold that comes free sooner."""

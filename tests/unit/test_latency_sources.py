@@ -139,7 +139,7 @@ async def test_goldpinger_by_node(goldpinger: Goldpinger) -> None:
     times = Map({"source": {"goldpinger": {"url": goldpinger.url}}})
     await times.refresh()
     assert times.times() == [[0, 0, 20_000], [-1, 0, -1], [22_000, -1, 0]]
-    assert times.status["coverage"] == 66
+    assert times.status["coverage"] == 33  # a pair known one way only does not count
 
 
 async def test_goldpinger_by_site(goldpinger: Goldpinger) -> None:

@@ -70,12 +70,12 @@ def _rows_of(kept: Stored | None, wanted: Collection[str]) -> dict[str, int]:
 
 
 def coverage(matrix: Matrix, places: Iterable[str]) -> tuple[int, list[str]]:
-    """The percentage of pairs known in either direction, and the places in no such pair."""
+    """The percentage of pairs known in both directions, and the places in no such pair."""
     wanted = set(places)
     rows = [row for row, name in enumerate(matrix.names) if name in wanted]
     if len(wanted) < 2:
         return (100, []) if rows else (0, sorted(wanted))
     known = (matrix.micros != UNKNOWN)[np.ix_(rows, rows)]
-    known = (known | known.T) & ~np.eye(len(rows), dtype=bool)
+    known = (known & known.T) & ~np.eye(len(rows), dtype=bool)
     linked = {matrix.names[row] for row, any_known in zip(rows, known.any(axis=1), strict=True) if any_known}
     return 100 * int(known.sum()) // (len(wanted) * (len(wanted) - 1)), sorted(wanted - linked)

@@ -86,7 +86,8 @@ class Shaper:
             self.unmodelled[f"the rules of scheduler {scheduler}, which must bind the pods"] = None
 
         delays = _delays(labels)
-        bounds = delays | settings.get(names.MAX_LATENCY, {})
+        asked = settings.get(names.MAX_LATENCY, {})
+        bounds = delays | {origin: min(limit, delays.get(origin, limit)) for origin, limit in asked.items()}
         return Shape(
             requests_of(pod),
             tuple(rules),
@@ -155,11 +156,12 @@ class Shaper:
 
 def _delays(labels: Mapping[str, str]) -> dict[str, int]:
     """`delay_edge-1: "25"` as microseconds by origin."""
-    bounds = {}
+    bounds: dict[str, int] = {}
     for key, text in labels.items():
         if key.startswith(DELAY_LABEL):
             try:
-                bounds[key.split("_")[1]] = 1000 * values.count(text)
+                origin, limit = key.split("_")[1], 1000 * values.count(text)
+                bounds[origin] = min(limit, bounds.get(origin, limit))
             except InputError as error:
                 raise InputError(f"label {key}: {error}; it counts milliseconds") from None
     return bounds

@@ -17,7 +17,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.translate import config, devices, nodes, store
 from huddle_operator.translate.assemble import MALFORMED, assemble
-from huddle_operator.translate.failover import Backups
+from huddle_operator.translate.failover import Backups, recalled
 from huddle_operator.translate.levels import levels_of
 from huddle_operator.translate.pods import PodRecord, Scope, record_of
 from huddle_operator.translate.records import Record
@@ -253,7 +253,7 @@ class World:
         else:
             self.arrivals.pop(key, None)
             self.last_arrival.pop(key, None)
-        for claim in old.claims.values() if old else ():
+        for claim in (old.claims if old else recalled(claims, self.records.get(key), now)).values():
             new, node = claims.get(claim.id), self.cluster.node(claim.node)
             if new is None and (claim.id not in self.pods or self.pods[claim.id].gate):
                 self.ledger.drop(claim.id)

@@ -67,11 +67,12 @@ def _pick(
     keepable = set(cluster.names(sound & suitable)) - set(kept)
     kept = (kept + [node for node in wanted.current if node in keepable])[: wanted.count]
     missing = wanted.count - len(kept)
-    if not missing or (wanted.named and not kept and not any(n in cluster.index for n in wanted.named)):
+    known = cluster.named((*wanted.named, *wanted.current))
+    if not missing or (wanted.named and not wanted.current and not known.any()):  # likely misspelt
         return tuple(kept)
 
     tree = cluster.tree(wanted.levels)
-    anchors = np.flatnonzero(cluster.named(kept))
+    anchors = np.flatnonzero(cluster.named(kept) if kept else known)
     spare = sound & suitable & ~cluster.named([*kept, *spoken_for])
     quanta = {tree.depth(wanted.required): missing} if wanted.required else {}
     if wanted.required and kept:
@@ -87,9 +88,10 @@ def _pick(
     need = min(missing, int(spare.sum())) if kept else missing  # a first booking is all or nothing
     quanta = dict.fromkeys(quanta, need)
     idle = cluster.where(idle_in_time)
-    harm = [np.zeros(len(starts), np.int64) for starts in tree.starts[:-1]] + [
-        (~idle)[tree.order].astype(np.int64)
-    ]
+    harm = [
+        tree.totals(depth, spare.astype(np.int64)) for depth in range(len(tree.levels) - 1)
+    ]  # the tightest
+    harm.append(~idle[tree.order] * np.int64(len(cluster)))
     for nodes in (spare & idle, spare) if need else ():
         if found := fewest_domains(tree, nodes.astype(np.int64), need, quanta, anchors, harm):
             return (*kept, *(cluster.nodes[node].name for node in found))
