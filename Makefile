@@ -52,8 +52,9 @@ format: $(READY) ## apply ruff's fixes and formatting
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-generate: $(READY) ## write manifests/crds from the models
+generate: $(READY) ## write manifests/crds and docs/reference.md from the models
 	$(BIN)/python -m huddle_operator.api.crds manifests/crds
+	$(BIN)/python -m huddle_operator.api.reference > docs/reference.md
 
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make lock"
 lock: ## pin what pyproject.toml asks for; needs uv
@@ -62,3 +63,6 @@ lock: ## pin what pyproject.toml asks for; needs uv
 
 bench: $(READY) ## run the benchmarks, or those named in BENCH
 	$(BIN)/python -m benchmarks $(BENCH)
+
+picture: $(READY) ## draw docs/map.png, the README's picture; needs Chromium
+	$(BIN)/python -m huddle_operator.views.picture docs/map.png
