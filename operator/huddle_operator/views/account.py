@@ -135,17 +135,19 @@ def _wait(outlook: Outlook, waiting: Waiting) -> Json:
         bare = replace(bare, shortage=replace(short, blockers=(), obstacles=obstacles))
     return {
         "why": wording.refusal(bare).split("; "),
-        "blockers": _blockers(outlook, short.blockers) if short else [],
+        "blockers": _blockers(outlook, short) if short else [],
         "remedies": _remedies(outlook, waiting),
     }
 
 
-def _blockers(outlook: Outlook, holders: tuple[str, ...]) -> list[Json]:
-    claims: dict[str, list[Claim]] = {holder: [] for holder in holders}
+def _blockers(outlook: Outlook, short: Shortage) -> list[Json]:
+    wanted = outlook.world.cluster.named(node for obstacle in short.obstacles for node in obstacle.nodes)
+    claims: dict[str, list[Claim]] = {holder: [] for holder in short.blockers}
     for claim in outlook.room.claims():
         if claim.holder in claims:
             claims[claim.holder].append(claim)
-    meter, blockers = Meter(outlook.world.cluster), []
+    cluster = outlook.world.cluster
+    meter, blockers = Meter(cluster), []
     for holder, its in claims.items():
         namespace, _, name = holder_name(holder).rpartition("/")
         priorities = [pod.priority for pod in outlook.world.live_pods(claim.id for claim in its)]
@@ -157,7 +159,7 @@ def _blockers(outlook: Outlook, holders: tuple[str, ...]) -> list[Json]:
                 "state": "Waiting" if Kind.AWAITED in kinds else "Bound" if Kind.BOUND in kinds else "Placed",
                 "priority": ahead.gang.priority if ahead else max(priorities, default=0),
                 "gpus": units(meter.total(its)) if meter.unit == "GPU" else 0,
-                "nodes": sorted({claim.node for claim in its}),
+                "nodes": list(cluster.names(wanted & cluster.named(claim.node for claim in its))),
                 "endsAt": expected_start(max((claim.ends_at for claim in its), default=math.inf)),
             }
         )

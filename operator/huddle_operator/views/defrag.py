@@ -6,7 +6,7 @@ from huddle_operator.views.terminal import Terminal
 
 
 def show_moves(out: Terminal, goal: str, plan: Json) -> None:
-    out.sentence(f"{goal}: {plan['message']}.", indent="")
+    out.sentence(f"{goal}: {plan['message']}", indent="")
     if plan["moves"]:
         out.line()
         rows = (
@@ -23,7 +23,7 @@ def show_moves(out: Terminal, goal: str, plan: Json) -> None:
         out.table(("NAMESPACE", "GANG", "PODS", "GPUS", "FROM", "TO"), rows, right={2, 3})
     if room := plan["room"]:
         out.line()
-        out.sentence(f"The room: {room['spreadSummary']} ({listed(room['nodes'], 8)}).", indent="")
+        out.sentence(f"The room: {room['spreadSummary']} ({listed(room['nodes'], 8)})", indent="")
 
 
 def _where(place: Json) -> str:

@@ -13,8 +13,9 @@ _MOST_DOMAINS = 48
 def show_account(out: Terminal, gang: Json, tree: Tree) -> None:
     reason = f" ({gang['reason']})" if gang["reason"] else ""
     out.line((f"{gang['namespace']}/{gang['name']}", "bold"), ": ", state(gang["state"]), reason)
-    facts = [f"{gang['workload']['kind']} {gang['workload']['name']}", counted(gang["size"], "pod")]
-    facts += [f"priority {gang['priority']}", *gang["rules"]]
+    kind, name = gang["workload"]["kind"], gang["workload"]["name"]
+    facts = [] if kind == "Pod" else [f"{kind} {name}"]
+    facts += [counted(gang["size"], "pod"), f"priority {gang['priority']}", *gang["rules"]]
     if gang["state"] == "Waiting" and gang["queuePosition"]:
         facts.append(f"number {gang['queuePosition']} in the queue")
     out.sentence(", ".join(facts))

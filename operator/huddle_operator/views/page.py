@@ -70,8 +70,9 @@ class _Map:
         for node in room.cluster.nodes:
             for claim in self._claims(node):
                 self.amounts[claim.holder] += self.meter.taken(claim) if claim.is_pod else 0
-        largest_first = sorted(self.amounts, key=lambda holder: (-self.amounts[holder], holder))
-        self.numbers = {holder: number for number, holder in enumerate(largest_first)}
+        planned = {claim.holder for claim in room.notable.values() if claim.kind is Kind.HELD}
+        in_legend = sorted(self.amounts, key=lambda h: (h not in planned, -self.amounts[h], h))
+        self.numbers = {holder: number for number, holder in enumerate(in_legend)}
 
     def _claims(self, node: Node) -> list[Claim]:
         """Without the daemons and helpers that take no GPU, unless they are part of a gang."""
