@@ -12,9 +12,10 @@ from huddle_operator.kube.resources import PODS, RESERVATIONS
 from huddle_operator.translate.pods import Scope, record_of
 from huddle_operator.views.acting import clear
 from huddle_operator.views.gates import lift
-from tests.cluster.harness import gang_pods, gated, job, pod, racks
+from tests.cluster.harness import gang_pods, gated, job, pod, racks, template
 
 OTHER_GATE = "example.com/quota"
+IN_A_RACK = {names.REQUIRED_LEVEL: "rack"}
 
 
 @pytest.fixture
@@ -33,52 +34,52 @@ def result(cluster, capsys):
 
 
 async def fragment(cluster):
-    """r1: [mover][ ]    r2: [stranger][ ].  The mover is a StatefulSet, whose pods come back at once."""
-    await cluster.add_nodes("b1-r1-n1")
-    template = job("mover", 1, labels={"app": "mover"}, restartPolicy="Always")["spec"]["template"]
-    spec = {"replicas": 1, "selector": {"matchLabels": {"app": "mover"}}, "template": template}
+    """r1: [mover][mover][ ]    r2: [stranger][ ][ ].  A StatefulSet's pods come back at once."""
+    await cluster.add_nodes("b1-r1-n1", "b1-r1-n2")
+    pods = template(annotations=IN_A_RACK, labels={"app": "mover"}, restartPolicy="Always")
+    spec = {"replicas": 2, "selector": {"matchLabels": {"app": "mover"}}, "template": pods}
     spec["podManagementPolicy"] = "Parallel"
     await cluster.create(
         {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "mover"}, "spec": spec}
     )
     await cluster.gang_in("mover", "Bound")
-    await cluster.add_nodes("b1-r1-n2", "b1-r2-n1", "b1-r2-n2")
+    await cluster.add_nodes("b1-r1-n3", "b1-r2-n1", "b1-r2-n2", "b1-r2-n3")
     await cluster.occupy("b1-r2-n1")
 
 
 async def moved(cluster):
     await cluster.pods_when(
-        "mover", 1, lambda p: p["spec"].get("nodeName") == "b1-r2-n2", "on the other rack"
+        "mover", 2, lambda p: "-r2-" in p["spec"].get("nodeName", ""), "on the other rack"
     )
 
 
 async def test_a_waiting_gang_is_seen_explained_and_given_room(cluster, operator, result):
     await fragment(cluster)
-    await cluster.create(job("train", 2, annotations={names.REQUIRED_LEVEL: "rack"}))
+    await cluster.create(job("train", 3, annotations=IN_A_RACK))
     await cluster.gang_in("train", "Waiting", "NoDomainFits")
     commands = (["plan"], ["top"], ["explain", "train"], ["explain", "mover"], ["defrag", "train"])
     plan, top, waiting, bound, defrag = [await result(*each) for each in commands]
     assert [(gang["name"], gang["reason"]) for gang in plan["gangs"]] == [("train", "NoDomainFits")]
-    assert (top["cluster"]["free"], top["cluster"]["used"]) == (16, 16)
+    assert (top["cluster"]["free"], top["cluster"]["used"]) == (24, 24)
     assert "huddle defrag" in waiting["remedies"][-1]
     assert (bound["state"], bound["optimal"], bound["pods"][0]["node"]) == ("Bound", True, "b1-r1-n1")
     assert ([move["name"] for move in defrag["moves"]], defrag["applied"]) == (["mover"], False)
-    assert await cluster.bound("mover", 1) == ["b1-r1-n1"]
+    assert await cluster.bound("mover", 2) == ["b1-r1-n1", "b1-r1-n2"]
 
     assert (await result("defrag", "train", "--apply"))["applied"]
-    assert racks(await cluster.bound("train", 2)) == 1
+    assert racks(await cluster.bound("train", 3)) == 1
     await moved(cluster)
 
 
 async def test_nodes_are_reserved_and_then_freed(cluster, operator, result):
     await fragment(cluster)
-    plan = await result("defrag", "--nodes", "2", "--level", "rack", "--apply")
+    plan = await result("defrag", "--nodes", "3", "--level", "rack", "--apply")
     reservation = await cluster.kube.get(RESERVATIONS, None, plan["reservation"])
     assert reservation["status"]["phase"] == "Active"
     assert reservation["spec"]["namespaces"] == [cluster.namespace]
     await moved(cluster)
-    await cluster.create(*gang_pods("train", 2, annotations={names.RESERVATION: plan["reservation"]}))
-    assert await cluster.bound("train", 2) == plan["room"]["nodes"] == ["b1-r1-n1", "b1-r1-n2"]
+    await cluster.create(*gang_pods("train", 3, annotations={names.RESERVATION: plan["reservation"]}))
+    assert await cluster.bound("train", 3) == plan["room"]["nodes"] == ["b1-r1-n1", "b1-r1-n2", "b1-r1-n3"]
 
 
 async def test_one_refused_eviction_means_none_and_no_reservation(cluster, operator):
