@@ -7,3 +7,8 @@ class HuddleError(Exception):
 
 class InputError(HuddleError, ValueError):
     """Bad input. The message names the object, the field and the cause. Commands exit 2."""
+
+
+def for_terminal(error: Exception) -> str:
+    """The message, with any control characters from the input spelt out."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))

@@ -37,7 +37,7 @@ def decide(snapshot: Snapshot, now: float, memory: Memory | None = None) -> Deci
 class _Cycle:
     def __init__(self, snapshot: Snapshot, now: float, memory: Memory) -> None:
         self.snapshot, self.now, self.memory = snapshot, now, memory
-        memory.keep_only(snapshot.gangs)
+        memory.begin_pass(snapshot.gangs)
         bookings = reservations.book(snapshot.room, snapshot.reservations, now)
         self.bookings = {booking.reservation.name: booking for booking in bookings}
         room = snapshot.room.change(reservations.fences(bookings))
@@ -55,7 +55,8 @@ class _Cycle:
         decision = self._keep(gang) or self._not_yet(gang) or self._place(gang)
         if isinstance(decision, Waiting):
             decision = self._hold(gang, decision)
-        decision = replace(decision, seconds=self.scene.stopwatch() - began)
+        if isinstance(decision, Placed) or not decision.seconds:  # a remembered refusal has its own
+            decision = replace(decision, seconds=self.scene.stopwatch() - began)
         self.decisions[gang.key] = decision
         if isinstance(decision, Placed):
             self._charge(decision)
@@ -63,15 +64,15 @@ class _Cycle:
     def _scene_for(self, gang: Gang) -> Scene:
         """What the gang may use: not what is held for a starving gang, unless it ends in time."""
         binding = tuple(i for i, hold in enumerate(self.holds) if hold.binds(gang, self.now))
-        if not binding:
-            return self.scene.lifted(gang)
-        claims = (claim for i in binding for claim in self.holds[i].claims)
+        return self._with_holds(binding).lifted(gang)
+
+    def _with_holds(self, which: tuple[int, ...]) -> Scene:
         if self._held_scenes[0] is not self.scene:
             self._held_scenes = self.scene, {}
         scenes = self._held_scenes[1]
-        if binding not in scenes:
-            scenes[binding] = self.scene.change(claims)
-        return scenes[binding].lifted(gang)
+        if which not in scenes:
+            scenes[which] = self.scene.change(claim for i in which for claim in self.holds[i].claims)
+        return scenes[which]
 
     def _keep(self, gang: Gang) -> Decision | None:
         """The spots that the gang already holds, if they are still good and a repair can do no better."""
@@ -112,7 +113,7 @@ class _Cycle:
 
     def _place(self, gang: Gang) -> Decision:
         scene = self._scene_for(gang)
-        waiting = self.memory.recall(scene, gang)
+        began, waiting = scene.stopwatch(), self.memory.recall(scene, gang)
         fresh, wanted = waiting is None, gang
         if waiting is None:
             wanted = self._choosy(scene, gang)
@@ -123,10 +124,10 @@ class _Cycle:
             if placed := self._regroup(scene, gang):
                 return placed
             if self.now >= self.memory.rests_until(gang):
-                began = scene.stopwatch()
+                searching = scene.stopwatch()
                 if placed := self._make_room(scene, gang):
                     return placed
-                self.memory.rest(gang, self.now, scene.stopwatch() - began)
+                self.memory.rest(gang, self.now, scene.stopwatch() - searching)
         if fresh:
             if self.snapshot.explain and waiting.reason is Reason.NO_ROOM:
                 waiting = diagnose(scene, wanted)
@@ -134,6 +135,7 @@ class _Cycle:
                 waiting = replace(
                     waiting, gang=gang, reason=Reason.PREFERRED, retry_at=gang.created + gang.max_wait
                 )
+            waiting = replace(waiting, seconds=scene.stopwatch() - began)
             self.memory.note(scene, wanted, waiting)
         rested = self.memory.rests_until(gang)
         return replace(waiting, retry_at=rested) if self.now < rested < waiting.retry_at else waiting
@@ -175,8 +177,9 @@ class _Cycle:
         return preempt(occupancy, gang) if gang.policy.preempts else None
 
     def _hold(self, gang: Gang, waiting: Waiting) -> Waiting:
-        """Holds room for a gang that has starved, and at once for one that is half running."""
-        due = -math.inf if gang.repair else gang.created + gang.policy.hold_after
+        """Holds room for a gang that has starved, and at once for one that mostly runs already."""
+        mostly_running = gang.repair and 2 * len(gang.unplaced) <= len(gang.pods)
+        due = -math.inf if mostly_running else gang.created + gang.policy.hold_after
         if (
             waiting.reason not in (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER)
             or gang.policy.shadow
@@ -231,9 +234,11 @@ class _Cycle:
             pass
 
     def share_backups(self) -> None:
+        if not any(plan.spots[0].backup for plan in self.newcomers):
+            return
         origins = {bound.origin for gang in self.snapshot.gangs for bound in gang.bounds}
         origins |= {bound.origin for resident in self.snapshot.residents for bound in resident.shape.bounds}
-        scene = self.scene.change(claim for hold in self.holds for claim in hold.claims)
+        scene = self._with_holds(tuple(range(len(self.holds))))
         if plans := backups.rearrange(scene, self.newcomers, origins - self.scene.cluster.index.keys()):
             self._revise(plans)
             self._retry(Reason.NO_BACKUP)
@@ -252,7 +257,7 @@ class _Cycle:
         return Decisions(
             list(self.decisions.values()),
             list(self.bookings.values()),
-            self.scene.room.change(claim for hold in self.holds for claim in hold.claims),
+            self._with_holds(tuple(range(len(self.holds)))).room,
             backups.upkeep(self.scene, residents, reoptimise=self.snapshot.reoptimise),
             backups.drifted(self.scene, residents),
             min((when for when in (*edges, *retries, *overstays) if when > self.now), default=math.inf),

@@ -149,6 +149,13 @@ def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Ite
         could = could.clip(max=1)
     now = np.minimum(capacity(room, shape), could)
     causes = [(e.cause, e.detail, e.nodes) for e in batch.excluded]
+    awaited: dict[str, list[str]] = {}
+    for claim in room.notable.values():
+        if claim.kind is Kind.AWAITED:
+            awaited.setdefault(claim.holder, []).append(claim.node)
+    causes += [
+        (Cause.HELD, holder, cluster.named(nodes) & (now < could)) for holder, nodes in awaited.items()
+    ]
     for name, amount in sorted(shape.requests, key=lambda request: "/" not in request[0]):
         causes.append((Cause.TOO_SMALL, name, cluster.allocatable(name) < amount))
         causes.append((Cause.BUSY, name, room.free(name) // amount < np.maximum(could, 1)))

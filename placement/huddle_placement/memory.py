@@ -16,6 +16,8 @@ from huddle_placement.scene import Scene
 
 #: A reason that has gone stale is kept for this long per waiting gang, which bounds the time spent on reasons.
 _SECONDS_A_GANG = 0.05
+_REFRESHES_A_PASS = 2  # of stale reasons, which a new gang would have to wait for
+_REFRESH_SECONDS = 0.1
 _HOLD_SECONDS = 60.0
 _SLOW_SECONDS = 0.25
 
@@ -28,6 +30,7 @@ class _Entry:
     kinds: list[tuple[int, Shape, int]]  # a number for the shape, the shape, and how many pods have it
     depth: int | None  # of the finest level that holds the whole gang
     seen: Hashable = None
+    stale: Waiting | None = None  # the refusal, with the time at which to renew it
 
 
 class Memory:
@@ -38,8 +41,10 @@ class Memory:
         self._numbers: dict[Hashable, int] = {}
         self._searched: dict[str, float] = {}
         self._rests: dict[str, float] = {}
+        self._refreshes = 0
 
-    def keep_only(self, gangs: Iterable[Gang]) -> None:
+    def begin_pass(self, gangs: Iterable[Gang]) -> None:
+        self._refreshes = _REFRESHES_A_PASS
         keys = {gang.key for gang in gangs}
         self._entries = {key: entry for key, entry in self._entries.items() if key in keys}
         self._searched = {key: when for key, when in self._searched.items() if key in keys}
@@ -77,10 +82,16 @@ class Memory:
             return None
         if _fingerprint(scene, entry) == entry.seen:
             return entry.waiting
+        if not _plainly_short(scene, entry):
+            return None
         due = entry.made + _SECONDS_A_GANG * len(self._entries)
-        if scene.now < due and _plainly_short(scene, entry):
-            return replace(entry.waiting, retry_at=min(due, entry.waiting.retry_at))
-        return None
+        if scene.now >= due and self._refreshes:
+            self._refreshes -= 1
+            return None
+        if entry.stale is None or entry.stale.retry_at <= scene.now:
+            again = max(due, scene.now + _REFRESH_SECONDS)
+            entry.stale = replace(entry.waiting, retry_at=min(again, entry.waiting.retry_at))
+        return entry.stale
 
     def rest(self, gang: Gang, now: float, spent: float) -> None:
         """After a slow search for victims has failed, the next one waits, so that other gangs are not held up."""

@@ -51,6 +51,7 @@ class Cause(enum.Enum):
     TAINT = enum.auto()
     RESERVED = enum.auto()
     OTHER_PODS = enum.auto()
+    HELD = enum.auto()
     BUSY = enum.auto()
     CARDS = enum.auto()
 

@@ -213,6 +213,8 @@ def test_a_pod_of_another_namespace_cannot_join_a_gang():
             custom("PlacementPolicy", "p", solveTimeLimit="fast"),
             "spec.solveTimeLimit: 'fast' is not a duration",
         ),
+        (job("j", 2, job_spec={"paralelism": 2}), "'paralelism' is not a field; did you mean parallelism?"),
+        (job("j", 2) | {"kind": "job"}, "did you mean Job?"),
         (custom("PlacementPolcy", "p"), "PlacementPolicy"),
         (custom("Reservation", "r", namespaces=["a"]), "give either nodeNames or nodeCount"),
     ],

@@ -52,6 +52,7 @@ def test_only_a_gang_that_ends_in_time_backfills_a_hold(duration, state):
     ]
     gangs = plan(*tree([2]), hog, policy, *starving, lasting("small", 1, duration))
     assert (gangs["big"]["expectedStart"], len(gangs["big"]["heldNodes"])) == (at("13:00"), 2)
+    assert state == "Placed" or "held for default/big" in gangs["small"]["message"]
     assert (gangs["vast"]["heldNodes"], gangs["small"]["state"]) == ([], state)
 
 

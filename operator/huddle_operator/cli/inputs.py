@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from huddle_operator.api import names, values
 from huddle_operator.cli import options
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, for_terminal
 from huddle_operator.raw import Json
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ async def _read_cluster(args: argparse.Namespace, world: "World", now: float) ->
                             else:
                                 world.apply(obj, now)
                         except InputError as error:
-                            print(f"warning: {error}", file=sys.stderr)
+                            print(f"warning: {for_terminal(error)}", file=sys.stderr)
         except ApiError as error:
             if error.status != 403 or source.kind in ESSENTIAL[:2]:
                 raise

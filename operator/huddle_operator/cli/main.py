@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.errors import HuddleError, InputError, for_terminal
 
 COMMANDS = {
     "run": "run the operator",
@@ -50,7 +50,7 @@ def execute(argv: Sequence[str]) -> int:
     try:
         return int(module.run(args))
     except HuddleError as error:
-        print(f"huddle {args.command}: {error}", file=sys.stderr)
+        print(f"huddle {args.command}: {for_terminal(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
 
 

@@ -10,7 +10,7 @@ from huddle_operator.api.settings import did_you_mean
 from huddle_operator.errors import InputError
 from huddle_operator.latency.current import last_good, written_matrix
 from huddle_operator.raw import Json, describe, dig, group_of
-from huddle_operator.translate import config, expand, nodes, records, schema, store
+from huddle_operator.translate import config, expand, nodes, records, schema, store, workloads
 from huddle_operator.translate.assemble import MALFORMED
 from huddle_operator.translate.requests import requests_of
 from huddle_operator.translate.workloads.base import Member, has_ended, owner_of
@@ -18,6 +18,10 @@ from huddle_operator.translate.world import World
 
 #: An object with where it came from.
 Sourced = tuple[str, Json]
+
+_KINDS = {
+    kind.lower(): kind for kind in ("Node", "Pod", "Deployment", *(each.kind for each in workloads.KINDS))
+}
 
 
 def load(
@@ -27,7 +31,7 @@ def load(
     seen: dict[store.Key, Sourced] = {}
     for source, obj in objects:
         with _blaming(source, obj):
-            obj = _completed(obj, namespace, now, world, seen)
+            obj = _completed(obj, namespace, now, seen)
             other_source, other = seen.setdefault(store.key_of(obj), (source, obj))
             if other != obj:
                 raise InputError(f"is also in {other_source}, with other content")
@@ -45,9 +49,9 @@ def load(
 
     present = {(pod.namespace, pod.workload) for pod in world.pods.values()}
     present |= {(pod.namespace, pod.member.gang.workload) for pod in world.pods.values() if pod.member}
-    workloads = [(source, obj) for source, obj in seen.values() if expand.is_workload(obj)]
-    children = {(obj["metadata"]["namespace"], o.name) for _, obj in workloads if (o := owner_of(obj))}
-    for source, obj in workloads:
+    owners = [(source, obj) for source, obj in seen.values() if expand.is_workload(obj)]
+    children = {(obj["metadata"]["namespace"], o.name) for _, obj in owners if (o := owner_of(obj))}
+    for source, obj in owners:
         with _blaming(source, obj):
             name, owner = (obj["metadata"]["namespace"], obj["metadata"]["name"]), owner_of(obj)
             part_of_another = owner is not None and owner.kind in (
@@ -90,11 +94,13 @@ def _blaming(source: str, obj: Json) -> Iterator[None]:
         ) from None
 
 
-def _completed(obj: Json, namespace: str, now: float, world: World, seen: dict[store.Key, Sourced]) -> Json:
+def _completed(obj: Json, namespace: str, now: float, seen: dict[store.Key, Sourced]) -> Json:
     """With the name, namespace, UID and creation time that the API server would give it."""
     schema.check(obj)
     if group_of(obj) == names.GROUP and obj["kind"] not in (known := ("Gang", *store.MODELS)):
         raise InputError(f"is not a kind of Huddle's; {did_you_mean(obj['kind'], known)}")
+    if (spelt := _KINDS.get(obj["kind"].lower(), obj["kind"])) != obj["kind"]:
+        raise InputError(f"is not a kind; did you mean {spelt}?")
     obj = {**obj, "metadata": (meta := dict(obj["metadata"]))}
     if obj["kind"] not in store.CLUSTER_SCOPED:
         meta["namespace"] = meta.get("namespace") or namespace

@@ -103,8 +103,9 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
     node = sys.intern(spec.get("nodeName") or "")
     pin = "" if node or gates else pin_of(spec)
     gate = ours[0] if ours else annotations.get(names.RELEASED_GATE, "") if node or pin else ""
-    if pin and not gate and any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ()):
-        pin = ""  # a stranger that kube-scheduler has refused takes nothing
+    if pin and not gate:  # a stranger takes room only while kube-scheduler may be about to bind it
+        refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
+        pin = "" if refused or spec.get("schedulerName") not in (None, "default-scheduler") else pin
     owner = owner_of(pod)
     deadline = spec.get("activeDeadlineSeconds")
     started, deleted = status.get("startTime"), meta.get("deletionTimestamp")

@@ -1,19 +1,40 @@
 """The types of the fields that Huddle reads. The API server checks these; for files, this does."""
 
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
 
+#: Real fields that are close to listed ones.
+_LOOKALIKES = ("preferredDuringSchedulingIgnoredDuringExecution",)
 _Texts = dict[str, str] | None
 
 
 class _Part(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_misspelt_field(cls, data: Any) -> Any:
+        """Most fields are not listed here, so only one that is nearly a listed one can be known to be wrong."""
+        for key in data if isinstance(data, dict) else ():
+            if meant := _nearly(cls, str(key)):
+                raise ValueError(f"{shown(key)} is not a field; did you mean {meant}?")
+        return data
+
+
+@lru_cache(maxsize=4096)
+def _nearly(model: type[BaseModel], key: str) -> str:
+    known = {to_camel(name).lower(): to_camel(name) for name in model.model_fields}
+    if key in known.values() or key in _LOOKALIKES:
+        return ""
+    return next((known[word] for word in get_close_matches(key.lower(), known, 1, 0.88)), "")
 
 
 class _Owner(_Part):
@@ -137,6 +158,9 @@ class _NodeSpec(_Part):
 
 
 class _JobSpec(_Part):
+    parallelism: Any = None
+    completions: Any = None
+    completion_mode: Literal["Indexed", "NonIndexed"] | None = None
     backoff_limit: int | None = None
     active_deadline_seconds: int | None = None
     suspend: bool | None = None
@@ -187,8 +211,9 @@ def check(obj: Json) -> None:
     except ValidationError as error:
         first = error.errors()[0]
         cause = {
+            "value_error": first["msg"].removeprefix("Value error, "),
             "missing": "is missing",
             "string_type": f"{shown(first['input'])} is not text; put it in quotes",
             "model_type": f"{shown(first['input'])} is not a mapping",
         }.get(first["type"], f"{shown(first['input'])}: {first['msg']}")
-        raise InputError(f"{'.'.join(map(str, first['loc']))}: {cause}") from None
+        raise InputError(f"{'.'.join(map(str, first['loc']))}: {cause}".removeprefix(": ")) from None

@@ -19,6 +19,7 @@ _CAUSES = {
     Cause.TAINT: "tainted {}",
     Cause.RESERVED: "reserved by {}",
     Cause.OTHER_PODS: "ruled out by {}",
+    Cause.HELD: "held for {}, which has waited longer",
     Cause.BUSY: "short of free {}",
     Cause.CARDS: "refused: {}",
 }
@@ -137,7 +138,9 @@ def _shortage(short: Shortage, never: bool) -> list[str]:
 
 def _obstacle(obstacle: Obstacle, there: str) -> str:
     verb = "is" if len(obstacle.nodes) == 1 else "are"
-    cause = _CAUSES[obstacle.cause].format(obstacle.detail)
+    cause = _CAUSES[obstacle.cause].format(
+        holder_name(obstacle.detail) if obstacle.cause is Cause.HELD else obstacle.detail
+    )
     return f"{len(obstacle.nodes)} more{there} {verb} {cause} ({listed(obstacle.nodes)})"
 
 
