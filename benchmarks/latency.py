@@ -66,7 +66,8 @@ def run(options: Options) -> str:
         f"Each pod asks for 1 GiB, within 100 to 160 ms of an origin; both are drawn at random. Nodes have "
         f"{NODE_GIB} GiB. The round trips are measured ones, of 20 GCP regions and 490 PlanetLab hosts; the "
         "nodes and pods on them are ours. Figures are backup room as a share of the memory of the pods that have "
-        f"a backup, over {seeds} draws. A pod with only one node in range has none, and is left out.",
+        f"a backup, over {seeds} draws. A pod with only one node in range has none, "
+        "and counts neither here nor in the failures below.",
         table(["matrix", "pods", "dedicated spares", *COLUMNS, "together, worst draw"], rows),
         "*Online*: Huddle plans the pods one at a time. *Re-optimised*: after one background pass, which moves "
         "no pod. *Together*: all arrive in one pass, so hosts are chosen jointly too. Each solve has the default "
