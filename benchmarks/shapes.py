@@ -23,12 +23,12 @@ _TARGET = 0.95
 def gangs(site: Site, pods: int) -> Iterator[tuple[str, Gang]]:
     rack, ranks, quarter = site.level("rack"), tuple(range(pods)), pods // 4
     mixes = {
-        "a launcher, 8-GPU trainers, 1-GPU evaluators": [
-            *([shape(0, 8)] + [shape(8)] * (3 * quarter - 1) + [shape(1)] * quarter)
-        ],
-        "CPU routers, 4-GPU prefill, 2-GPU decode": [
-            *([shape(0, 16)] * quarter + [shape(4)] * quarter + [shape(2)] * 2 * quarter)
-        ],
+        "a launcher, 8-GPU trainers, 1-GPU evaluators": (
+            [shape(0, 8)] + [shape(8)] * (3 * quarter - 1) + [shape(1)] * quarter
+        ),
+        "CPU routers, 4-GPU prefill, 2-GPU decode": (
+            [shape(0, 16)] * quarter + [shape(4)] * quarter + [shape(2)] * 2 * quarter
+        ),
         "pods of 8, 4 and 2 GPUs": [shape(8)] * 2 * quarter + [shape(4)] * quarter + [shape(2)] * quarter,
         "pods of 5, 3 and 2 GPUs": [shape(5)] * 2 * quarter + [shape(3)] * quarter + [shape(2)] * quarter,
     }
@@ -61,7 +61,8 @@ def run(options: Options) -> str:
         "Unlike pods and segments",
         f"Gangs of {pods} pods on {len(site.cluster):,} nodes ({layout}), {len(rooms)} seeds each, with the "
         "default time limit. 40% of the nodes are busy, half of those only in part. Proven means for blocks, "
-        "racks and nodes. The greedy start is the first valid placement that the solver constructs.",
+        "racks and nodes. The greedy start is the first valid placement that the solver constructs. CP-SAT "
+        "keeps its limit by the wall clock, so a busy machine proves fewer.",
         table(("gang", "proven", "blocks and racks proven", "beats the start", "median", "slowest"), rows),
         f"{proven} of {total} are proven. Target, {_TARGET:.0%}: {verdict(proven >= _TARGET * total)}. "
         f"{worse} are worse than the start. Target, none: {verdict(not worse)}.",
