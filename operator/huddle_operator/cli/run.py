@@ -28,9 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--shadow", action="store_true", help="plan and record on Gangs, but touch no pod or node")
     add(
         "--listen",
-        default="127.0.0.1:8080",
         metavar="HOST:PORT",
-        help="for probes and metrics (default: %(default)s)",
+        help="for probes and metrics (default: 127.0.0.1:8080, or a free port if that is taken)",
     )
     add(
         "--lease-namespace",
@@ -55,14 +54,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="store_true", help="log retries and rejected plans too")
 
 
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise InputError(f"--listen: {text!r} is not HOST:PORT")
+    return host.strip("[]") or "0.0.0.0", int(port)
+
+
 def run(args: argparse.Namespace) -> int:
     from huddle_operator.control.process import Settings, operate
     from huddle_operator.kube.client import connect
     from huddle_operator.translate.pods import Scope
 
-    host, _, port = args.listen.rpartition(":")
-    if not port.isdigit() or int(port) > 65535:
-        raise InputError(f"--listen: {args.listen!r} is not HOST:PORT")
     if not 0 <= args.interval < 86400 or min(args.lease_seconds, args.watch_seconds) < 1:
         raise InputError("--interval must be 0 or more, and --lease-seconds and --watch-seconds 1 or more")
     scope = Scope(args.gate, frozenset(args.ignored_namespace))
@@ -70,8 +73,7 @@ def run(args: argparse.Namespace) -> int:
         scope,
         args.interval,
         args.shadow,
-        host.strip("[]") or "0.0.0.0",
-        int(port),
+        None if args.listen is None else _address(args.listen),
         args.lease_namespace,
         args.lease_seconds,
         args.watch_seconds,
@@ -90,9 +92,8 @@ def run(args: argparse.Namespace) -> int:
                 log.exception("the operator failed")
                 code = 1
             logging.shutdown()
-            os._exit(
-                code
-            )  # neither a solve in its thread nor kopf's teardown may keep a failed process alive
+            # Neither a solve in its thread nor kopf's teardown may keep the process alive.
+            os._exit(code)
 
     asyncio.run(main())
     return 0

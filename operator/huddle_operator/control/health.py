@@ -1,5 +1,6 @@
 """/healthz, /readyz and /metrics."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,10 +11,18 @@ from huddle_operator.control import metrics
 from huddle_operator.control.mirror import Mirror
 from huddle_operator.errors import HuddleError
 
+log = logging.getLogger(__name__)
+
+Address = tuple[str, int]
+_USUAL = ("127.0.0.1", 8080)
+
 
 @asynccontextmanager
-async def serving(mirror: Mirror, host: str, port: int, stale_seconds: float) -> AsyncIterator[int]:
-    """Yields the port. Liveness fails once a watch has not been current for `stale_seconds`."""
+async def serving(mirror: Mirror, address: Address | None, stale_seconds: float) -> AsyncIterator[None]:
+    """With no address it takes the usual one, or else any free port.
+
+    Liveness fails once a watch has not been current for `stale_seconds`.
+    """
 
     async def alive(_: web.Request) -> web.Response:
         stale = [f"{name} ({age:.0f} s)" for name, age in mirror.ages().items() if age > stale_seconds]
@@ -38,9 +47,21 @@ async def serving(mirror: Mirror, host: str, port: int, stale_seconds: float) ->
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise HuddleError(f"cannot listen on {host}:{port}: {error.strerror}; see --listen") from None
-        yield runner.addresses[0][1]
+            await _listen(runner, address or _USUAL)
+        except HuddleError as error:
+            if address:
+                raise
+            log.warning("%s; taking a free port", error)
+            await _listen(runner, (_USUAL[0], 0))
+        log.info("listening on %s:%d", *runner.addresses[0][:2])
+        yield
     finally:
         await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, address: Address) -> None:
+    host, port = address
+    try:
+        await web.TCPSite(runner, host, port).start()
+    except OSError as error:
+        raise HuddleError(f"cannot listen on {host}:{port} (see --listen): {error.strerror}") from None

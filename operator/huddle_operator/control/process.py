@@ -10,7 +10,7 @@ from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import refresh_maps
 from huddle_operator.control.gang_objects import GangObjects
 from huddle_operator.control.handshake import Handshakes
-from huddle_operator.control.health import serving
+from huddle_operator.control.health import Address, serving
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.mirror import Mirror
 from huddle_operator.control.planner import Planner
@@ -33,8 +33,7 @@ class Settings:
     scope: Scope
     interval: float
     shadow: bool
-    host: str
-    port: int
+    listen: Address | None
     lease_namespace: str
     lease_seconds: int
     watch_seconds: int
@@ -72,10 +71,7 @@ async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
     async with asyncio.TaskGroup() as tasks:
         mirror = Mirror(kube, world, tasks, settings.watch_seconds)
         mirror.observers["Pod"] = [warnings.observe]
-        async with serving(
-            mirror, settings.host, settings.port, _STALE_STREAMS * settings.watch_seconds
-        ) as port:
-            log.info("listening on %s:%d", settings.host, port)
+        async with serving(mirror, settings.listen, _STALE_STREAMS * settings.watch_seconds):
             gc.disable()  # the first list makes millions of objects, and none is garbage in a cycle
             await mirror.start()
             await mirror.until_current()

@@ -36,7 +36,8 @@ def _state(
 ) -> State | None:
     """None leaves the phase as it is, until the planner has spoken."""
     status, released = record.status, view.released
-    if status.phase == "Withdrawn" and status.victims:
+    replacing = (status.phase, status.reason) == ("Degraded", "BindDeadlineExceeded")
+    if status.victims and (status.phase == "Withdrawn" or (replacing and not view.pods)):
         return None
     if not view.pods:
         return State(
@@ -57,6 +58,8 @@ def _state(
         and not all(seat.key in record.entries for seat in view.seats if not seat.pod or seat.pod.gated)
     ):
         return None
+    if replacing and not all(seat.pod and seat.pod.node for seat in view.seats):
+        return State(status.phase, status.reason, status.message)
     if view.gang and view.gang.policy.shadow and view.needs_placing:
         return State("Placed", "Shadow", "planned in shadow mode; no pod is touched")
     if isinstance(decision, Placed) and decision.awaits:

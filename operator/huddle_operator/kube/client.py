@@ -103,16 +103,25 @@ class Kube:
     async def pages(
         self, resource: Resource, namespace: str | None = None, **params: str
     ) -> AsyncIterator[Json]:
-        params["limit"] = str(PAGE_SIZE)
-        while True:
-            page = await self.request("GET", resource.path(namespace), params=params)
-            page["items"] = page.get("items") or []
-            for item in page["items"]:  # built-in kinds leave these out of a list's items
-                item["kind"], item["apiVersion"] = resource.kind, resource.api_version
-            yield page
-            if not page["metadata"].get("continue"):
-                return
-            params["continue"] = page["metadata"]["continue"]
+        """The next page is asked for while the caller works on this one."""
+
+        def fetch(**more: str) -> asyncio.Task[Json]:
+            query = {**params, "limit": str(PAGE_SIZE), **more}
+            return asyncio.create_task(self.request("GET", resource.path(namespace), params=query))
+
+        coming: asyncio.Task[Json] | None = fetch()
+        try:
+            while coming:
+                page = await coming
+                token = page["metadata"].get("continue")
+                coming = fetch(**{"continue": token}) if token else None
+                page["items"] = page.get("items") or []
+                for item in page["items"]:  # built-in kinds leave these out of a list's items
+                    item["kind"], item["apiVersion"] = resource.kind, resource.api_version
+                yield page
+        finally:
+            if coming:
+                coming.cancel()
 
     async def items(self, resource: Resource, namespace: str | None = None, **params: str) -> list[Json]:
         return [item async for page in self.pages(resource, namespace, **params) for item in page["items"]]

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 #: The server is asked to end each stream after this long. A stream that outlives that is silent, and is cut.
 STREAM_SECONDS = 30
+_ITEMS_A_TURN = 50
 _SHORTEST_STREAM = 0.5  # seconds; a server that ends every stream at once is not asked again sooner
 
 
@@ -82,7 +83,9 @@ class Watch:
         unseen = set(self._known)
         async for page in self._kube.pages(self.resource, self._namespace, **self._params):
             self.heard, self._version = time.monotonic(), page["metadata"]["resourceVersion"]
-            for obj in page["items"]:
+            for number, obj in enumerate(page["items"]):
+                if number % _ITEMS_A_TURN == 0:
+                    await asyncio.sleep(0)  # lets the request for the next page go out
                 unseen.discard(self._changed(obj))
         for key in unseen:
             self._vanished(key)
