@@ -145,3 +145,12 @@ def test_fill_draws_by_class_and_the_extra_queue_runs_nowhere_else():
     assert where(gangs["flat-9"]) == ["b1-r1-n1"]
     assert gangs["tile-1"]["state"] == "Waiting"
     assert all(where(gangs[name])[0].startswith("b1-r2") for name in ("arc", "tile-2"))
+
+
+def test_picked_nodes_avoid_broken_ones_and_those_that_another_reservation_names():
+    nodes = tree([2, 4])
+    nodes[2]["spec"]["taints"] = [{"key": "broken", "effect": "NoSchedule"}]
+    picked, named = run_plan(*nodes, reservation("a", nodeCount=2), reservation("b", nodeNames=["b1-r1-n1"]))[
+        1
+    ]["reservations"]
+    assert (picked["nodes"], named["nodes"]) == (["b1-r2-n2", "b1-r2-n3"], ["b1-r1-n1"])

@@ -196,3 +196,77 @@ def test_a_train_job_needs_its_runtime_and_a_ray_job_is_its_cluster():
     cluster = next(obj for obj, _ in cases() if obj["kind"] == "RayCluster")
     gang = plan(*tree([3]), workload("ray.io/v1", "RayJob", rayClusterSpec=cluster["spec"]))["w"]
     assert (len(where(gang)), gang["workload"]["kind"]) == (3, "RayJob")
+
+
+def mpi_job(launcher, worker, workers=4, **spec):
+    specs = {
+        "Launcher": {"replicas": 1, "template": launcher},
+        "Worker": {"replicas": workers, "template": worker},
+    }
+    return workload("kubeflow.org/v2beta1", "MPIJob", mpiReplicaSpecs=specs, **spec)
+
+
+SEGMENTS = {names.SEGMENT_SIZE: "2", names.SEGMENT_LEVEL: "rack"}
+
+
+def test_a_launcher_is_left_out_of_the_workers_segments():
+    nodes = where(plan(*tree([3, 3]), mpi_job(template(gpus=0), template(annotations=SEGMENTS)))["w"])[1:]
+    assert nodes[0][:5] == nodes[1][:5] != nodes[2][:5] == nodes[3][:5]
+
+
+def test_a_replacement_rejoins_its_own_segment():
+    obj = mpi_job(template(gpus=0, gates=[]), template(annotations=SEGMENTS))
+    workers = []
+    for index, node in enumerate(["b1-r1-n1", "b1-r1-n2", "b1-r2-n1", None]):
+        marks = {"job-name": "w", "job-role": "worker", "replica-index": str(index)}
+        labels, placed = (
+            {KUBEFLOW + key: value for key, value in marks.items()},
+            {"nodeName": node} if node else {},
+        )
+        workers.append(child(f"w{index}", obj, labels, annotations=SEGMENTS, **placed))
+    assert where(plan(*tree([3, 3]), obj, *workers)["w"]) == ["b1-r2-n2"]
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        {names.GANG: "w"},
+        {names.GANG_SIZE: "3"},
+        {"kueue.x-k8s.io/pod-group-name": "w", "kueue.x-k8s.io/pod-group-total-count": "3"},
+    ],
+)
+def test_an_ordered_stateful_set_does_not_deadlock_in_a_named_group(marks):
+    obj = workload("apps/v1", "StatefulSet", replicas=3, template=T)
+    assert len(where(plan(*tree([3]), obj, child("w-0", obj, annotations=marks))["w"])) == 3
+
+
+def test_a_pod_group_waits_for_all_of_its_job():
+    obj = workload("batch/v1", "Job", **job("w", 4)["spec"])
+    group = with_meta(workload("scheduling.x-k8s.io/v1alpha1", "PodGroup", minMember=2), name="pg")
+    pods = [child(f"w-{i}", obj, {INDEX: i, "scheduling.x-k8s.io/pod-group": "pg"}) for i in "01"]
+    assert plan(*tree([4]), obj, group, *pods)["pg"]["message"] == "2 of 4 pods exist"
+
+
+def test_any_role_may_name_the_policy_and_one_roles_deadline_is_not_the_gangs():
+    obj = mpi_job(template(gpus=0), template(annotations={names.POLICY: "none"}))
+    assert plan(*tree([4]), obj)["w"]["reason"] == "InvalidSpec"
+    later = workload(
+        names.API_VERSION, "Reservation", nodeCount=4, start="2026-01-01T13:00:00Z", namespaces=["x"]
+    )
+    assert (
+        plan(*tree([4]), later, mpi_job(template(gpus=0, activeDeadlineSeconds=60), T))["w"]["state"]
+        == "Waiting"
+    )
+
+
+def test_volcanos_partitions_are_segments_and_its_numbered_tiers_are_named():
+    parts = {"partitionSize": 2, "networkTopology": {"highestTierName": "rack"}}
+    tasks = [{"name": "t", "replicas": 2, "template": T, "partitionPolicy": parts}]
+    obj = workload("batch.volcano.sh/v1alpha1", "Job", tasks=tasks, networkTopology={"highestTierAllowed": 1})
+    gang = plan(*tree([1, 1, 1]), obj)["w"]
+    assert gang["reason"] == "NeverFits" and "highestTierAllowed" in gang["unmodelled"][0]
+
+
+def test_a_setting_on_the_workload_itself_is_refused_and_a_namesake_does_not_hide_it():
+    obj = with_meta(job("w", 1), annotations={names.REQUIRED_LEVEL: "rack"})
+    assert "move it to the pod template" in plan(*tree([2]), obj, running("w", "b1-r1-n1"))["w"]["message"]

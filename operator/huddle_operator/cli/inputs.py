@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from huddle_operator.api import names, values
@@ -48,11 +49,15 @@ def read_world(args: argparse.Namespace) -> tuple["World", float]:
         raise InputError("--latency-names needs --latency-matrix")
     matrix = read_matrix(args.latency_matrix, args.latency_names) if args.latency_matrix else None
     objects = read_objects(args.files)
+    for name in set(args.files) - {"-"}:
+        if Path(name).is_file() and not any(source.startswith(name) for source, _ in objects):
+            print(f"warning: {for_terminal(name)} holds no object", file=sys.stderr)
     world = World(Scope(args.gate, frozenset(args.ignored_namespace)), live=False)
     args.live = not any(obj["kind"] == "Node" for _, obj in objects)
     namespace = asyncio.run(_read_cluster(args, world, now)) if args.live else "default"
     args.default_namespace = args.namespace or namespace
-    load(world, objects, args.default_namespace, now, lambda pod: _with_profile(world, pod))
+    for remark in load(world, objects, args.default_namespace, now, lambda pod: _with_profile(world, pod)):
+        print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     if matrix:
         world.round_trips += (RoundTrips(matrix.names, matrix.micros),)
     return world, now

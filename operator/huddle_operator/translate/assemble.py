@@ -18,7 +18,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
 from huddle_operator.translate import records, rules
 from huddle_operator.translate.levels import find_level
-from huddle_operator.translate.muster import Muster
+from huddle_operator.translate.muster import Muster, from_template
 from huddle_operator.translate.pods import PodRecord, workload_of_gang
 from huddle_operator.translate.records import Record
 from huddle_operator.translate.seats import Seat
@@ -81,12 +81,15 @@ class _Assembly:
         muster.take_seats()
         view.seats, view.size, view.missing = muster.seats, muster.size, muster.missing
 
-        view.applied = world.policy_of(muster.speaking[0])
+        voices = muster.voices(view.id.namespace)
+        view.applied = world.policy_of(voices)
         settings = {key: parse_setting(key, text) for key, text in view.applied.spec.defaults.items()}
         if muster.roster.required:
             settings[names.REQUIRED_LEVEL] = muster.roster.required
-        settings |= rules.gang_settings(muster.speaking)
-        self.duration = muster.duration(settings.get(names.DURATION))
+        settings |= rules.gang_settings(voices)
+        if not muster.survivors:
+            rules.check_complete(settings, voices, owner)
+        self.duration = settings.get(names.DURATION, muster.duration())
 
         quiet_at = world.last_arrival.get(view.id.key, -math.inf) + world.quiet_seconds
         committed = all(seat.key in self.entries for seat in view.seats)
@@ -98,7 +101,7 @@ class _Assembly:
         if view.stall is None or self.entries:
             self._find_overdue(values.duration(view.applied.spec.bind_deadline))
             view.gang = self._gang(muster.roster, settings)
-            view.unmodelled = list(self._shaper.unmodelled)
+            view.unmodelled = [*self._shaper.unmodelled, *muster.roster.unmodelled, *view.applied.unlabelled]
 
     def _find_overdue(self, deadline: float) -> None:
         for pod in self.muster.survivors:
@@ -146,7 +149,10 @@ class _Assembly:
         levels, whole = view.applied.policy.levels, not self.muster.survivors
         width = settings.get(names.PIPELINE_SIZE, 0)
         if width and len(pods) % width and whole:
-            raise InputError(f"{names.PIPELINE_SIZE}: {width} does not divide the {len(pods)} pods")
+            raise InputError(
+                f"{names.PIPELINE_SIZE}: {width} does not divide the {len(pods)} pods; "
+                "a launcher or head can go without the gate"
+            )
         preferred = settings.get(names.PREFERRED_LEVEL)
         unheld = any(not (pod.fixed or pod.held) for pod in pods)
         policy = view.applied.policy
@@ -194,19 +200,12 @@ class _Assembly:
 
     def _expected(self, seat: Seat, sibling: Json | None, roster: Roster) -> Json:
         """The pod that will take a seat. A sibling shows what admission adds to the template."""
-        claims = statefulset.claim_names(roster.owner or {}, seat.index or 0)
+        claims = statefulset.claim_volumes(roster.owner or {}, seat.index or 0)
         model = seat.role.template if claims or not sibling else sibling
         assert model is not None
-        meta = {
-            **(model.get("metadata") or {}),
-            "name": f"(template of {seat.key})",
-            "namespace": self.view.id.namespace,
-        }
-        volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
-        return {
-            "metadata": meta,
-            "spec": {**model["spec"], "volumes": [*(model["spec"].get("volumes") or ()), *volumes]},
-        }
+        pod = from_template(model, seat.key, self.view.id.namespace)
+        volumes = [*(pod["spec"].get("volumes") or ()), *claims]
+        return {**pod, "spec": {**pod["spec"], "volumes": volumes}}
 
     def charge(self) -> None:
         """Each pod once: as it is, if it has a node, and else by its seat's entry."""

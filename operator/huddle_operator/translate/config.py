@@ -1,7 +1,7 @@
 """Huddle's own resources as the settings of placement."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,20 +28,29 @@ class Applied:
 
     spec: PolicySpec
     policy: Policy
+    unlabelled: tuple[str, ...]  # a remark for each of its levels that no node has
 
 
-def chosen_spec(store: Store, namespaces: Namespaces, pod: Json) -> tuple[str, PolicySpec]:
+def chosen_spec(store: Store, namespaces: Namespaces, pods: Sequence[Json]) -> tuple[str, PolicySpec]:
+    """The policy that one of a gang's pods names, or else the most selective that covers any of them."""
     policies = store.models(PlacementPolicy)
-    if name := mark(pod, names.POLICY):
+    if name := next(filter(None, (mark(pod, names.POLICY) for pod in pods)), ""):
         if name not in policies:
             cause = store.refused.get(
                 ("PlacementPolicy", name), f"there is no PlacementPolicy {values.shown(name)}"
             )
             raise InputError(f"{names.POLICY}: {cause}")
         return name, policies[name].spec
-    meta, scheduler = pod["metadata"], pod["spec"].get("schedulerName") or "default-scheduler"
-    its_labels = namespaces.get(meta["namespace"]) or {"kubernetes.io/metadata.name": meta["namespace"]}
-    found = policy_for(policies.values(), its_labels, meta.get("labels") or {}, scheduler)
+    namespace = pods[0]["metadata"]["namespace"]
+    its_labels = namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace}
+    traits = (
+        (p["metadata"].get("labels") or {}, p["spec"].get("schedulerName") or "default-scheduler")
+        for p in pods
+    )
+    covering = (policy_for(policies.values(), its_labels, *each) for each in traits) if policies else ()
+    found = min(
+        filter(None, covering), key=lambda policy: (-policy.spec.selectivity, policy.name), default=None
+    )
     return (found.name, found.spec) if found else ("", _NO_POLICY)
 
 
@@ -61,7 +70,8 @@ def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> Applied:
         cloud=cloud.compile() if cloud else None,
         moves_pods=spec.edge.move_pods,
     )
-    return Applied(spec, policy)
+    absent = (level for level in policy.levels[:-1] if not (cluster.partition(level.label) >= 0).any())
+    return Applied(spec, policy, tuple(f"level {lv.name}: no node has the label {lv.label}" for lv in absent))
 
 
 def cluster_levels(store: Store, cluster: Cluster) -> tuple[Level, ...]:

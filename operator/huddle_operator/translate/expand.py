@@ -84,12 +84,19 @@ def pods_of(obj: Json, store: Store) -> Iterator[tuple[Json, Member | None]]:
             for index in role.indices[:1] if too_many else role.indices:  # one is enough to be refused
                 name = "-".join(filter(None, (gang.name, role.name, str(index))))
                 pod = _pod(obj, role, name, owner)
-                volumes = [
-                    {"name": c, "persistentVolumeClaim": {"claimName": c}}
-                    for c in statefulset.claim_names(obj, index)
+                pod["spec"]["volumes"] = [
+                    *(pod["spec"].get("volumes") or ()),
+                    *statefulset.claim_volumes(obj, index),
                 ]
-                pod["spec"]["volumes"] = [*(pod["spec"].get("volumes") or ()), *volumes]
-                yield pod, Member(gang, adapter, role.name, index if role.numbered else None)
+                gates = [str(gate.get("name")) for gate in pod["spec"].get("schedulingGates") or ()]
+                by_job = adapter is jobset and any(gate.startswith(names.GKE_GATE_PREFIX) for gate in gates)
+                if by_job:
+                    child = {"apiVersion": "batch/v1", "kind": "Job", "name": f"{meta['name']}-{role.name}"}
+                    pod["metadata"]["ownerReferences"] = [child]
+                if role.numbered and adapter in (job, jobset):
+                    pod["metadata"]["annotations"][job.INDEX] = str(index)
+                known = Member(gang, adapter, role.name, index if role.numbered else None)
+                yield pod, None if by_job or adapter in (job, statefulset) else known
 
 
 def _within_limit(replicas: int) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from huddle_operator.api.policy import LevelSpec
 from huddle_operator.api.settings import did_you_mean
@@ -57,7 +58,7 @@ def _detect(cluster: Cluster) -> tuple[Level, ...]:
         labels = next(([key] for first in LABEL_SETS if nodes_with[key := first[0]]), [])
     tree = cluster.tree((*(Level(key, key) for key in labels), NODE))
     rack = len(labels) - 1
-    if rack > 0 and rack not in tree.distinct and (rack > 1 or labels[rack].endswith("host")):
+    if rack > 0 and rack not in tree.distinct and labels[rack].endswith("host"):
         rack -= 1  # the finest label only names the node again
     names = {rack: "rack", rack - 1: "block"}
     for depth, key in enumerate(labels):
@@ -71,4 +72,8 @@ def find_level(levels: Sequence[Level], word: str, field: str) -> Level:
         if word in (level.name, level.label):
             return level
     known = [level.label if "/" in word else level.name for level in levels]
+    if "/" in word and not get_close_matches(word, known, 1, 0.9):
+        raise InputError(
+            f"{field}: {shown(word)} is not a level of this cluster; list it in a policy's levels"
+        )
     raise InputError(f"{field}: {shown(word)} is not a level of this cluster; {did_you_mean(word, known)}")

@@ -12,6 +12,7 @@ from huddle_operator.latency.current import last_good, written_matrix
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.translate import config, expand, nodes, records, schema, store, workloads
 from huddle_operator.translate.assemble import MALFORMED
+from huddle_operator.translate.pods import PodRecord
 from huddle_operator.translate.requests import requests_of
 from huddle_operator.translate.workloads.base import Member, has_ended, owner_of
 from huddle_operator.translate.world import World
@@ -19,6 +20,13 @@ from huddle_operator.translate.world import World
 #: An object with where it came from.
 Sourced = tuple[str, Json]
 
+_NAMING_LABELS = {
+    "job-name": ("Job",),
+    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "TrainJob"),
+    "leaderworkerset.sigs.k8s.io/name": ("LeaderWorkerSet",),
+    "training.kubeflow.org/job-name": ("PyTorchJob", "MPIJob"),
+    "ray.io/cluster": ("RayCluster",),
+}
 _KINDS = {
     kind.lower(): kind for kind in ("Node", "Pod", "Deployment", *(each.kind for each in workloads.KINDS))
 }
@@ -26,8 +34,8 @@ _KINDS = {
 
 def load(
     world: World, objects: Sequence[Sourced], namespace: str, now: float, admit: Callable[[Json], Json]
-) -> None:
-    """`admit` stands in for the webhook on the pods of expanded workloads. Raises InputError."""
+) -> list[str]:
+    """`admit` stands in for the webhook on the pods of expanded workloads. Returns warnings, or raises InputError."""
     seen: dict[store.Key, Sourced] = {}
     for source, obj in objects:
         with _blaming(source, obj):
@@ -47,38 +55,68 @@ def load(
                     nodes.node_of(obj)
                 world.apply(obj, now)
 
-    present = {(pod.namespace, pod.workload) for pod in world.pods.values()}
-    present |= {(pod.namespace, pod.member.gang.workload) for pod in world.pods.values() if pod.member}
-    owners = [(source, obj) for source, obj in seen.values() if expand.is_workload(obj)]
-    children = {(obj["metadata"]["namespace"], o.name) for _, obj in owners if (o := owner_of(obj))}
-    for source, obj in owners:
+    present = {name for pod in world.pods.values() for name in _workloads_of(pod)}
+    remarks = []
+    for source, obj in seen.values():
         with _blaming(source, obj):
-            name, owner = (obj["metadata"]["namespace"], obj["metadata"]["name"]), owner_of(obj)
-            part_of_another = owner is not None and owner.kind in (
-                "JobSet",
-                "LeaderWorkerSet",
-                "MPIJob",
-                "Pod",
-            )
-            if (
-                name in present
-                or part_of_another
-                or (name in children and obj["kind"] in ("TrainJob", "RayJob"))
-            ):
-                continue
-            running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, world.store)
-            if not has_ended(running):
-                world.apply(running, now)
-                for pod, member in expand.pods_of(running, world.store):
-                    schema.check(pod)
-                    if not world.scope.gates_of(pod):  # it counts as opted in
-                        pod["spec"]["schedulingGates"] = [
-                            *(pod["spec"].get("schedulingGates") or ()),
-                            {"name": names.GATE},
-                        ]
-                    _add_pod(world, admit(pod), now, member)
+            if expand.is_workload(obj):
+                if not _is_running(obj, present):
+                    remarks += [f"{describe(obj)}: {remark}" for remark in _expand(world, obj, now, admit)]
+            elif obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"):
+                remarks.append(
+                    f"{describe(obj)} is not planned, as this kind cannot be expanded; give its pods"
+                )
     world.refresh(now)
     _check_resources(world)
+    return remarks
+
+
+def _workloads_of(pod: PodRecord) -> Iterator[tuple[str, str, str]]:
+    """The namespace, kind and name of each workload that the pod shows to be running."""
+    if pod.owner:
+        yield pod.namespace, pod.owner.kind, pod.owner.name
+        yield pod.namespace, "Deployment", pod.workload if pod.owner.kind == "ReplicaSet" else ""
+    for label, kinds in _NAMING_LABELS.items():
+        yield from ((pod.namespace, kind, pod.labels[label]) for kind in kinds if label in pod.labels)
+
+
+def _is_running(obj: Json, present: set[tuple[str, str, str]]) -> bool:
+    meta, owner = obj["metadata"], owner_of(obj)
+    if owner and owner.kind in ("JobSet", "TrainJob", "LeaderWorkerSet", "MPIJob", "RayJob", "Pod"):
+        return True  # that one is planned in its place
+    cluster = dig(obj, "status", "rayClusterName") or ""
+    return not present.isdisjoint(
+        {(meta["namespace"], obj["kind"], meta["name"]), (meta["namespace"], "RayCluster", cluster)}
+    )
+
+
+def _expand(world: World, obj: Json, now: float, admit: Callable[[Json], Json]) -> set[str]:
+    """Adds the workload's pods, and returns what they will have that is not known here."""
+    running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, world.store)
+    if has_ended(running):
+        return set()
+    world.apply(running, now)
+    pods = list(expand.pods_of(running, world.store))
+    for pod, _ in pods:
+        schema.check(pod)
+    opted_in = any(world.scope.gates_of(pod) for pod, _ in pods)
+    for pod, member in pods:
+        if not opted_in:
+            pod["spec"]["schedulingGates"] = [
+                *(pod["spec"].get("schedulingGates") or ()),
+                {"name": names.GATE},
+            ]
+        _add_pod(world, admit(pod), now, member)
+    unread = [
+        field
+        for field in ("podTemplateOverrides", "podSpecOverrides", "runtimePatches")
+        if obj["spec"].get(field)
+    ]
+    unread += {"runtimeClassName" for pod, _ in pods if pod["spec"].get("runtimeClassName")}
+    unread += [
+        key for key in dig(obj, "metadata", "annotations") or () if key.endswith("/exclusive-topology")
+    ]
+    return {f"what {field} adds to its pods is not known before they exist" for field in unread}
 
 
 @contextmanager
@@ -99,6 +137,8 @@ def _completed(obj: Json, namespace: str, now: float, seen: dict[store.Key, Sour
     schema.check(obj)
     if group_of(obj) == names.GROUP and obj["kind"] not in (known := ("Gang", *store.MODELS)):
         raise InputError(f"is not a kind of Huddle's; {did_you_mean(obj['kind'], known)}")
+    if not (obj["kind"].isascii() and obj["kind"].isalnum()):
+        raise InputError("is not a kind, which is written in plain letters and digits")
     if (spelt := _KINDS.get(obj["kind"].lower(), obj["kind"])) != obj["kind"]:
         raise InputError(f"is not a kind; did you mean {spelt}?")
     obj = {**obj, "metadata": (meta := dict(obj["metadata"]))}

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from huddle_operator.api import names
 from huddle_operator.errors import InputError
-from huddle_operator.raw import Json
+from huddle_operator.raw import Json, dig
 from huddle_operator.translate.pods import PodRecord
 from huddle_operator.translate.seats import Seat, is_live, seats_of
 from huddle_operator.translate.view import NotReady, Stall
 from huddle_operator.translate.wording import counted, listed
-from huddle_operator.translate.workloads.base import GangId, Lookup, Roster, has_ended, stated_size
+from huddle_operator.translate.workloads.base import GangId, Lookup, Member, Roster, has_ended, stated_size
 
 
 class Muster:
@@ -35,12 +35,14 @@ class Muster:
         member = self.members[0].member
         assert member is not None
         self.roster = member.adapter.roster(gang, self.speaking, lookup)
-        # Pods that name their own gang, but not its size, are as many as their workloads make.
-        bases = {pod.member.base.gang: pod.member.base for pod in self.live if pod.member and pod.member.base}
-        rosters = [base.adapter.roster(base.gang, self.speaking, lookup) for base in bases.values()]
-        if rosters and all(roster.expected is not None for roster in rosters):
-            size = sum(roster.expected or 0 for roster in rosters)
-            self.roster = Roster(size=size, deadline=rosters[0].deadline)
+        bases = {pod.member.base.gang: pod.member.base for pod in self.ours if pod.member and pod.member.base}
+        parts = [(base, base.adapter.roster(base.gang, self.speaking, lookup)) for base in bases.values()]
+        if (
+            parts
+            and all(pod.member and pod.member.base for pod in self.ours)
+            and all(r.roles for _, r in parts)
+        ):
+            self.roster = _joined(self.roster, sorted(parts, key=lambda part: part[0].gang))
 
     def take_seats(self) -> None:
         roster, present = self.roster, len(self.live)
@@ -50,18 +52,35 @@ class Muster:
         if stated and present > stated and not self.survivors:
             raise InputError(f"{names.GANG_SIZE}: is {stated}, but there are {present} pods")
         self.ended = roster.owner is not None and has_ended(roster.owner)
+        stated = None if roster.roles and stated == roster.expected else stated
         if stated or self.ended:  # then no pod is expected from a template
             roster = self.roster = replace(
                 roster, roles=[replace(r, indices=()) for r in roster.roles], staged=False
             )
         seats = seats_of(roster, self.members, self._doomed)
         counting = {pod.uid for pod in self.live}
-        self.seats = [seat for seat in seats if seat.pod is None or seat.pod.uid in counting]
+        bypassing = self._bypassing_roles()
+        self.seats = [s for s in seats if (s.pod.uid in counting if s.pod else s.role.name not in bypassing)]
         if (size := stated or (len(seats) if roster.roles else roster.size)) is not None:
             self.size = max(size - (len(seats) - len(self.seats)), len(self.seats))
             self.absent = self.size - present
             if (stated or not roster.roles) and (self.survivors or roster.roles):
                 self.absent -= sum(pod.finished == "Succeeded" for pod in self.members)
+
+    def _bypassing_roles(self) -> set[str]:
+        """Roles whose template has no gate, where others' do. If none does, the webhook adds it to all."""
+        gate = {"name": self.ours[0].gate}
+        gated = {
+            r.name for r in self.roster.roles if gate in (dig(r.template, "spec", "schedulingGates") or ())
+        }
+        return {r.name for r in self.roster.roles if gated} - gated - {pod.role for pod in self.ours}
+
+    def voices(self, namespace: str) -> list[Json]:
+        """All that can set the gang's rules: its pods, and the templates of roles that have none yet."""
+        silent = {s.role.name: s.role.template for s in self.seats if s.role.template}
+        for pod in self.live:
+            silent.pop(pod.role, None)
+        return self.speaking + [from_template(template, role, namespace) for role, template in silent.items()]
 
     @property
     def missing(self) -> int:
@@ -92,9 +111,38 @@ class Muster:
                 return Stall("NetworkProfileMissing", f"pod {pod.name} {profile_problem(pod.annotations)}")
         return None
 
-    def duration(self, declared: float | None) -> float:
-        deadlines = (self.roster.deadline, self.speaking[0]["spec"].get("activeDeadlineSeconds"))
-        return min(filter(None, deadlines), default=math.inf) if declared is None else declared
+    def duration(self) -> float:
+        """By the workload's deadline, or else that of its longest-lived pod."""
+        specs = (seat.pod.raw if seat.pod else seat.role.template for seat in self.seats)
+        deadlines = [dig(spec, "spec", "activeDeadlineSeconds") or math.inf for spec in specs]
+        return float(min(self.roster.deadline or math.inf, max(deadlines)))
+
+
+def _joined(group: Roster, parts: list[tuple[Member, Roster]]) -> Roster:
+    """A group that spans workloads has all their pods. Its own size is a floor: more workloads may come."""
+    roles = [
+        replace(role, name=base.role_in_group(role.name), group=base.role_in_group(role.group or role.name))
+        for base, part in parts
+        for role in part.roles
+        if not (part.owner and has_ended(part.owner) and len(parts) > 1)
+    ]
+    if sum(role.completions or len(role.indices) for role in roles) < (group.size or 0):
+        return group
+    rosters = [part for _, part in parts]
+    deadlines = [part.deadline or 0 for part in rosters]
+    return replace(
+        group,
+        roles=roles,
+        owner=rosters[0].owner if len(parts) == 1 else group.owner,
+        staged=any(part.staged for part in rosters),
+        required=group.required or rosters[0].required,
+        deadline=max(deadlines) if all(deadlines) else None,
+    )
+
+
+def from_template(template: Json, name: str, namespace: str) -> Json:
+    meta = {**(template.get("metadata") or {}), "name": f"(template of {name})", "namespace": namespace}
+    return {"metadata": meta, "spec": template["spec"]}
 
 
 def profile_problem(annotations: Json) -> str:

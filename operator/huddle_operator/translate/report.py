@@ -32,7 +32,15 @@ def gang_names(world: World) -> dict[str, str]:
     """By key: the workload's name, with a suffix only where that is not unique."""
     plain = {key: (view.id.namespace, view.id.workload) for key, view in world.views.items() if view.pods}
     uses = Counter(plain.values())
-    return {key: name[1] if uses[name] == 1 else world.views[key].id.name for key, name in plain.items()}
+    shown = {
+        key: (name[0], name[1] if uses[name] == 1 else world.views[key].id.name)
+        for key, name in plain.items()
+    }
+    uses = Counter(shown.values())
+    return {
+        key: name[1] + (f"-{world.views[key].id.kind.lower()}" if uses[name] > 1 else "")
+        for key, name in shown.items()
+    }
 
 
 def report(world: World, decisions: Decisions, now: float) -> Json:

@@ -16,6 +16,8 @@ def amounts(quantities: Json | None, field: str) -> dict[str, int]:
             if value is None:
                 raise InputError("is empty; give a quantity or remove the line")
             found[name] = values.quantity(value, 1000 if name == "cpu" else 1)
+            if "/" in name and found[name] < 2**32 and values.quantity(value, 1000) % 1000:
+                raise InputError(f"{values.shown(value)} is not a whole number")
         except InputError as error:
             raise InputError(f"{field}[{name}]: {error}") from None
     return found

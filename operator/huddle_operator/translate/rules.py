@@ -1,5 +1,6 @@
 """A gang's annotations, Huddle's and Kueue's, as rules about which ranks stay together."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,9 +11,12 @@ from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate.levels import find_level
+from huddle_operator.translate.requests import requests_of
 from huddle_operator.translate.seats import Seat
+from huddle_operator.translate.wording import counted
+from huddle_operator.translate.workloads.base import mark
 from huddle_operator.translate.workloads.kueue import PREFIX as KUEUE
-from huddle_placement.cluster import Level
+from huddle_placement.cluster import Level, is_accelerator
 from huddle_placement.gang import Together
 
 #: These are about one pod. All others are about the gang, and its pods must agree on them.
@@ -52,6 +56,16 @@ def gang_settings(pods: Sequence[Json]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in PER_POD}
 
 
+def check_complete(settings: Mapping[str, Any], pods: Sequence[Json], owner: Json | None) -> None:
+    """Refuses settings that would silently do nothing."""
+    on_pods = {key for pod in pods for key in stated(pod)}
+    if names.MAX_WAIT in on_pods and names.PREFERRED_LEVEL not in settings:
+        raise InputError(f"{names.MAX_WAIT} needs {names.PREFERRED_LEVEL}")
+    for key in names.USER_KEYS if owner else ():
+        if owner and key not in on_pods and mark(owner, key):
+            raise InputError(f"{key} is on the {owner['kind']} itself; move it to the pod template")
+
+
 def together(
     seats: Sequence[Seat],
     pods: Sequence[Json],
@@ -69,21 +83,25 @@ def together(
         raise InputError(f"{names.SEGMENT_SIZE} and {names.SEGMENT_LEVEL} need each other")
     if size and word:
         level = find_level(levels, word, names.SEGMENT_LEVEL)
-        yield from _segments(seats, everyone, size, level, names.SEGMENT_SIZE, whole)
+        yield from _segments(seats, _segmented(seats, pods, size), size, level, names.SEGMENT_SIZE, whole)
 
     pod_sets: dict[str, list[int]] = {}
     roles: dict[str, list[int]] = {}
     for place, seat in enumerate(seats):
         pod_sets.setdefault(seat.role.group or seat.role.name, []).append(place)
-        if seat.role.within:
+        if seat.role.within or seat.role.segment:
             roles.setdefault(seat.role.name, []).append(place)
-    for places in roles.values():
-        level = find_level(levels, seats[places[0]].role.within, "exclusive-topology")
-        yield Together(level, tuple(places), len(places))
-
     joined: dict[tuple[object, Level], list[int]] = {}
+    for name, places in roles.items():
+        role = seats[places[0]].role
+        if role.within:
+            joined[("within", name), find_level(levels, role.within, "exclusive-topology")] = places
+        if role.segment:
+            level = find_level(levels, role.segment[0], "partitionPolicy")
+            yield from _segments(seats, places, max(role.segment[1], 1), level, "partitionSize", whole)
     for name, places in pod_sets.items():
-        asked = dig(pods[places[0]], "metadata", "annotations") or {}
+        annotations = (dig(pods[place], "metadata", "annotations") or {} for place in places)
+        asked = {key: text for each in annotations for key, text in each.items() if key.startswith(KUEUE)}
         if word := asked.get(_PREFERRED):
             find_level(levels, word, _PREFERRED)  # the fewest domains are sought anyway
         if word := asked.get(_REQUIRED):
@@ -94,8 +112,32 @@ def together(
             yield from _segments(
                 seats, places, size, find_level(levels, word, _SLICE_LEVEL), _SLICE_SIZE, whole
             )
+    alike: dict[tuple[Level, int], list[int]] = {}  # equal runs make one rule, which the solver counts
     for (_, level), places in joined.items():
-        yield Together(level, tuple(sorted(places)), len(places))
+        if not set(places) & set(runs := alike.setdefault((level, len(places)), [])):
+            runs += sorted(places)
+        else:
+            yield Together(level, tuple(places), len(places))
+    yield from (Together(level, tuple(places), size) for (level, size), places in alike.items())
+
+
+def _segmented(seats: Sequence[Seat], pods: Sequence[Json], size: int) -> list[int]:
+    """The places that segments are made of. A launcher or head that would spoil the count is left out."""
+    everyone = list(range(len(seats)))
+    one_of = {seat.role.name: (seat.role, pod) for seat, pod in zip(seats, pods, strict=True)}
+    asking = {s.role.name for s, pod in zip(seats, pods, strict=True) if mark(pod, names.SEGMENT_SIZE)}
+    working = {
+        name for name, (_, pod) in one_of.items() if any(is_accelerator(r) for r, _ in requests_of(pod))
+    }
+    present = Counter(seat.role.name for seat in seats)
+    for roles in (asking, set(one_of), working):
+        if (
+            roles
+            and sum(max(one_of[n][0].width or len(one_of[n][0].indices), present[n]) for n in roles) % size
+            == 0
+        ):
+            return [place for place in everyone if seats[place].role.name in roles]
+    return everyone
 
 
 def _slices(asked: Json, job_size: int) -> list[tuple[str, int]]:
@@ -106,6 +148,8 @@ def _slices(asked: Json, job_size: int) -> list[tuple[str, int]]:
                 raise InputError(f"is over the limit of {names.MAX_ANNOTATION_LENGTH} characters")
             return [(str(c["topology"]), values.count(c["size"], least=1)) for c in orjson.loads(asked[key])]
         word = asked.get(_SLICE_LEVEL)
+        if key in asked and not word:
+            raise InputError(f"needs {_SLICE_LEVEL}")
         return [(word, values.count(asked.get(key, job_size), least=1))] if word else []
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
@@ -118,10 +162,10 @@ def _segments(
 ) -> Iterator[Together]:
     if whole:
         if len(places) % size:
-            raise InputError(f"{field}: {size} does not divide the {len(places)} pods")
+            raise InputError(f"{field}: {size} does not divide the {counted(len(places), 'pod')}")
         yield Together(level, tuple(places), size)
         return
-    first = 0 if len(places) == len(seats) else seats[places[0]].rank
+    first = min(seats[place].base for place in places)
     runs: dict[int, list[int]] = {}  # some pods may have finished, so the ranks say where runs begin
     for place in places:
         runs.setdefault((seats[place].rank - first) // size, []).append(place)

@@ -30,6 +30,7 @@ class Seat:
     index: int | None = None
     pod: PodRecord | None = None  # None: expected
     rank: int = 0
+    base: int = 0  # the lowest rank of its role, whether or not that pod is still there
 
 
 def is_live(pod: PodRecord, doomed: Collection[str]) -> bool:
@@ -49,13 +50,14 @@ def seats_of(roster: Roster, pods: Sequence[PodRecord], doomed: Collection[str])
         role = roles.get(name) or Role(name, ())
         found = _seats_of_role(role, members, doomed)
         for place, seat in enumerate(found):
+            seat.base = offset
             seat.rank = offset + (place if seat.index is None else max(seat.index - role.first, 0))
         offset = max(offset + (role.width or len(role.indices)), found[-1].rank + 1 if found else 0)
         seats += found
     if not roster.roles and len({seat.index for seat in seats} - {None}) == len(seats):
         for seat in seats:  # numbered across roles
-            seat.rank = seat.index or 0
-    _apply_stated_ranks(seats)
+            seat.rank, seat.base = seat.index or 0, 0
+    _apply_stated_ranks(seats, [pod.rank for pod in pods if pod.rank is not None])
     return sorted(seats, key=lambda seat: seat.rank)
 
 
@@ -82,7 +84,7 @@ def _seats_of_role(role: Role, members: list[PodRecord], doomed: Collection[str]
     ]
 
 
-def _apply_stated_ranks(seats: list[Seat]) -> None:
+def _apply_stated_ranks(seats: list[Seat], ever_stated: list[int]) -> None:
     """`huddle.dev/rank` wins. Pods that state none take the lowest ranks left."""
     stated = [seat.pod.rank if seat.pod else None for seat in seats]
     taken = Counter(rank for rank in stated if rank is not None)
@@ -95,6 +97,9 @@ def _apply_stated_ranks(seats: list[Seat]) -> None:
     left = (rank for rank in range(len(seats)) if rank not in taken)
     for seat, its in zip(seats, stated, strict=True):
         seat.rank = next(left) if its is None else its
+    lowest = min(*ever_stated, *(seat.rank for seat in seats))
+    for seat in seats:
+        seat.base = lowest
 
 
 def _order(pod: PodRecord) -> tuple[list[float], str, int]:

@@ -55,7 +55,11 @@ def holder_name(holder: str) -> str:
 def spread_words(levels: Sequence[Level], spread: Sequence[int]) -> str:
     """A level that only counts the nodes again is left out."""
     pairs = zip(levels, spread, strict=True)
-    return ", ".join(counted(n, level.name) for level, n in pairs if level.name != "host" or n != spread[-1])
+    return ", ".join(
+        counted(n, level.name)
+        for level, n in pairs
+        if level.name != "host" or n != spread[-1] or level is levels[-1]
+    )
 
 
 def placement(placed: Placed) -> str:
@@ -63,11 +67,11 @@ def placement(placed: Placed) -> str:
     text = f"{counted(len(placed.spots), 'pod')} on {spread_words(levels, placed.spread)}"
     if placed.optimal:
         text += "; proven optimal"
+    elif placed.gang.pipeline_size and not placed.kept:
+        text += "; the spread of its pipelines is the least found in the time limit, but not proven"
     elif not placed.kept:
-        known = [(level, n) for level, n in zip(levels, placed.lower_bound, strict=True) if n]
-        text += (
-            f"; not proven optimal, the lower bound is {', '.join(counted(n, lv.name) for lv, n in known)}"
-        )
+        known = sum(map(bool, placed.lower_bound))
+        text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
     if placed.victims:
         text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
         text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found in the time limit)"
@@ -80,7 +84,11 @@ def refusal(waiting: Waiting) -> str:
     if reason is Reason.NEVER_FITS:
         parts = parts or ["the pods' rules cannot all hold"]
         where = f"reservation {gang.reservation}" if gang.reservation else "this cluster"
-        parts[0] = f"never fits {where}, even when it is empty: {parts[0]}"
+        if running := len(gang.pods) - len(gang.unplaced):
+            parts[0] = f"cannot fit beside its {counted(running, 'running pod')}: {parts[0]}"
+            parts.append("add a node there, or restart the gang to place it afresh")
+        else:
+            parts[0] = f"never fits {where}, even when it is empty: {parts[0]}"
     elif reason is Reason.PREFERRED and gang.preferred:
         parts.insert(0, f"waits until {rfc3339(gang.created + gang.max_wait)} for one {gang.preferred.name}")
     elif reason is Reason.UNDECIDED:
@@ -159,7 +167,7 @@ def booking_state(booking: Booking, now: float) -> tuple[str, str]:
         )
     notes = []
     if lost := [node for node in wanted.named if node not in booking.nodes]:
-        notes.append(f"out of service: {listed(lost)}")
+        notes.append(f"unknown or out of service: {listed(lost)}")
     if len(booking.nodes) < wanted.count:
         notes.append(
             f"{counted(wanted.count - len(booking.nodes), 'node')} short, with no replacement{where}"

@@ -209,10 +209,20 @@ class World:
         if kinds & {"LatencyMap", "ConfigMap"}:
             self.round_trips = tuple(config.round_trips(self.store))
         outlook = self.levels, self.hami, levels_of((), self.cluster)
+        nodes_changed = bool(self._changed_nodes)
         while self._changed_nodes:
             self._refresh_nodes()
         self.levels = config.cluster_levels(self.store, self.cluster)
-        if "PlacementPolicy" in kinds or outlook != (self.levels, self.hami, levels_of((), self.cluster)):
+        relabelled = any(
+            a.unlabelled != config.apply_policy(a.spec, self.cluster, False).unlabelled
+            for a in self._policies.values()
+            if nodes_changed
+        )
+        if (
+            "PlacementPolicy" in kinds
+            or relabelled
+            or outlook != (self.levels, self.hami, levels_of((), self.cluster))
+        ):
             self._policies.clear()
             self._stale |= self.views.keys()
         if kinds & {"Namespace", "Reservation"}:
@@ -311,8 +321,8 @@ class World:
 
         return lookup
 
-    def policy_of(self, pod: Json) -> config.Applied:
-        name, spec = config.chosen_spec(self.store, self.namespaces, pod)
+    def policy_of(self, pods: Sequence[Json]) -> config.Applied:
+        name, spec = config.chosen_spec(self.store, self.namespaces, pods)
         if name not in self._policies:
             self._policies[name] = config.apply_policy(spec, self.cluster, self.shadow)
         return self._policies[name]

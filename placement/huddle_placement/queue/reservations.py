@@ -8,8 +8,8 @@ import numpy as np
 
 from huddle_placement.cluster import Cluster, Mask, Node, Resources, is_accelerator
 from huddle_placement.diagnose import never_fits
-from huddle_placement.eligibility import allowed, out_of_service
-from huddle_placement.gang import Gang
+from huddle_placement.eligibility import allowed, out_of_service, untolerated
+from huddle_placement.gang import Gang, Shape
 from huddle_placement.ledger import Claim, Kind, Room
 from huddle_placement.queue.fill import Candidate, draw
 from huddle_placement.scene import Scene
@@ -34,7 +34,9 @@ def book(room: Room, reservations: Sequence[Reservation], now: float) -> list[Bo
             continue
         later = [r for r in reservations if r is not wanted and r.start < wanted.end and wanted.start < r.end]
         taken = {node for b in rivals for node in b.nodes}
-        spoken_for = {node for r in later if now < r.end for node in r.current}
+        spoken_for = {
+            node for r in later if now < r.end for node in (*r.current, *(() if wanted.named else r.named))
+        }
         nodes = _pick(room, wanted, taken, spoken_for, now)
         in_use = sum(bool(_members(room, node, wanted)) for node in nodes)
         bookings.append(Booking(wanted, nodes, in_use))
@@ -62,6 +64,7 @@ def _pick(
     cluster = room.cluster
     sound = allowed(cluster, list(out_of_service(cluster))) & ~cluster.named(taken)
     suitable = _suitable(cluster, wanted)
+    sound &= ~_oddly_tainted(cluster, suitable) | cluster.named(wanted.named)
     # Nodes asked for by name come back when they recover; their stand-ins are then let go.
     kept = [node for node in wanted.named if node in cluster.index and sound[cluster.index[node]]]
     keepable = set(cluster.names(sound & suitable)) - set(kept)
@@ -96,6 +99,14 @@ def _pick(
         if found := fewest_domains(tree, nodes.astype(np.int64), need, quanta, anchors, harm):
             return (*kept, *(cluster.nodes[node].name for node in found))
     return tuple(kept)
+
+
+def _oddly_tainted(cluster: Cluster, pool: Mask) -> Mask:
+    """A taint that most of the pool has is the pool's own. Any other marks a node as broken or taken."""
+    odd = np.zeros(len(cluster), np.bool_)
+    for taint in untolerated(cluster, Shape(())):
+        odd |= taint.nodes if 2 * (taint.nodes & pool).sum() <= pool.sum() else False
+    return odd
 
 
 def _suitable(cluster: Cluster, wanted: Reservation) -> Mask:

@@ -20,14 +20,9 @@ KINDS: tuple[Kind, ...] = ()
 _ALONE = "alone-"
 
 
-def named(pod: Json, otherwise: Member | None) -> Member | None:
-    if not (name := mark(pod, names.GANG)):
-        return None
-    gang = GangId(pod["metadata"]["namespace"], "Pod", name)
-    if otherwise is None:
-        return Member(gang, sys.modules[__name__])
-    role = f"{otherwise.gang.name} {otherwise.role}".strip()
-    return Member(gang, sys.modules[__name__], role, otherwise.index, otherwise)
+def named(pod: Json) -> Member | None:
+    name = mark(pod, names.GANG)
+    return Member(GangId(pod["metadata"]["namespace"], "Pod", name), sys.modules[__name__]) if name else None
 
 
 def member(pod: Json, owner: Owner | None) -> Member:

@@ -45,7 +45,17 @@ class Member:
     adapter: "Adapter"
     role: str = ""
     index: int | None = None  # within the role; None if its pods are not numbered
-    base: "Member | None" = None  # what it would be, had it not named its own gang
+    base: "Member | None" = None  # what it would be, had it not joined a group that spans workloads
+
+    def role_in_group(self, role: str) -> str:
+        """What one of its workload's roles is called in a group that spans workloads."""
+        return f"{self.gang.name} {role}".strip()
+
+    def joining(self, base: "Member | None") -> "Member":
+        """A group's member takes its role and index from its own workload, if it has one."""
+        if base is None:
+            return self
+        return Member(self.gang, self.adapter, base.role_in_group(base.role), base.index, base)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +69,7 @@ class Role:
     numbered: bool = True
     completions: int | None = None  # if a pod that succeeds is followed by another: how many there are in all
     within: str = ""  # a node label whose value its pods must share
+    segment: tuple[str, int] | None = None  # a level, and how many consecutive pods share a domain of it
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +81,7 @@ class Roster:
     required: str = ""  # a level that the workload's own spec requires
     deadline: float | None = None
     missing: str = ""  # the object that must exist before the gang can be judged
+    unmodelled: tuple[str, ...] = ()
 
     @property
     def expected(self) -> int | None:

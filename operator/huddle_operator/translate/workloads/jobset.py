@@ -55,4 +55,9 @@ def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
             roles.append(
                 replace(role, group=replicated["name"], within=within, indices=() if over else role.indices)
             )
-    return Roster(roles, owner=obj, staged=staged)
+    deadlines = [
+        dig(each, "template", "spec", "activeDeadlineSeconds")
+        for each in dig(obj, "spec", "replicatedJobs") or ()
+    ]
+    deadline = (sum(deadlines) if staged else max(deadlines)) if deadlines and all(deadlines) else None
+    return Roster(roles, owner=obj, staged=staged, deadline=deadline)

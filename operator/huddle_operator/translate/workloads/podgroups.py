@@ -57,10 +57,27 @@ def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
         keys = [each["key"] for each in dig(obj, "spec", "schedulingConstraints", "topology") or ()]
         size = number(obj, "spec", "schedulingPolicy", "gang", "minCount", default=1)
         return Roster(size=size, owner=obj, required=keys[0] if keys else "")
-    return Roster(size=number(obj, "spec", "minMember", default=1), owner=obj, required=hard_tier(obj))
+    return Roster(
+        size=number(obj, "spec", "minMember", default=1),
+        owner=obj,
+        required=hard_tier(obj.get("spec")),
+        unmodelled=unread_topology(obj.get("spec")),
+    )
 
 
-def hard_tier(obj: Json) -> str:
+def _hard(spec: Json | None) -> Json:
+    topology = dig(spec, "networkTopology") or {}
+    return topology if topology.get("mode", "hard") == "hard" else {}
+
+
+def hard_tier(spec: Json | None) -> str:
     """The level that Volcano's networkTopology requires by name."""
-    topology = dig(obj, "spec", "networkTopology") or {}
-    return str(topology.get("highestTierName") or "") if topology.get("mode", "hard") == "hard" else ""
+    return str(_hard(spec).get("highestTierName") or "")
+
+
+def unread_topology(*specs: Json | None) -> tuple[str, ...]:
+    numbered = any(_hard(spec).get("highestTierAllowed") is not None for spec in specs)
+    grouped = any(dig(spec, "subGroupPolicy") for spec in specs)
+    return ("Volcano's highestTierAllowed (use highestTierName)",) * numbered + (
+        "Volcano's subGroupPolicy",
+    ) * grouped

@@ -37,7 +37,8 @@ def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
     return Roster([role], owner=obj, staged=dig(obj, "spec", "podManagementPolicy") != "Parallel")
 
 
-def claim_names(obj: Json, index: int) -> list[str]:
-    """The volume claims that the controller will give to the pod with this ordinal."""
+def claim_volumes(obj: Json, index: int) -> list[Json]:
+    """The volumes that the controller will add to the pod with this ordinal."""
     templates = dig(obj, "spec", "volumeClaimTemplates") or () if obj.get("kind") == "StatefulSet" else ()
-    return [f"{each['metadata']['name']}-{obj['metadata']['name']}-{index}" for each in templates]
+    claims = (f"{each['metadata']['name']}-{obj['metadata']['name']}-{index}" for each in templates)
+    return [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]

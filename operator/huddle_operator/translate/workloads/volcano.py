@@ -16,7 +16,7 @@ from huddle_operator.translate.workloads.base import (
     mark,
     number,
 )
-from huddle_operator.translate.workloads.podgroups import hard_tier
+from huddle_operator.translate.workloads.podgroups import hard_tier, unread_topology
 
 VOLCANO_JOB = Kind("batch.volcano.sh", "Job", "jobs")
 KINDS = (VOLCANO_JOB,)
@@ -36,14 +36,16 @@ def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
     if (obj := lookup(VOLCANO_JOB, gang.workload)) is None:
         return Roster()
     tasks = dig(obj, "spec", "tasks") or ()
-    roles = [
-        Role(
-            task.get("name") or f"default{i}",
-            range(number(task, "replicas", default=0)),
-            task.get("template"),
-        )
-        for i, task in enumerate(tasks)
-    ]
+    roles = []
+    for index, task in enumerate(tasks):
+        parts = task.get("partitionPolicy")
+        segment = (level, number(parts, "partitionSize", default=1)) if (level := hard_tier(parts)) else None
+        pods = range(number(task, "replicas", default=0))
+        roles.append(Role(task.get("name") or f"default{index}", pods, task.get("template"), segment=segment))
     return Roster(
-        roles, owner=obj, staged=any(task.get("dependsOn") for task in tasks), required=hard_tier(obj)
+        roles,
+        owner=obj,
+        staged=any(task.get("dependsOn") for task in tasks),
+        required=hard_tier(obj["spec"]),
+        unmodelled=unread_topology(obj["spec"], *(task.get("partitionPolicy") for task in tasks)),
     )
