@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry
 from huddle_operator.api.settings import parse_setting
-from huddle_operator.errors import InputError
+from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.raw import Json
 from huddle_operator.translate import records, rules
 from huddle_operator.translate.levels import find_level
@@ -33,9 +33,6 @@ from huddle_placement.snapshot import Resident
 
 if TYPE_CHECKING:
     from huddle_operator.translate.world import World
-
-#: What goes wrong when a custom resource that has no schema holds the wrong type.
-MALFORMED = (TypeError, AttributeError, KeyError, ValueError, IndexError)
 
 
 def assemble(world: "World", gang_id: GangId, members: list[PodRecord], now: float) -> View:
@@ -62,7 +59,7 @@ class _Assembly:
         self.view = View(gang_id, workload_of_gang(gang_id, muster.ours), seats=muster.seats)
         self.entries: dict[str, Entry] = {}
         self.duration = math.inf
-        self._shaper = Shaper(self.lookup, world.namespaces, hami=world.hami, complete=world.live)
+        self._shaper = Shaper(self.lookup, world.namespaces, hami=world.nodes.hami, complete=world.live)
         # The record speaks for these pods unless all that it was made for have been replaced.
         uids = {pod.uid[: records.UID_PREFIX] for pod in muster.live}
         if muster.survivors or any(entry.pod in uids for entry in self.record.entries.values()):

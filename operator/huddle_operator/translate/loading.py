@@ -7,11 +7,10 @@ from huddle_operator.api import names, values
 from huddle_operator.api.latency import LatencyMap
 from huddle_operator.api.reservation import Reservation
 from huddle_operator.api.settings import did_you_mean
-from huddle_operator.errors import InputError
+from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.latency.current import last_good, written_matrix
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.translate import config, expand, nodes, records, schema, store, workloads
-from huddle_operator.translate.assemble import MALFORMED
 from huddle_operator.translate.pods import PodRecord
 from huddle_operator.translate.requests import requests_of
 from huddle_operator.translate.workloads.base import Member, has_ended, owner_of

@@ -104,7 +104,10 @@ class Muster:
                 "AwaitingQuiet", "its size is not known, so it waits until no more pods come", "Forming"
             )
         if others := sorted({gate for pod in self.gated for gate in pod.other_gates}):
-            return Stall("OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile")
+            hint = f"; did you mean {names.GATE}?" if others[0].startswith(names.PREFIX) else ""
+            return Stall(
+                "OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile{hint}"
+            )
         for pod in self.gated:
             wanted = pod.annotations.get(names.NETWORK_PROFILE)
             if wanted and wanted != pod.annotations.get(names.PROFILE_APPLIED):

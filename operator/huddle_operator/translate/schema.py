@@ -188,8 +188,13 @@ class _Job(_Object):
     spec: _JobSpec
 
 
+class _BudgetStatus(_Part):
+    disruptions_allowed: int | None = None
+
+
 class _Budget(_Object):
     spec: _BudgetSpec
+    status: _BudgetStatus | None = None
 
 
 class _PriorityClass(_Object):

@@ -12,12 +12,14 @@ from dataclasses import fields, replace
 
 from huddle_operator.api import names, values
 from huddle_operator.api.devices import DeviceProfile
+from huddle_operator.api.policy import PlacementPolicy
 from huddle_operator.api.reservation import Reservation as ReservationModel
-from huddle_operator.errors import InputError
+from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.raw import Json, describe, dig, group_of
-from huddle_operator.translate import config, devices, nodes, store
-from huddle_operator.translate.assemble import MALFORMED, assemble
+from huddle_operator.translate import config, devices, store
+from huddle_operator.translate.assemble import assemble
 from huddle_operator.translate.failover import Backups, recalled
+from huddle_operator.translate.inventory import Inventory
 from huddle_operator.translate.levels import levels_of
 from huddle_operator.translate.pods import PodRecord, Scope, record_of
 from huddle_operator.translate.records import Record
@@ -27,7 +29,7 @@ from huddle_operator.translate.workloads import ADAPTERS, job
 from huddle_operator.translate.workloads.base import GangId, Kind, Lookup, Member
 from huddle_placement import ledger
 from huddle_placement.cards import Grant
-from huddle_placement.cluster import Cluster, Level, Node
+from huddle_placement.cluster import Cluster, Level
 from huddle_placement.gang import Gang
 from huddle_placement.latency import RoundTrips
 from huddle_placement.ledger import Claim, Ledger, Room
@@ -47,7 +49,8 @@ class World:
         self.store, self.ledger = store.Store(), Ledger()
         self.backups = Backups(self.ledger)
         self.pods: dict[str, PodRecord] = {}  # by UID
-        self.node_objects: dict[str, Json] = {}
+        self.nodes = Inventory()
+        self.node_objects = self.nodes.objects
         self.namespaces: dict[str, dict[str, str]] = {}
         self.records: dict[str, Record] = {}  # by gang key, like all below
         self.members: dict[str, dict[str, PodRecord]] = {}
@@ -55,16 +58,10 @@ class World:
         self.arrivals: dict[str, int] = {}
         self.last_arrival: dict[str, float] = {}
         self.doomed: set[str] = set()  # the UIDs that some record lists as victims
-        self.cluster = Cluster(())
         self.levels: tuple[Level, ...] = config.cluster_levels(self.store, self.cluster)
         self.round_trips: tuple[RoundTrips, ...] = ()
-        self.hami = False
         self.epoch = 0  # counts changes to Huddle's own resources
         self.wake_at = math.inf
-        self._nodes: dict[str, Node] = {}
-        self._changed_nodes: set[str] = set()
-        self._unreadable: dict[str, tuple[str, str]] = {}  # node and cause, by pod UID
-        self._templates = devices.templates_from((), None)
         self._stale: set[str] = set()
         self._stale_kinds: set[str] = set()
         self._readers: dict[store.Key, set[str]] = {}
@@ -79,12 +76,7 @@ class World:
         if kind == "Pod":
             return self._apply_pod(obj, now, member)
         if kind == "Node":
-            name, kept = obj["metadata"]["name"], nodes.essentials(obj)
-            if self.node_objects.get(name) == kept:
-                return False
-            self.node_objects[name] = kept
-            self._changed_nodes.add(name)
-            return True
+            return self.nodes.put(obj)
         old = None
         try:
             old = self.store.put(obj)
@@ -98,8 +90,7 @@ class World:
             self._drop_pod(meta["uid"])
             self.backups.disinherit(meta["uid"])
         elif obj["kind"] == "Node":
-            self.node_objects.pop(meta["name"], None)
-            self._changed_nodes.add(meta["name"])
+            self.nodes.drop(meta["name"])
         else:
             self.store.drop(obj)
             self._touch(obj, None)
@@ -130,9 +121,8 @@ class World:
         try:
             pod = record_of(obj, self.scope, member)
         except MALFORMED as error:
-            if node := dig(obj, "spec", "nodeName"):  # it takes an unknown amount, so nothing more goes there
-                self._unreadable[uid] = node, f"{describe(obj)} cannot be read"
-                self._changed_nodes.add(node)
+            if node := dig(obj, "spec", "nodeName"):
+                self.nodes.blame(uid, node, f"{describe(obj)} cannot be read")
             raise InputError(f"{describe(obj)}: {error}") from None
         old = self.pods.get(uid)
         if old == pod or (old and old.gate and not old.gated and pod.gated):
@@ -149,12 +139,11 @@ class World:
             if pod.gated and old is None:
                 self.last_arrival[key] = now
                 self.arrivals.setdefault(key, next(self._counter) if self.live else 0)
-        self._charge_stranger(pod)
+        self._recharge(pod)
         return True
 
     def _drop_pod(self, uid: str) -> None:
-        if uid in self._unreadable:
-            self._changed_nodes.add(self._unreadable.pop(uid)[0])
+        self.nodes.acquit(uid)
         if (pod := self.pods.pop(uid, None)) is None:
             return
         if not pod.gate:
@@ -166,7 +155,7 @@ class World:
             if pod.gate or pod.holder in self.views:
                 self._stale.add(pod.holder)
 
-    def _charge_stranger(self, pod: PodRecord) -> None:
+    def _recharge(self, pod: PodRecord) -> None:
         if pod.gate:
             self._stale.add(pod.holder)  # charged with its gang
         elif claim := self.claim_of(pod):
@@ -189,7 +178,7 @@ class World:
         doomed = {victim.uid for record in self.records.values() for victim in record.status.victims}
         doomed, self.doomed = doomed ^ self.doomed, doomed
         for pod in filter(None, map(self.pods.get, doomed)):
-            self._charge_stranger(pod)
+            self._recharge(pod)
         self._stale |= {key for key, view in self.views.items() if view.wake_at <= now}
         changed: set[str] = set()
         while self._stale:
@@ -202,27 +191,18 @@ class World:
         kinds, self._stale_kinds = self._stale_kinds, set()
         if kinds & {"DeviceProfile", "ConfigMap"}:
             upstream = self.store.get(store.CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP)
-            templates = devices.templates_from(self.store.models(DeviceProfile).values(), upstream)
-            if templates != self._templates:
-                self._templates = templates
-                self._changed_nodes |= self.node_objects.keys()
+            self.nodes.use_templates(
+                devices.templates_from(self.store.models(DeviceProfile).values(), upstream)
+            )
         if kinds & {"LatencyMap", "ConfigMap"}:
             self.round_trips = tuple(config.round_trips(self.store))
-        outlook = self.levels, self.hami, levels_of((), self.cluster)
-        nodes_changed = bool(self._changed_nodes)
-        while self._changed_nodes:
-            self._refresh_nodes()
+        cluster, outlook = self.cluster, self._outlook()
+        while changed := self.nodes.refresh():
+            for pod in self.pods.values():
+                if (pod.gate or pod.granted) and pod.place in changed:
+                    self._recharge(pod)
         self.levels = config.cluster_levels(self.store, self.cluster)
-        relabelled = any(
-            a.unlabelled != config.apply_policy(a.spec, self.cluster, False).unlabelled
-            for a in self._policies.values()
-            if nodes_changed
-        )
-        if (
-            "PlacementPolicy" in kinds
-            or relabelled
-            or outlook != (self.levels, self.hami, levels_of((), self.cluster))
-        ):
+        if "PlacementPolicy" in kinds or (self.cluster is not cluster and self._outlook() != outlook):
             self._policies.clear()
             self._stale |= self.views.keys()
         if kinds & {"Namespace", "Reservation"}:
@@ -230,26 +210,18 @@ class World:
         if "Namespace" in kinds:
             for pod in self.pods.values():
                 if pod.repels and any("namespaceSelector" in term for term in pod.repels):
-                    self._charge_stranger(pod)
+                    self._recharge(pod)
 
-    def _refresh_nodes(self) -> None:
-        changed, self._changed_nodes = self._changed_nodes, set()
-        faults = dict(self._unreadable.values())
-        for name in changed:
-            self._nodes.pop(name, None)
-            if obj := self.node_objects.get(name):
-                try:
-                    node = nodes.node_of(obj, self._templates)
-                except MALFORMED as error:
-                    node = Node(name, {}, {}, fault=str(error))
-                self._nodes[name] = replace(node, fault=faults[name]) if name in faults else node
-        self.cluster = Cluster(self._nodes.values())
-        with_gpus = [node for node in self.cluster.nodes if "nvidia.com/gpu" in node.allocatable]
-        shared = [any(card.family == devices.HAMI_FAMILY for card in node.cards) for node in with_gpus]
-        self.hami = bool(shared) and all(shared)
-        for pod in self.pods.values():
-            if (pod.gate or pod.granted) and pod.place in changed:
-                self._charge_stranger(pod)
+    def _outlook(self) -> object:
+        """All about the nodes that bears on how every gang is read."""
+
+        def derive() -> object:
+            policies = self.store.models(PlacementPolicy).values()
+            labels = {level.node_label for policy in policies for level in policy.spec.levels}
+            in_use = {label for label in labels if (self.cluster.partition(label) >= 0).any()}
+            return levels_of((), self.cluster), in_use, self.nodes.hami
+
+        return self.cluster.memo(("outlook", self.epoch), derive)
 
     def _reassemble(self, key: str, now: float) -> None:
         old = self.views.pop(key, None)
@@ -279,6 +251,10 @@ class World:
     # Reading
 
     @property
+    def cluster(self) -> Cluster:
+        return self.nodes.cluster
+
+    @property
     def room(self) -> Room:
         return self.ledger.room(self.cluster)
 
@@ -291,9 +267,7 @@ class World:
             if pod.granted and node:
                 grants = devices.grants_of({"metadata": {"annotations": pod.granted}}, node.cards)
         except InputError as error:
-            if pod.uid not in self._unreadable:
-                self._unreadable[pod.uid] = pod.place, f"pod {pod.namespace}/{pod.name}: {error}"
-                self._changed_nodes.add(pod.place)
+            self.nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name}: {error}")
         leaving = pod.uid in self.doomed or math.isfinite(pod.deleted_at)
         return Claim(
             pod.uid,

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Sequence
 
+from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import PODS
 from huddle_operator.raw import Json
-from huddle_operator.translate.assemble import MALFORMED
 from huddle_operator.translate.pins import release_patch
 from huddle_operator.translate.pods import Scope
 from huddle_operator.translate.workloads import member_of

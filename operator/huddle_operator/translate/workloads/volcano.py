@@ -40,8 +40,10 @@ def roster(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Roster:
     for index, task in enumerate(tasks):
         parts = task.get("partitionPolicy")
         segment = (level, number(parts, "partitionSize", default=1)) if (level := hard_tier(parts)) else None
-        pods = range(number(task, "replicas", default=0))
-        roles.append(Role(task.get("name") or f"default{index}", pods, task.get("template"), segment=segment))
+        indices = range(number(task, "replicas", default=0))
+        roles.append(
+            Role(task.get("name") or f"default{index}", indices, task.get("template"), segment=segment)
+        )
     return Roster(
         roles,
         owner=obj,
