@@ -40,6 +40,7 @@ class Claim:
     repels: tuple[PodTerm, ...] = ()  # its required anti-affinity
     cards: tuple[Grant, ...] = ()
     backup: str = ""  # the node that keeps room for it
+    milli_cards: int = 0  # how much of their cards the grants are, where that is known
     starts_at: float = -math.inf
     ends_at: float = math.inf
     leaving: bool = False  # being deleted or evicted
@@ -52,7 +53,7 @@ class Claim:
     @property
     def milli_gpus(self) -> int:
         if self.cards:
-            return sum(10 * grant.cores for grant in self.cards)
+            return self.milli_cards or sum(10 * grant.cores for grant in self.cards)
         return 1000 * sum(amount for name, amount in self.resources if is_accelerator(name))
 
 

@@ -268,6 +268,11 @@ class World:
                 grants = devices.grants_of({"metadata": {"annotations": pod.granted}}, node.cards)
         except InputError as error:
             self.nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name}: {error}")
+        cores = (
+            {card.id: card.cores for card in node.cards if card.hard and card.cores}
+            if node and grants
+            else {}
+        )
         leaving = pod.uid in self.doomed or math.isfinite(pod.deleted_at)
         return Claim(
             pod.uid,
@@ -280,6 +285,7 @@ class World:
             pod.labels,
             tuple(pod_term(term, pod.namespace, pod.labels, self.namespaces) for term in pod.repels or ()),
             grants,
+            milli_cards=sum(1000 * grant.cores // cores.get(grant.card, 100) for grant in grants),
             ends_at=pod.deleted_at + _LATE_SECONDS if leaving else pod.ends_at,
             leaving=leaving,
             permanent=pod.permanent,
