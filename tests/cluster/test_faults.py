@@ -187,7 +187,7 @@ async def test_a_warm_standby_takes_over_and_a_frozen_leader_wakes_only_to_stop(
     async with open_proxy(cluster.sandbox) as second:
         standby_waits = second.hold(r"GET .*/leases/")
         standby = await start(cluster, second, "--lease-seconds=15")
-        leader = await start(cluster, proxy, "--lease-seconds=9")
+        leader = await start(cluster, proxy, "--lease-seconds=12")
         await reaches(cluster, leader, "huddle_leader", 1)
         standby_waits.lift()
         commit_point = proxy.hold_reply(RECORD)

@@ -3,7 +3,7 @@
 mirror   watches record each event in the World, and wake the planner
 planner  the one loop: snapshot, `decide` off the event loop, verify against the live ledger, hold
 commit   writes the Gang record, evicts victims, then pins and ungates; kube-scheduler binds
-status   what the watch then confirms becomes the Gang's phase
+status   what the watch then confirms becomes the Gang's phase, which `publisher` has stored
 
 All of it runs on one event loop, which owns the World. `process` starts and stops the parts.
 """

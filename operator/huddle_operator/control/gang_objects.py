@@ -30,6 +30,7 @@ _WRITERS = 4  # for changes that no commit waits on, so that a long queue cannot
 _SPACING = 1.0  # seconds between writes that change no phase or reason
 _ATTEMPTS = 5  # of such a write; then it makes way for those of other gangs
 _RETRY_SECONDS = 3.0
+_TURN_SECONDS = 0.05
 
 
 @dataclass(slots=True)
@@ -102,6 +103,9 @@ class GangObjects:
         async def work() -> None:
             while True:
                 key = await self._queue.get()
+                if (turn := self._turns.get(key)) and turn.locked():  # a commit may keep it for long
+                    self._enqueue(key, _TURN_SECONDS)
+                    continue
                 self._queued.discard(key)
                 try:
                     await self.save(key, impatient)

@@ -5,7 +5,6 @@ A standby runs this too, so that it can take over at once.
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Callable
 
@@ -16,6 +15,8 @@ from huddle_operator.kube.discovery import find
 from huddle_operator.kube.resources import CRDS, Resource
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, dig
+from huddle_operator.translate.pods import PodRecord
+from huddle_operator.translate.seats import is_live
 from huddle_operator.translate.world import World
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ Observer = Callable[[Json, bool], None]
 class Mirror:
     def __init__(self, kube: Kube, world: World, tasks: asyncio.TaskGroup, watch_seconds: int) -> None:
         self.changed = asyncio.Event()
-        self.urgent = asyncio.Event()  # set as well when a change is about one of Huddle's own pods
+        self.urgent = asyncio.Event()  # set as well when a change may complete a gang
         self.committing: set[str] = set()  # gangs whose pods' changes wake nobody, as the commit's end does
         self.observers: dict[str, list[Observer]] = {}  # by kind
         self.watches: dict[Source, Watch] = {}
@@ -122,16 +123,20 @@ class Mirror:
     def _on_change(self, obj: Json) -> None:
         try:
             if obj["kind"] != GANG.kind and self._world.apply(obj, time.time()):
-                pod = self._world.pods.get(obj["metadata"]["uid"])
-                if not (pod and pod.gate):
-                    self.changed.set()
-                elif pod.holder not in self.committing or pod.finished or math.isfinite(pod.deleted_at):
-                    self.wake()
+                self._signal(self._world.pods.get(obj["metadata"]["uid"]))
         except InputError as error:
             log.warning("%s", error)
             self.changed.set()
         for observer in self.observers.get(obj["kind"], ()):
             observer(obj, False)
+
+    def _signal(self, pod: PodRecord | None) -> None:
+        if not (pod and pod.gate and is_live(pod, ())):
+            self.changed.set()
+        elif pod.holder not in self.committing:
+            self.changed.set()
+            if pod.gated:
+                self.urgent.set()
 
     def _on_delete(self, obj: Json) -> None:
         if obj["kind"] != GANG.kind:

@@ -56,7 +56,8 @@ class Planner:
         while True:
             await mirror.until_current()
             mirror.changed.clear()
-            began, self._outdated = time.monotonic(), False
+            mirror.urgent.clear()
+            began = time.monotonic()
             wake_at = await self._pass()
             took = time.monotonic() - began
             metrics.PASS_SECONDS.observe(took)
@@ -85,6 +86,7 @@ class Planner:
     async def _pass(self) -> float:
         world, now = self._world, time.time()
         self._refresh(now)
+        self._outdated = False
         epoch, wake_at = world.epoch, math.inf
         snapshot = snapshot_of(world, self._commits.busy)
         snapshot = replace(
@@ -105,6 +107,7 @@ class Planner:
         return min(wake_at, self._edge.wake_at)
 
     def _refresh(self, now: float) -> None:
+        self._outdated |= self._world.wake_at <= now  # no event will tell of a deadline that is used up here
         self._publisher.changed |= self._world.refresh(now)
 
     def _carry_out(self, decisions: Decisions) -> float:

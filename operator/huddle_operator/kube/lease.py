@@ -37,6 +37,7 @@ class Lease:
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._valid_until = -math.inf
         self._seen: tuple[object, float] = (None, -math.inf)  # another's last version, and its expiry
+        self._written: Json | None = None
         self.epoch = 0
 
     @property
@@ -72,7 +73,8 @@ class Lease:
     async def _try(self, *, renewing: bool = False) -> bool:
         began = time.monotonic()
         try:
-            lease = await self._kube.get(LEASES, self._namespace, NAME)
+            lease, self._written = self._written, None  # a renewal needs no read, unless the last one failed
+            lease = lease or await self._kube.get(LEASES, self._namespace, NAME)
             spec: Json = (lease or {}).get("spec") or {}
             holder = spec.get("holderIdentity")
             if renewing and lease and holder != self._identity:  # others may have led since
@@ -94,9 +96,9 @@ class Lease:
                 "leaseDurationSeconds": self._seconds,
             }
             if lease:
-                await self._kube.update(LEASES, {**lease, "spec": spec})
+                self._written = await self._kube.update(LEASES, {**lease, "spec": spec})
             else:
-                await self._kube.create(
+                self._written = await self._kube.create(
                     LEASES, {"metadata": {"namespace": self._namespace, "name": NAME}, "spec": spec}
                 )
         except ApiError as error:
