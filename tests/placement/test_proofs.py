@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from huddle_placement.gang import Together
+from huddle_placement.cluster import resources
+from huddle_placement.gang import Shape, Together
 from huddle_placement.plan import Placed, Reason
 from huddle_placement.scene import Scene
 from huddle_placement.solver.solve import solve
 from huddle_placement.verify import violations
-from tests.placement.clusters import BLOCK, RACK, busy, gang, nodes, plan, scene, shape
+from tests.placement.clusters import BLOCK, GPU, RACK, busy, gang, nodes, plan, scene, shape
 
 
 def out_of_time(world: Scene) -> Scene:
@@ -64,3 +65,11 @@ def test_a_time_out_with_no_plan_is_not_called_no_room() -> None:
     world, job = scene(nodes([6, 4])), gang("g", 10, together=roles)
     assert solve(out_of_time(world), job).reason is Reason.UNDECIDED
     assert solve(world, job).optimal
+
+
+def test_a_gang_with_a_shape_for_each_pod_is_proven_with_no_search() -> None:
+    # 2 blocks of 4 racks of 16: the pods differ only in a CPU request that never binds
+    world = scene(nodes([16] * 4, [16] * 4))
+    job = gang("g", [Shape(resources({GPU: 8, "cpu": 1 + rank})) for rank in range(70)])
+    placed = solve(out_of_time(world), job)
+    assert (placed.spread, placed.optimal) == ((2, 5, 70), True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from huddle_placement.gang import Gang
 from huddle_placement.ledger import Claim
 from huddle_placement.plan import Placed
+from huddle_placement.queue.backups import protect
 from huddle_placement.queue.regroup import could_fit_in_total
 from huddle_placement.scene import Scene
 from huddle_placement.snapshot import Tenant
@@ -139,7 +140,9 @@ def _resettle(scene: Scene, gangs: list[Gang], deadline: float) -> tuple[list[Pl
     """Places each in turn. If that fails, also says whether no other arrangement could have worked."""
     plans: list[Placed] = []
     for gang in gangs:
-        result = solve(scene.change(claim for plan in plans for claim in plan.claims(scene.now)), gang)
+        after = scene.change(claim for plan in plans for claim in plan.claims(scene.now))
+        if isinstance(result := solve(after, gang), Placed):
+            result = protect(after, result)
         if isinstance(result, Placed):
             plans.append(result)
         elif all(map(is_plain, gangs)) and plans and (joint := solve_jointly(scene, plans, gang, deadline)):

@@ -83,7 +83,7 @@ def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
             members = tuple(rank for rank in run if not gang.pods[rank].fixed)
             if members and fixed and (beside := [fixed[rank] for rank in run if rank in fixed]):
                 away = ~np.isin(tree.domain[depth], tree.domain[depth][beside])
-                exclusion = Exclusion(Cause.SELECTOR, f"the {rule.level.name} of its running pods", away)
+                exclusion = Exclusion(Cause.SELECTOR, f"{rule.level.name} of its running pods", away)
                 for rank in members:
                     ties.excluded[rank].append(exclusion)
             elif len(members) > 1:

@@ -16,6 +16,7 @@ Pattern = tuple[int, ...]
 
 _MOST_PATTERNS = 48  # beyond this a node is modelled by itself, with sums of resources
 _MOST_VISITS = 1500
+_MOST_BATCHES = 32  # listing patterns takes time cubic in this
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -65,6 +66,8 @@ def clashes(problem: Problem) -> set[tuple[int, int]]:
 
 def patterns(problem: Problem, room: Room, node: int) -> list[Pattern] | None:
     """The fullest ways to load a node, for each set of gangs that could share it. None if there are too many."""
+    if len(problem.batches) > _MOST_BATCHES:
+        return None
     batches, clashing = problem.batches, clashes(problem)
     limits = [min(int(batch.room_for[node]), len(batch.ranks)) for batch in batches]
     cards, left = room.cluster.nodes[node].cards, cards_left(room, node)
@@ -110,10 +113,16 @@ def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
     if len(alone) == 1:
         return next(w * b.room_for for w, b in zip(weights, problem.batches, strict=True) if w)
     bound: Ints = np.sum(alone, axis=0)
+    wants = [(w, dict(b.shape.requests)) for w, b in zip(weights, problem.batches, strict=True) if w]
+    for name in set.intersection(*(set(amounts) for _, amounts in wants)):
+        most = problem.scene.room.free(name).clip(0) * max(w / amounts[name] for w, amounts in wants)
+        bound = np.minimum(bound, most + 1e-6).astype(np.int64)
+    if len(problem.batches) > _MOST_BATCHES:
+        return bound
     kinds = _kinds(problem, problem.scene.room)
     examples = np.unique(kinds, return_index=True)[1]
     by_kind = bound[examples]
-    for kind, node in enumerate(examples.tolist()[:200]):  # the sum above will do for the rest
+    for kind, node in enumerate(examples.tolist()[:200]):  # the bound above will do for the rest
         if options := patterns(problem, problem.scene.room, node):
             by_kind[kind] = (np.array(options) @ weights).max()
     exact: Ints = by_kind[kinds]
