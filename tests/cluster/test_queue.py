@@ -71,7 +71,7 @@ async def test_a_hold_and_a_reservation_survive_a_restart(cluster):
     assert (await reservation_in(cluster, "r", "Active"))["nodes"] == ["b2-r1-n1"]
     await cluster.create(pod("hog", annotations={names.DURATION: "1h"}))
     await cluster.bound("hog", 1)
-    await cluster.create(*gang_pods("big", 2, annotations={names.DURATION: "1h"}))
+    await cluster.create(*gang_pods("big", 2))
 
     async def expected_start():
         return dig(await cluster.gang("big"), "status", "expectedStart")

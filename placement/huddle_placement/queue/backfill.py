@@ -26,13 +26,14 @@ from huddle_placement.verify import violations
 class Hold:
     start: float  # infinite if a pod in the way declares no duration
     claims: tuple[Claim, ...]
+    not_before: float = -math.inf  # the start of an earlier hold that it queues behind
 
     @property
     def nodes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(claim.node for claim in self.claims))
 
     def binds(self, gang: Gang, now: float) -> bool:
-        return math.isinf(self.start) or now + gang.duration > self.start
+        return now + gang.duration > (self.not_before if math.isinf(self.start) else self.start)
 
 
 def hold_for(scene: Scene, gang: Gang, *, search: bool) -> Hold | None:
@@ -83,9 +84,10 @@ def _soonest(scene: Scene, gang: Gang, among: tuple[str, ...] = (), rival: Hold 
     if start == math.inf and not among:  # with no durations to go by, wait for the fewest GPUs to finish
         placed = fit(start, _least_to_finish(scene, briefly(gang), passing, placed)) or placed
     ending = start + gang.duration
-    return Hold(
-        start, tuple(replace(c, kind=Kind.AWAITED, starts_at=start, ends_at=ending) for c in placed.claims(0))
-    )
+    held = tuple(replace(c, kind=Kind.AWAITED, starts_at=start, ends_at=ending) for c in placed.claims(0))
+    ahead = (claim for spot in placed.spots for claim in scene.room.load(spot.node).claims)
+    known = [c.starts_at for c in ahead if c.kind is Kind.AWAITED and math.isfinite(c.starts_at)]
+    return Hold(start, held, min(known, default=-math.inf))
 
 
 def _counter(scene: Scene, gang: Gang, passing: list[Claim], among: tuple[str, ...]) -> Callable[[int], bool]:
