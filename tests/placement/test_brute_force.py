@@ -87,7 +87,8 @@ def every_valid(world, job):
             yield score(problem, assignment)
 
 
-RULES = "uniform mixed required selectors segments roles crossing pipeline repair one_per_node affinity anti_affinity skews"
+RULES = "uniform mixed required selectors segments roles crossing pipeline repair one_per_node"
+RULES += " affinity anti_affinity skews"
 
 
 @pytest.mark.parametrize("rule", RULES.split())
