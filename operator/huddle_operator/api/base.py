@@ -26,6 +26,14 @@ Duration = Annotated[
 Time = Annotated[str, AfterValidator(_is_time), Field(json_schema_extra={"format": "date-time"})]
 
 
+def causes_of(error: ValidationError) -> str:
+    """The first few fields at fault, each with its cause."""
+    return "; ".join(
+        f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
+        for item in error.errors()[:5]
+    )
+
+
 class Model(BaseModel):
     """Part of a resource: camelCase outside, and an attribute's docstring is its `kubectl explain` text."""
 
@@ -101,11 +109,7 @@ class CustomResource(Model):
         try:
             return cls.model_validate(obj)
         except ValidationError as error:
-            causes = (
-                f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
-                for item in error.errors()[:5]
-            )
-            raise InputError(f"{describe({**obj, 'kind': cls.__name__})}: {'; '.join(causes)}") from None
+            raise InputError(f"{describe({**obj, 'kind': cls.__name__})}: {causes_of(error)}") from None
 
 
 def with_condition(

@@ -4,7 +4,7 @@ from importlib import resources
 
 from pydantic import Field, ValidationError
 
-from huddle_operator.api.base import Model
+from huddle_operator.api.base import Model, causes_of
 from huddle_operator.api.reservation import FillSpec
 from huddle_operator.errors import InputError
 from huddle_operator.files.documents import parse_data
@@ -36,8 +36,4 @@ def load_config(source: str | None) -> Config:
     try:
         return Config.model_validate(data)
     except ValidationError as error:
-        causes = (
-            f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
-            for item in error.errors()[:5]
-        )
-        raise InputError(f"{name}: {'; '.join(causes)}") from None
+        raise InputError(f"{name}: {causes_of(error)}") from None
