@@ -1,0 +1,50 @@
+# Prometheus rules: a file for `rule_files`, or the `spec` of a PrometheusRule.
+# docs/operations.md says what to do about each.
+groups:
+- name: huddle
+  rules:
+  - alert: HuddleNoLeader
+    expr: absent(huddle_leader == 1)
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: No Huddle replica leads, so gated pods are not placed.
+  - alert: HuddleNotSynced
+    expr: huddle_synced == 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} cannot list or watch a kind that it needs, and does not plan."
+  - alert: HuddleWatchStale
+    expr: huddle_watch_age_seconds > 90
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} has no fresh news of {{ $labels.resource }}."
+  - alert: HuddleRestarting
+    expr: changes(process_start_time_seconds[30m]) > 3 and huddle_leader
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} keeps restarting."
+  - alert: HuddleWritesRefused
+    expr: rate(huddle_write_errors_total[2m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The API server keeps refusing Huddle's writes.
+  - alert: HuddleGangDegraded
+    expr: max(huddle_gangs{phase="Degraded"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "Gangs that hold GPUs but are not whole: {{ $value }}."
+  - alert: HuddlePlanningSlow
+    expr: rate(huddle_pass_seconds_sum[10m]) / rate(huddle_pass_seconds_count[10m]) > 5
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: A planning pass takes over 5 s, and new gangs wait for it.
+  - alert: HuddleGangWaitingLong
+    expr: max(huddle_oldest_waiting_seconds) > 6 * 3600
+    labels: {severity: info}
+    annotations:
+      summary: A gang has waited for more than 6 hours.
