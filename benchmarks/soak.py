@@ -109,7 +109,9 @@ class Soak:
             await asyncio.sleep(chance.uniform(0, 1))
         except TimeoutError:
             outcome = "deleted early"
-            if patience == _STUCK_SECONDS:
+            if patience == _STUCK_SECONDS and await self._backs_off(name):
+                outcome = "held up by its Job's back-off"
+            elif patience == _STUCK_SECONDS:
                 outcome = "stuck"
                 self.violations.append(f"{name} was never bound, and says {self._statuses.get(name)}")
         self.outcomes[outcome] += 1
@@ -129,6 +131,11 @@ class Soak:
             if bare and phase in (None, "Forming", "Withdrawn", "Bound") and self._lost_a_pod(name, size):
                 return "lost a bare pod before it ran, or all of them"
 
+    async def _backs_off(self, name: str) -> bool:
+        """The Job controller doubles its delay with each pod that is lost, even one that its policy ignores."""
+        owner = await self._kube.get(JOBS, "default", name)
+        return owner is not None and len(self._pods.get(name, ())) < owner["spec"]["parallelism"]
+
     def _lost_a_pod(self, name: str, size: int) -> bool:
         return name in self._bereaved and len(self._pods.get(name, ())) < size
 
@@ -146,7 +153,7 @@ async def soak(seed: int, gangs: int, faults: int) -> tuple[str, list[str]]:
     async with open_sandbox() as sandbox, open_proxy(sandbox) as proxy, auditing(sandbox.kube) as audit:
         nodes = await sandbox.create_all(NODES, tree(2, 4, 5))
         policy = {"apiVersion": names.API_VERSION, "kind": POLICIES.kind, "metadata": {"name": "all"}}
-        await sandbox.kube.create(POLICIES, policy | {"spec": {"bindDeadline": "3s"}})
+        await sandbox.kube.create(POLICIES, policy | {"spec": {"bindDeadline": "4s"}})
         chaos = Chaos(sandbox, proxy, audit, nodes, random.Random(seed))
         run = Soak(sandbox, audit, chaos.bereaved)
         numbers, began = iter(range(gangs)), time.monotonic()

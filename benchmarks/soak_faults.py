@@ -147,7 +147,7 @@ class Chaos:
         for each in strangers:
             await self._create(PODS.path("default"), each)
         pins.lift()
-        await asyncio.sleep(6)  # past the bind deadline
+        await asyncio.sleep(7)  # past the bind deadline
         for each in strangers:
             await self._kube.delete(PODS, "default", each["metadata"]["name"])
 

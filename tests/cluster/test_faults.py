@@ -15,7 +15,7 @@ from huddle_operator.errors import HuddleError
 from huddle_operator.kube.resources import GANGS, LEASES, NODES, PODS
 from huddle_operator.raw import Json
 from tests.cluster.audit import auditing, pinned_to
-from tests.cluster.harness import Cluster, Operator, custom, gang_pods, gated, job, pod
+from tests.cluster.harness import Cluster, Operator, custom, gang_pods, gated, job, pod, template
 from tests.cluster.proxy import (
     EVICTION,
     PIN,
@@ -99,6 +99,18 @@ async def history(cluster: Cluster, name: str, last: str) -> list[str]:
     return await cluster.until(check, f"the Event {last} of {name}")
 
 
+def stateful_set(name: str, size: int) -> Json:
+    """It makes new pods at once, where a Job backs off for 10 s or more."""
+    pods = template(labels={"app": name}, restartPolicy="Always")
+    spec = {"replicas": size, "podManagementPolicy": "Parallel", "selector": {"matchLabels": {"app": name}}}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        "metadata": {"name": name},
+        "spec": spec | {"template": pods},
+    }
+
+
 def urgent(pods: list[Json]) -> list[Json]:
     return [{**each, "spec": {**each["spec"], "priorityClassName": "urgent"}} for each in pods]
 
@@ -153,7 +165,7 @@ async def test_evictions_that_a_crash_cut_short_are_finished(cluster, proxy):
     await cluster.add_tree(blocks=1, racks=1, nodes=2)
     await cluster.create(URGENT, custom("PlacementPolicy", "all", preemption=True))
     operator = await start(cluster, proxy)
-    await cluster.create(job("low", 2, job_spec=TOLERANT))
+    await cluster.create(stateful_set("low", 2))
     await cluster.running("low", 2)
     await cluster.gang_in("low", "Bound")
     fault = proxy.hold(EVICTION, after=3)  # two dry runs, then one of the two victims
@@ -344,7 +356,7 @@ async def test_a_rotated_token_and_a_huge_watch_event_are_taken_in_stride(cluste
 
 async def lose_a_pinned_node(cluster: Cluster, proxy: Proxy, *objects: Json) -> tuple[str, str]:
     """A stranger takes one of the gang's two nodes just before the pins. Returns that node and the other."""
-    await cluster.create(custom("PlacementPolicy", "all", bindDeadline="3s"))
+    await cluster.create(custom("PlacementPolicy", "all", bindDeadline="4s"))
     await start(cluster, proxy)
     pins = proxy.hold(PIN)
     await cluster.create(*objects)
@@ -365,7 +377,7 @@ async def test_a_pod_whose_node_a_stranger_took_is_replaced(cluster, proxy):
 
 async def test_a_gang_that_cannot_be_repaired_is_withdrawn_whole(cluster, proxy):
     await cluster.add_tree(blocks=1, racks=1, nodes=2)
-    await lose_a_pinned_node(cluster, proxy, job("train", 2, job_spec=TOLERANT))
+    await lose_a_pinned_node(cluster, proxy, stateful_set("train", 2))
     await cluster.gang_in("train", "Waiting", "InsufficientCapacity")
     await cluster.pods_when("train", 2, gated, "gated")
     assert "Withdrawn" in await history(cluster, "train", "Waiting")
@@ -388,7 +400,7 @@ async def test_a_node_that_vanishes_mid_commit_is_planned_around(cluster, proxy)
     await start(cluster, proxy)
     for name, pins in (("unpinned", 0), ("halfpinned", 1)):
         fault = proxy.hold(PIN, after=pins)
-        await cluster.create(job(name, 2, job_spec=TOLERANT))
+        await cluster.create(stateful_set(name, 2))
         await struck(cluster, fault)
         lost, _ = await recorded(cluster, name)
         await cluster.kube.delete(NODES, None, lost)
