@@ -33,19 +33,26 @@ lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-extra: $(READY) system-packages ## the tests that need Slurm, Chromium, promtool or Tilt
-	PATH="$$PATH:/usr/sbin" $(PYTEST) -m extra
+test-extra: $(READY) system-packages $(BIN)/promtool ## the tests that need Slurm, Chromium, promtool or Tilt
+	PATH="$$PATH:/usr/sbin:$(abspath $(BIN))" $(PYTEST) -m extra
 
 # Each pair is a program and the Debian package that has it.
 system-packages:
 	@missing=; \
-	for pair in slurmctld:slurmctld scontrol:slurm-client munged:munge chromium:chromium promtool:prometheus; do \
+	for pair in slurmctld:slurmctld scontrol:slurm-client munged:munge chromium:chromium; do \
 		PATH="$$PATH:/usr/sbin" command -v $${pair%:*} >/dev/null || missing="$$missing $${pair#*:}"; \
 	done; \
 	if [ -n "$$missing" ]; then \
 		command -v apt-get >/dev/null || { echo "Install these first:$$missing" >&2; exit 1; }; \
 		$(SUDO) apt-get update -qq && \
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $$missing; \
+	fi
+
+# Taken out of Debian's package, as installing that would start a Prometheus server.
+$(BIN)/promtool: | $(READY)
+	if command -v promtool >/dev/null; then ln -s "$$(command -v promtool)" $@; else \
+		$(SUDO) apt-get update -qq && folder=$$(mktemp -d) && (cd $$folder && apt-get download -qq prometheus) && \
+		dpkg-deb -x $$folder/*.deb $$folder && cp $$folder/usr/bin/promtool $@ && rm -r $$folder; \
 	fi
 
 format: $(READY) ## apply ruff's fixes and formatting

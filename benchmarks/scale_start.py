@@ -130,7 +130,7 @@ async def _store(sandbox: Sandbox, folder: str, objects: Iterable[Json]) -> None
         texts = (base64.b64encode(each).decode() for each in (key.encode(), orjson.dumps(obj)))
         return {"requestPut": dict(zip(("key", "value"), texts, strict=True))}
 
-    puts, url = map(put, objects), f"{sandbox.control_plane._etcd}/v3/kv/txn"
+    puts, url = map(put, objects), f"{sandbox.control_plane.etcd}/v3/kv/txn"
     async with aiohttp.ClientSession(raise_for_status=True) as session:
         while batch := list(islice(puts, _WRITES_A_TRANSACTION)):
             async with session.post(url, data=orjson.dumps({"success": batch})) as reply:

@@ -20,7 +20,7 @@ class ControlPlane:
         self.certificate = group.folder / "serving.crt"
         self.key = group.folder / "serving.key"
         self._binaries, self._group, self._api_server_flags = binaries, group, api_server_flags
-        self._etcd = f"http://{LOOPBACK}:{free_port()}"
+        self.etcd = f"http://{LOOPBACK}:{free_port()}"
         self._signing_key = group.folder / "service-accounts.key"
         self._tokens = group.folder / "tokens.csv"
 
@@ -37,8 +37,8 @@ class ControlPlane:
         return self._start(
             "etcd",
             f"--data-dir={self._group.folder / 'etcd'}",
-            f"--listen-client-urls={self._etcd}",
-            f"--advertise-client-urls={self._etcd}",
+            f"--listen-client-urls={self.etcd}",
+            f"--advertise-client-urls={self.etcd}",
             f"--listen-peer-urls={peer}",
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
@@ -51,7 +51,7 @@ class ControlPlane:
     def start_api_server(self) -> Process:
         return self._start(
             "kube-apiserver",
-            f"--etcd-servers={self._etcd}",
+            f"--etcd-servers={self.etcd}",
             f"--bind-address={LOOPBACK}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self.port}",
