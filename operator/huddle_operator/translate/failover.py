@@ -13,7 +13,7 @@ KEEP_SECONDS = 600.0
 
 
 def recalled(claims: Mapping[str, Claim], record: Record | None, now: float) -> dict[str, Claim]:
-    """A gang's terminating pods as they were before, for an operator that started after they were lost."""
+    """A gang's terminating pods as they were before, for when no view ever showed them running."""
     backups = {entry.pod: entry.backup for entry in record.entries.values() if entry.backup} if record else {}
     return {
         uid: replace(claim, backup=backups[uid[:UID_PREFIX]], leaving=False)
@@ -27,13 +27,19 @@ class Backups:
         self._ledger = ledger
         self._rooms: dict[str, Claim] = {}
         self._heirs: dict[str, str] = {}  # a pod's UID, by room
+        self._lost: set[str] = set()  # pods that have left their room
 
-    def bequeath(self, lost: Claim, now: float) -> None:
+    def bequeath(self, lost: Claim, now: float) -> bool:
+        """Once for each pod. Says whether this was that time."""
+        if lost.id in self._lost:
+            return False
+        self._lost.add(lost.id)
         room = replace(
             lost, id=f"backup of {lost.id}", kind=Kind.BACKUP, cards=(), ends_at=now + KEEP_SECONDS
         )
         self._rooms[room.id] = room
         self._ledger.put(room)
+        return True
 
     def inherit(self, pod: PodRecord) -> Claim | None:
         """The room of a lost pod of the same workload. A pod is always given the same one."""
@@ -49,9 +55,14 @@ class Backups:
             self._heirs[room.id] = pod.uid
         return room
 
-    def disinherit(self, uid: str) -> None:
+    def forget_pod(self, uid: str) -> None:
+        self._lost.discard(uid)
         if self._heirs:
             self._heirs = {room: heir for room, heir in self._heirs.items() if heir != uid}
+
+    def forget_node(self, name: str) -> None:
+        for room in [room for room in self._rooms.values() if room.backup == name]:
+            self.use_up(room.id)
 
     def use_up(self, room_id: str) -> None:
         if self._rooms.pop(room_id, None):

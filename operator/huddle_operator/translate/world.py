@@ -88,9 +88,10 @@ class World:
         meta = obj["metadata"]
         if obj["kind"] == "Pod":
             self._drop_pod(meta["uid"])
-            self.backups.disinherit(meta["uid"])
+            self.backups.forget_pod(meta["uid"])
         elif obj["kind"] == "Node":
             self.nodes.drop(meta["name"])
+            self.backups.forget_node(meta["name"])
         else:
             self.store.drop(obj)
             self._touch(obj, None)
@@ -235,18 +236,26 @@ class World:
         else:
             self.arrivals.pop(key, None)
             self.last_arrival.pop(key, None)
-        for claim in (old.claims if old else recalled(claims, self.records.get(key), now)).values():
-            new, node = claims.get(claim.id), self.cluster.node(claim.node)
-            if new is None and (claim.id not in self.pods or self.pods[claim.id].gate):
-                self.ledger.drop(claim.id)
-            failed = node is None or not node.ready or node.cordoned
-            if failed and claim.backup and claim.kind is ledger.Kind.BOUND and (new is None or new.leaving):
-                self.backups.bequeath(claim, now)
-                self._stale |= {
-                    k for k, v in self.views.items() if v.gang and v.gang.workload == claim.workload
-                }
+        before = old.claims if old else {}
+        for claim_id in before.keys() - claims.keys():
+            if claim_id not in self.pods or self.pods[claim_id].gate:
+                self.ledger.drop(claim_id)
         for claim in claims.values():
             self.ledger.put(claim)
+        gone = (c for c in before.values() if c.id not in claims and c.kind is not ledger.Kind.HELD)
+        for claim in (*gone, *recalled(claims, self.records.get(key), now).values()):
+            self._fail_over(claim, now)
+
+    def _fail_over(self, lost: Claim, now: float) -> None:
+        """If the pod went with its node, its backup room passes to a replacement."""
+        node = self.cluster.node(lost.node)
+        failed = node is None or not node.ready or node.cordoned
+        if failed and self.cluster.node(lost.backup) and self.backups.bequeath(lost, now):
+            self._stale |= {
+                key for key, view in self.views.items() if view.gang and view.gang.workload == lost.workload
+            }
+        if lost.id not in self.pods:
+            self.backups.forget_pod(lost.id)
 
     # Reading
 
