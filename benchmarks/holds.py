@@ -21,7 +21,7 @@ def run(options: Options) -> str:
     if not (path := options.file(lingjun.FILE)):
         return skipped(TITLE, lingjun.FILE)
     site = lingjun.site(path)
-    count, seeds = (60, SEEDS[:1]) if options.quick else (1500, SEEDS)
+    count, seeds = (60, SEEDS[:1]) if options.quick else (2000, SEEDS)
     plain = Rules(Policy(site.levels), durations=True)
     holding = replace(plain, policy=Policy(site.levels, hold_after=_HOLD_AFTER, max_holds=1))
     works = [jobs.generate(site, count, _LOAD, 128, seed) for seed in seeds]

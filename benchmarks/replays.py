@@ -30,7 +30,7 @@ def run(options: Options) -> str:
     if not (path := options.file(lingjun.FILE)):
         return skipped(TITLE, lingjun.FILE)
     site = lingjun.site(path)
-    count, seeds = (60, SEEDS[:1]) if options.quick else (1500, SEEDS)
+    count, seeds = (60, SEEDS[:1]) if options.quick else (2000, SEEDS)
     policy = Policy(site.levels)
     contenders: dict[str, tuple[Rules, Planner | None]] = {
         "Kueue's rule": (Rules(policy), planners.one_by_one(kueue.place)),
