@@ -13,6 +13,11 @@ class InputError(HuddleError, ValueError):
 MALFORMED = (TypeError, AttributeError, KeyError, ValueError, IndexError)
 
 
+def printable(text: str) -> str:
+    """Control and invisible characters are spelt out, as in `\\x1b`."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def for_terminal(error: object) -> str:
     """The message, with any control characters from the input spelt out."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
+    return "\n".join(map(printable, str(error).split("\n")))

@@ -7,7 +7,7 @@ import sys
 
 from huddle_operator.api.values import shown
 from huddle_operator.cli import options
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, printable
 from huddle_operator.raw import Json
 
 
@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--gate: an empty prefix would lift every other controller's gates too")
 
     from huddle_operator.translate.wording import counted
-    from huddle_operator.views.terminal import Terminal, printable
+    from huddle_operator.views.terminal import Terminal
 
     pods = asyncio.run(_release(args))
     failed = [pod for pod in pods if pod["error"]]

@@ -12,17 +12,14 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from huddle_operator.errors import printable
+
 #: Plain text, or text with a style.
 Cell = str | tuple[str, str]
 
 _STATE_STYLES = {"Placed": "green", "Bound": "green", "Waiting": "yellow", "Degraded": "red"}
 _GAP = "  "
 _LEAST_WIDTH = 30
-
-
-def printable(text: str) -> str:
-    """Control and invisible characters are spelt out, as in `\\x1b`."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def state(word: str) -> Cell:
