@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from huddle_operator.api import names
+from huddle_operator.certificates import LIFETIME
 from huddle_operator.errors import HuddleError
 from huddle_operator.inject.profiles import builtin_profiles, resolve
 from huddle_operator.inject.workload import Injection, inject
@@ -336,7 +337,7 @@ async def test_a_renewed_certificate_is_trusted_before_it_is_served(
             return pem
 
         old = await served()
-        now += certificate.LIFETIME - certificate.RENEW_BEFORE - SETTLE
+        now += LIFETIME - certificate.RENEW_BEFORE - SETTLE
         assert await served() == old == await published(cluster)
         now += 2 * SETTLE
         assert await served() == old

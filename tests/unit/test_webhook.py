@@ -14,6 +14,7 @@ from aiohttp.test_utils import TestClient, TestServer
 
 from huddle_operator.api import names
 from huddle_operator.api.policy import PlacementPolicy
+from huddle_operator.certificates import LIFETIME
 from huddle_operator.inject.pod import is_gated
 from huddle_operator.raw import Json
 from huddle_operator.sandbox.workloads import pod
@@ -197,7 +198,7 @@ async def test_what_is_no_review_is_refused(client: TestClient[web.Request, web.
 def test_a_certificate_is_due_when_old_or_for_other_hosts() -> None:
     hosts = {"huddle-webhook.huddle-system.svc", "127.0.0.1"}
     identity = certificate.issue(hosts, NOW)
-    last_day = NOW + certificate.LIFETIME - certificate.RENEW_BEFORE
+    last_day = NOW + LIFETIME - certificate.RENEW_BEFORE
     assert not identity.is_due(hosts, last_day)
     assert identity.is_due(hosts, last_day.replace(second=1))
     assert identity.is_due({"elsewhere.svc"}, NOW)

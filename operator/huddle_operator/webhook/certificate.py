@@ -1,25 +1,19 @@
 """The webhook's self-signed certificate, and how it lies in a Secret."""
 
 import base64
-import ipaddress
-import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.hazmat.primitives import serialization
 
+from huddle_operator import certificates
 from huddle_operator.raw import Json
 
-LIFETIME = timedelta(days=365)
 #: A certificate is replaced when this much of it is left, so that a renewal can fail for weeks unharmed.
 RENEW_BEFORE = timedelta(days=120)
-_CLOCK_SKEW = timedelta(hours=1)
-_PEM = serialization.Encoding.PEM
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +25,7 @@ class Identity:
 
     @property
     def pem(self) -> bytes:
-        return self.certificate.public_bytes(_PEM)
+        return certificates.certificate_pem(self.certificate)
 
     @property
     def bundle(self) -> bytes:
@@ -40,7 +34,7 @@ class Identity:
 
     @property
     def issued(self) -> datetime:
-        return self.certificate.not_valid_before_utc + _CLOCK_SKEW
+        return self.certificate.not_valid_before_utc + certificates.CLOCK_SKEW
 
     @property
     def expires(self) -> datetime:
@@ -49,7 +43,7 @@ class Identity:
     def works(self, hosts: Collection[str], now: datetime) -> bool:
         listed = self.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         in_date = self.certificate.not_valid_before_utc <= now < self.expires
-        return in_date and all(_alternative_name(host) in listed for host in hosts)
+        return in_date and all(certificates.alternative_name(host) in listed for host in hosts)
 
     def is_due(self, hosts: Collection[str], now: datetime) -> bool:
         return not self.works(hosts, now) or self.expires - now < RENEW_BEFORE
@@ -60,24 +54,9 @@ class Identity:
 
 
 def issue(hosts: Collection[str], now: datetime, replaces: Identity | None = None) -> Identity:
-    key = ec.generate_private_key(ec.SECP256R1())
-    # A name of its own, or a verifier could take the previous certificate for this one's issuer.
-    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"huddle-webhook-{secrets.token_hex(4)}")])
-    certificate = (
-        x509.CertificateBuilder()
-        .subject_name(name)
-        .issuer_name(name)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - _CLOCK_SKEW)
-        .not_valid_after(now + LIFETIME)
-        .add_extension(x509.SubjectAlternativeName(map(_alternative_name, sorted(hosts))), critical=False)
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    key_pem = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return Identity(certificate, key_pem, replaces.pem if replaces else b"")
+    key = certificates.new_key()
+    certificate = certificates.self_signed(key, "huddle-webhook", hosts, now)
+    return Identity(certificate, certificates.key_pem(key), replaces.pem if replaces else b"")
 
 
 def from_secret(secret: Json) -> Identity | None:
@@ -92,10 +71,3 @@ def from_secret(secret: Json) -> Identity | None:
     if key.public_key() != certificate.public_key():
         return None
     return Identity(certificate, data["tls.key"], data.get("previous.crt", b""))
-
-
-def _alternative_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
