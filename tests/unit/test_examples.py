@@ -16,7 +16,7 @@ PLANS = {
     ("shared-gpu.yaml",): {"tune"},
     ("latency.yaml",): set(),
 }
-PROFILES, SLURM_CONFIG = "network-profile.yaml", "slurm-fill.yaml"
+PROFILES, SLURM_CONFIG = "network-profile.yaml", "slurm/fill.yaml"
 
 
 def test_every_example_is_run_here():
@@ -39,6 +39,11 @@ def test_an_example_is_planned_shown_and_explained(files, capsys):
         name = f"{gang['namespace']}/{gang['name']}"
         assert name in table
         assert output("explain", name).startswith(f"{name}: {gang['state']}")
+
+
+def test_the_whole_folder_is_planned(capsys):
+    assert execute(["plan", "-o", "json", "-f", str(EXAMPLES)]) == 0
+    assert {"train", "serve", "detector"} <= {g["name"] for g in json.loads(capsys.readouterr().out)["gangs"]}
 
 
 @pytest.mark.parametrize(("profile", "added"), [("roce", "NCCL_IB_TC"), ("tcpxo-prod", "tcpxo-daemon")])

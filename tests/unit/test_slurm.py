@@ -135,7 +135,7 @@ def test_a_config_replaces_the_orders(slurm: Slurm) -> None:
 
 
 def test_the_example_is_the_built_in_config() -> None:
-    assert load_config(str(Path(__file__).parents[2] / "examples" / "slurm-fill.yaml")) == load_config(None)
+    assert load_config(str(Path(__file__).parents[2] / "examples/slurm/fill.yaml")) == load_config(None)
 
 
 def test_nothing_is_moved_after_until(slurm: Slurm) -> None:
