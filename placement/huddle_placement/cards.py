@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 WHOLE = "full"  # the template of a hard card that is not cut
 ALONE = "alone"  # the policy of a share that has its card to itself, whatever its size
+IN_DOUBT = "in doubt"  # the policy of a claim on any card that a stalled allocation may yet be confused with
 NO_SLOT = -1  # where the device plugin does not number the shares of a card
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from huddle_placement.card_sets import card_sets
-from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant
+from huddle_placement.cards import ALONE, IN_DOUBT, WHOLE, Ask, Card, Grant
 
 #: The search on one node gives up after this many dead ends. Counting gives up sooner, as it is done for
 #: every node; what it finds, the longer search finds too.
@@ -36,12 +36,16 @@ def remaining(cards: Sequence[Card], grants: Iterable[Grant]) -> tuple[Left, ...
 
 
 def _less(left: Left, grant: Grant) -> Left:
+    """A card on which policies are mixed takes no more, in whatever order they are counted."""
+    policy = grant.policy
+    if left.policy not in (None, policy):
+        policy = IN_DOUBT if IN_DOUBT in (left.policy, policy) else ALONE
     return Left(
         left.slots - 1,
         left.cores - grant.cores,
         left.memory - grant.memory,
         left.cpus - grant.cpus,
-        grant.policy,
+        policy,
     )
 
 
@@ -126,6 +130,8 @@ def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: Ask) -> str
         if len(kin) < ask.count:
             return "too few cards" if kin else "no card of this kind"
         return Counter(offer for offer in kin if isinstance(offer, str)).most_common(1)[0][0]
+    if any(rest.policy == IN_DOUBT for _, rest, _ in usable):
+        return "an earlier pod's allocation has stalled"
     if sum(takes(*option) for option in usable) >= ask.count:
         return "too few free cards on one NUMA node"
     if (

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +12,15 @@ import pytest
 
 from huddle_operator.api import names, values
 from huddle_operator.control.handshake import LOCK_SECONDS, Handshakes
+from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.resources import LEASES, NAMESPACES, NODES, PODS
+from huddle_operator.kube.resources import EVENTS, LEASES, NAMESPACES, NODES, PODS
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox.device_plugins import HAMI, PLUGINS, VGPU, VNPU, DevicePlugins, Plugin, card_node
 from huddle_operator.translate import devices
 from huddle_operator.translate.devices.chips import UPSTREAM_KEY
+from huddle_operator.translate.devices.dialect import STALLED
 from huddle_placement import sharing
 from huddle_placement.cards import Grant
 from huddle_placement.cluster import Node
@@ -62,9 +64,9 @@ async def set_lock(cluster: Cluster, plugin: Plugin, value: str | None) -> None:
     await cluster.kube.patch(NODES, None, N1, {"metadata": {"annotations": {plugin.lock: value}}})
 
 
-async def unlocked(cluster: Cluster, plugin: Plugin) -> None:
+async def unlocked(cluster: Cluster, plugin: Plugin, node: str = N1) -> None:
     async def check() -> bool:
-        return await lock_of(cluster, plugin) is None
+        return await lock_of(cluster, plugin, node) is None
 
     await cluster.until(check, "the node to be unlocked")
 
@@ -88,10 +90,17 @@ class Releaser:
     handshakes: Handshakes
 
     async def release(
-        self, name: str, plugin: Plugin, node: str = N1, instead: Callable[[], Awaitable[bool]] | None = None
+        self,
+        what: str | Json,
+        plugin: Plugin,
+        node: str = N1,
+        instead: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
-        """Makes a pod that wants a tenth of a card, and releases it in its turn."""
-        (made,) = await self.cluster.create(pod(name, **share(plugin, 10)))
+        """Releases a pod in its turn. Given a name, makes one that wants a tenth of a card."""
+        (made,) = (
+            await self.cluster.create(pod(what, **share(plugin, 10))) if isinstance(what, str) else [what]
+        )
+        name = made["metadata"]["name"]
         register = card_node(plugin, node)["metadata"]["annotations"]
         host = Node(node, {}, {}, cards=devices.cards_of(register, {})[0])
         asks = devices.asks_of(made, True)
@@ -171,19 +180,72 @@ async def test_deleting_a_pod_ends_its_turn(cluster: Cluster) -> None:
         await unlocked(cluster, VNPU)
 
 
-async def test_an_abandoned_turn_frees_its_share_and_its_lock(
-    cluster: Cluster, plugins: DevicePlugins
-) -> None:
-    await cluster.create(card_node(HAMI, N1))
-    cluster.kubelet.pause(N1)
+async def stuck_job(cluster: Cluster, nodes: Sequence[str], **job_spec: Any) -> list[Json]:
+    """A Job with a pod on each node, none of which its kubelet admits."""
+    await cluster.create(*(card_node(HAMI, node) for node in nodes))
+    await cluster.create(job("stuck", len(nodes), job_spec=job_spec, **share(HAMI, 10)))
+    pods = await cluster.created("stuck", len(nodes))
     async with releaser(cluster) as huddle:
-        await huddle.release("stuck", HAMI)
-        await cluster.bound("stuck", 1)
+        for made, node in zip(pods, nodes, strict=True):
+            cluster.kubelet.pause(node)
+            await huddle.release(made, HAMI, node)
+        await cluster.bound("stuck", len(nodes))
+    return pods
+
+
+async def stall_events(cluster: Cluster, count: int = 1) -> list[Json]:
+    async def check() -> list[Json] | None:
+        found = await cluster.kube.items(EVENTS, cluster.namespace, fieldSelector="reason=AllocationStalled")
+        return found if len(found) == count else None
+
+    return await cluster.until(check, f"{count} Events of a stall")
+
+
+async def test_an_abandoned_turn_frees_its_share_and_its_lock(cluster: Cluster) -> None:
+    (stuck,) = await stuck_job(cluster, [N1])
     async with releaser(cluster, lock_seconds=0):
-        abandoned = await phase_becomes(cluster, HAMI, "stuck", "failed")
+        abandoned = await phase_becomes(cluster, HAMI, stuck["metadata"]["name"], "failed")
         await unlocked(cluster, HAMI)
     assert "deletionTimestamp" in abandoned["metadata"]
     assert devices.grants_of(abandoned, ()) == ()
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+async def test_a_job_loses_no_more_stuck_pods_than_it_has_retries(cluster: Cluster, retries: int) -> None:
+    pods = await stuck_job(cluster, [N1, N2], backoffLimit=retries)
+    async with releaser(cluster, lock_seconds=0):
+        await stall_events(cluster, 2 - retries)
+        for node in (N1, N2):
+            await unlocked(cluster, HAMI, node)
+    live = {each["metadata"]["uid"] for each in await cluster.pods("stuck")}
+    assert sum(each["metadata"]["uid"] in live for each in pods) == 2 - retries
+
+
+@each_plugin
+async def test_a_stuck_bare_pod_is_kept_and_has_its_node_to_itself(
+    cluster: Cluster, plugins: DevicePlugins, plugin: Plugin
+) -> None:
+    await cluster.create(card_node(plugin, N1))
+    cluster.kubelet.pause(N1)
+    async with releaser(cluster) as huddle:
+        await huddle.release("stuck", plugin)
+        await cluster.bound("stuck", 1)
+    async with releaser(cluster, lock_seconds=0) as huddle:
+        with pytest.raises(InputError, match=f"{N1} has yet to allocate the cards of .*/stuck"):
+            await huddle.release("next", plugin)
+        (event,) = await stall_events(cluster)
+        assert (event["type"], event["involvedObject"]["name"]) == ("Warning", "stuck")
+        assert await lock_of(cluster, plugin) is None
+        assert STALLED in (await cluster.pods("stuck"))[0]["metadata"]["annotations"]
+
+        async def cleared() -> bool:
+            found = await cluster.kube.get(PODS, cluster.namespace, "stuck")
+            return STALLED not in dig(found, "metadata", "annotations")
+
+        cluster.kubelet.resume(N1)
+        await phase_becomes(cluster, plugin, "stuck", "success" if plugin.searches else "failed")
+        await cluster.until(cleared, "the stall to end")
+    assert cores_by_card(plugins) == ({f"{N1}-0": 10} if plugin.searches else {})
 
 
 async def test_a_release_that_does_not_happen_leaves_no_lock(cluster: Cluster) -> None:
@@ -369,3 +431,27 @@ async def test_a_kill_in_mid_handshake_loses_nothing(cluster: Cluster, plugins: 
     await cluster.running("train", 3)
     await unlocked(cluster, VNPU)
     assert sorted(cores_by_card(plugins).values()) == [10, 90, 100]
+
+
+async def test_gangs_keep_off_a_node_with_a_stalled_pod(cluster: Cluster, plugins: DevicePlugins) -> None:
+    await cluster.create(card_node(VGPU, N1))
+    first = await cluster.start_operator()
+    cluster.kubelet.pause(N1)
+    await cluster.create(*gang_pods("pair", 2, **share(VGPU, 30)))
+    await cluster.bound("pair", 1)
+    first.kill()
+    await cluster.kube.delete(LEASES, names.SYSTEM_NAMESPACE, "huddle")
+    (stuck,) = (each["metadata"]["name"] for each in await cluster.pods("pair") if not gated(each))
+    long_ago = {"metadata": {"annotations": {VGPU.bind_prefix + "time": "1"}}}
+    await cluster.kube.patch(PODS, cluster.namespace, stuck, long_ago)
+
+    await cluster.start_operator()
+    await stall_events(cluster)
+    await cluster.gang_in("pair", "Degraded")
+    await cluster.create(*gang_pods("late", 1, **share(VGPU, 30)))
+    assert f"allocation has stalled ({N1})" in (await cluster.gang_in("late", "Waiting"))["message"]
+
+    cluster.kubelet.resume(N1)
+    await cluster.running("pair", 2)
+    await cluster.running("late", 1)
+    assert cores_by_card(plugins) == {f"{N1}-0": 90}

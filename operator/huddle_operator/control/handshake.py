@@ -3,6 +3,9 @@
 The kubelet does not tell a plugin which pod it is admitting, so two pods released together could swap
 cards. Callers of `around` queue on their node. Each turn that is under way has a task that waits for its
 end and tidies up. All state is in the annotations, so `observe` finds those turns again after a restart.
+
+A pod whose turn runs out is evicted if that is harmless. If not, its turn is stalled: the lock is freed, but
+the pod keeps its share and no other is released to its node, since it may be admitted at any moment.
 """
 
 import asyncio
@@ -13,7 +16,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from weakref import WeakValueDictionary
 
-from huddle_operator.control import node_lock
+from huddle_operator.api.values import rfc3339
+from huddle_operator.control import events, metrics, node_lock
+from huddle_operator.control.harmless import can_evict
 from huddle_operator.control.node_lock import Lock
 from huddle_operator.control.turns import (
     Stage,
@@ -24,12 +29,12 @@ from huddle_operator.control.turns import (
     stage_of,
     was_admitted,
 )
-from huddle_operator.errors import HuddleError
-from huddle_operator.kube.client import Kube, pause
+from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.kube.client import ApiError, Kube, pause
 from huddle_operator.kube.resources import NODES, PODS
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate.devices import DIALECTS, share_resources
-from huddle_operator.translate.devices.dialect import ALLOCATING, FAILED, SUCCESS, Dialect
+from huddle_operator.translate.devices.dialect import ALLOCATING, FAILED, STALLED, SUCCESS, Dialect
 from huddle_placement.cards import Ask
 from huddle_placement.cluster import Node
 
@@ -48,12 +53,16 @@ class Handshakes:
         self._kube, self._lock_seconds = kube, lock_seconds
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by node
         self._turns: dict[str, Turn] = {}  # by the pod's UID
-        self._tasks: defaultdict[str, set[asyncio.Task[None]]] = defaultdict(set)  # by node
+        self._tasks: defaultdict[str, dict[asyncio.Task[None], Turn]] = defaultdict(dict)  # by node
+        self._evicting = asyncio.Lock()  # two pods of a Job must not both count on its last retry
 
     async def around(
         self, pod: Json, asks: Sequence[Ask], node: Node, release: Callable[[], Awaitable[bool]]
     ) -> None:
-        """Calls `release` in the pod's turn, and returns without waiting for the plugin."""
+        """Calls `release` in the pod's turn, and returns without waiting for the plugin.
+
+        Raises InputError if an earlier turn on the node has stalled.
+        """
         if not asks:
             await release()
             return
@@ -89,8 +98,7 @@ class Handshakes:
         meta, key = pod["metadata"], dialect.keys.lock
         first_seen: dict[Lock, float] = {}
         for attempt in itertools.count():
-            while tasks := self._tasks.get(name):
-                await asyncio.wait(tasks)
+            await self._wait_for_turns(name)
             node = await self._kube.get(NODES, None, name)
             if node is None:  # released all the same, the pod is repaired like any whose node is lost
                 return
@@ -103,6 +111,16 @@ class Handshakes:
             if not taken and await node_lock.write(self._kube, node, key, mine):
                 return
             await asyncio.sleep(pause(attempt))  # no pod event tells when another scheduler lets go
+
+    async def _wait_for_turns(self, node: str) -> None:
+        while turns := self._tasks.get(node):
+            for turn in turns.values():
+                if turn.stalled.done() and turn.stage is Stage.OPEN:
+                    raise InputError(
+                        f"node {node} has yet to allocate the cards of {turn.namespace}/{turn.name}"
+                    )
+            stalls = (turn.stalled for turn in turns.values() if not turn.stalled.done())
+            await asyncio.wait([*turns, *stalls], return_when=asyncio.FIRST_COMPLETED)
 
     async def _publish(self, node: Json, resources: set[str]) -> Json:
         """The plugins advertise only a count. A kubelet that registers anew sets the rest to 0."""
@@ -135,14 +153,14 @@ class Handshakes:
         def forget(task: asyncio.Task[None]) -> None:
             if self._turns.get(turn.uid) is turn:
                 del self._turns[turn.uid]
-            self._tasks[turn.node].discard(task)
+            del self._tasks[turn.node][task]
             if not self._tasks[turn.node]:
                 del self._tasks[turn.node]
 
         self._turns[turn.uid] = turn
         task = asyncio.create_task(self._see_through(turn), name=f"turn of {turn.name}")
         task.add_done_callback(forget)
-        self._tasks[turn.node].add(task)
+        self._tasks[turn.node][task] = turn
 
     async def _see_through(self, turn: Turn) -> None:
         for attempt in itertools.count():
@@ -151,8 +169,8 @@ class Handshakes:
                     await self._refresh(turn)
                 if turn.stage is not Stage.UNRELEASED:
                     await turn.reach(Stage.ANSWERED, turn.began + self._lock_seconds - time.time())
-                    if turn.ours and turn.stage is not Stage.ANSWERED:
-                        await self._answer_for_plugin(turn)
+                    if turn.ours and (turn.stage is not Stage.ANSWERED or turn.stalled.done()):
+                        await self._settle(turn)
                 if turn.ours:
                     await self._free_lock(turn)
                 return
@@ -167,24 +185,63 @@ class Handshakes:
         turn.advance(stage_of(pod, turn.dialect) if pod else Stage.OVER)
         return pod
 
-    async def _answer_for_plugin(self, turn: Turn) -> None:
-        """Leaves no pod `allocating`: it would hold its share, and a plugin could take it for the next."""
+    async def _settle(self, turn: Turn) -> None:
+        """Ends a turn that the plugin has not ended in time."""
         pod = await self._refresh(turn)
         if pod and turn.stage is Stage.OPEN and "deletionTimestamp" not in pod["metadata"]:
-            # Were it admitted during a later turn, it would run on that pod's cards.
-            log.warning(
-                "evicting %s/%s: node %s did not allocate its cards", turn.namespace, turn.name, turn.node
-            )
-            await self._kube.evict(turn.namespace, turn.name, turn.uid)
+            if not await self._evict(turn, pod):
+                await self._stall(turn, pod)
+                await turn.reach(Stage.ANSWERED)
             pod = await self._refresh(turn)
-        if pod and bind_phase(pod, turn.dialect) == ALLOCATING:
-            phase = SUCCESS if was_admitted(pod) and not has_ended(pod) else FAILED
-            answer = {
-                "resourceVersion": pod["metadata"]["resourceVersion"],
-                "annotations": {turn.dialect.keys.bind_phase: phase},
-            }
-            await self._kube.patch(PODS, turn.namespace, turn.name, {"metadata": answer})
+        if pod:
+            await self._answer_for_plugin(turn, pod)
+
+    async def _evict(self, turn: Turn, pod: Json) -> bool:
+        """False if that would do harm, or is refused."""
+        async with self._evicting:
+            try:
+                if not await can_evict(self._kube, pod):
+                    return False
+                await self._kube.evict(turn.namespace, turn.name, turn.uid)
+            except ApiError as error:
+                if not 400 <= error.status < 500:
+                    raise
+                log.warning("cannot evict %s/%s: %s", turn.namespace, turn.name, error)
+                return False
+        metrics.EVICTIONS.inc()
+        log.warning("evicted %s/%s: node %s did not allocate its cards", turn.namespace, turn.name, turn.node)
+        return True
+
+    async def _stall(self, turn: Turn, pod: Json) -> None:
+        if STALLED not in pod["metadata"]["annotations"]:
+            await self._annotate(turn, pod, {STALLED: rfc3339(time.time())})
+        if not turn.stalled.done():
+            turn.stalled.set_result(None)
+        await self._free_lock(turn)
+        message = (
+            f"Node {turn.node} has not allocated the cards of {turn.namespace}/{turn.name}, and Huddle cannot "
+            "evict the pod without harm. It keeps its share, and no other pod is given cards on that node: "
+            "check the node's kubelet and device plugin, or delete the pod and create it again"
+        )
+        log.warning("%s", message)
+        await events.post(self._kube, pod, "stalled", "AllocationStalled", message, warning=True)
+
+    async def _answer_for_plugin(self, turn: Turn, pod: Json) -> None:
+        """Leaves no pod `allocating`: it would hold its share, and a plugin could take it for the next."""
+        changes: Json = {STALLED: None} if STALLED in pod["metadata"].get("annotations", ()) else {}
+        if unanswered := bind_phase(pod, turn.dialect) == ALLOCATING:
+            changes[turn.dialect.keys.bind_phase] = (
+                SUCCESS if was_admitted(pod) and not has_ended(pod) else FAILED
+            )
+        if changes:
+            await self._annotate(turn, pod, changes)
+        if unanswered:
             turn.advance(Stage.OVER)
+
+    async def _annotate(self, turn: Turn, pod: Json, annotations: Json) -> None:
+        """Fails if the pod has changed since it was read."""
+        change = {"resourceVersion": pod["metadata"]["resourceVersion"], "annotations": annotations}
+        await self._kube.patch(PODS, turn.namespace, turn.name, {"metadata": change})
 
     async def _free_lock(self, turn: Turn) -> None:
         key, may_wait = turn.dialect.keys.lock, turn.stage is Stage.ANSWERED

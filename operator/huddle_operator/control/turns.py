@@ -2,7 +2,7 @@
 
     UNRELEASED --release--> OPEN --the plugin sets the bind phase--> ANSWERED --the kubelet reports--> OVER
 
-A pod that ends or is deleted goes to OVER from anywhere.
+A pod that ends or is deleted goes to OVER from anywhere. A turn that stays OPEN for too long is stalled.
 """
 
 import asyncio
@@ -73,6 +73,7 @@ class Turn:
     began: float  # Unix seconds
     ours: bool  # another scheduler's turn is waited for, and otherwise left alone
     stage: Stage = Stage.UNRELEASED
+    stalled: asyncio.Future[None] = field(default_factory=asyncio.Future)
     _moved: asyncio.Event = field(default_factory=asyncio.Event)
 
     @staticmethod
@@ -97,7 +98,7 @@ class Turn:
             self.stage = stage
             self._moved.set()
 
-    async def reach(self, stage: Stage, seconds: float) -> None:
+    async def reach(self, stage: Stage, seconds: float | None = None) -> None:
         """Returns at that stage, or after that long."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

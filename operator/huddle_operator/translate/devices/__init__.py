@@ -14,8 +14,15 @@ from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, dig
 from huddle_operator.translate.devices import fields, hami
 from huddle_operator.translate.devices.chips import UPSTREAM_CONFIG_MAP, Templates, templates_from
-from huddle_operator.translate.devices.dialect import ALLOCATING, FAILED, Annotations, Container, Dialect
-from huddle_placement.cards import Ask, Card, Grant
+from huddle_operator.translate.devices.dialect import (
+    ALLOCATING,
+    FAILED,
+    STALLED,
+    Annotations,
+    Container,
+    Dialect,
+)
+from huddle_placement.cards import IN_DOUBT, NO_SLOT, Ask, Card, Grant
 from huddle_placement.cluster import Node
 from huddle_placement.gang import Spot
 
@@ -157,7 +164,10 @@ def has_grants(annotations: Annotations | None) -> bool:
 
 
 def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[Grant, ...]:
-    """What a pinned or running pod holds. `container` counts the entries of its allocation."""
+    """What a pinned or running pod holds. `container` counts the entries of its allocation.
+
+    A stalled pod also keeps others off all of its plugin's cards: admitted in their turn, it would get theirs.
+    """
     annotations = pod["metadata"].get("annotations")
     if not has_grants(annotations):
         return ()
@@ -170,6 +180,9 @@ def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[Grant, ...]:
                 grants += dialect.decode(texts, by_id)
             except InputError as error:
                 raise InputError(f"{dialect.keys.allocated}: {error}") from None
+            if STALLED in texts and texts.get(dialect.keys.bind_phase) == ALLOCATING:
+                kin = (card for card in cards if card.family == dialect.family)
+                grants += (Grant(card.id, 0, 0, 0, NO_SLOT, policy=IN_DOUBT) for card in kin)
     return tuple(grants)
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from huddle_operator.api import names
 from huddle_operator.raw import Json
 from huddle_operator.translate.devices.chips import Templates
 from huddle_placement.cards import Ask, Card, Grant
@@ -12,6 +13,8 @@ Annotations = Mapping[str, str]
 
 #: The bind phases. Huddle writes the first, and the device plugin one of the others.
 ALLOCATING, SUCCESS, FAILED = "allocating", "success", "failed"
+#: On a pod that is `allocating` past its time and could not be evicted: since when.
+STALLED = f"devices.{names.GROUP}/stalled"
 
 
 @dataclass(frozen=True, slots=True)
