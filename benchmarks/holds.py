@@ -14,7 +14,7 @@ from huddle_placement.gang import Policy
 
 TITLE = "Holds"
 _LOAD, _LARGE, _HOLD_AFTER = 0.95, 64, 600
-_RANKED, _STRICT = "holds, large gangs first", "first come, first served"
+_ALL, _SOME, _STRICT = "holds for every gang", f"holds, `minPods: {_LARGE}`", "first come, first served"
 
 
 def run(options: Options) -> str:
@@ -25,16 +25,15 @@ def run(options: Options) -> str:
     plain = Rules(Policy(site.levels), durations=True)
     holding = replace(plain, policy=Policy(site.levels, hold_after=_HOLD_AFTER, max_holds=1))
     works = [jobs.generate(site, count, _LOAD, 128, seed) for seed in seeds]
-    large_first = [[replace(job, priority=int(job.pods >= _LARGE)) for job in work] for work in works]
     contenders = {
-        "no holds": (works, plain, None),
-        "holds": (works, holding, None),
-        _RANKED: (large_first, holding, None),
-        _STRICT: (works, plain, planners.first_come_first_served),
+        "no holds": (plain, None),
+        _ALL: (holding, None),
+        _SOME: (replace(holding, policy=replace(holding.policy, hold_min_pods=_LARGE)), None),
+        _STRICT: (plain, planners.first_come_first_served),
     }
     rows, waits, used = [], {}, {}
-    for name, (submitted, rules, planner) in contenders.items():
-        replays = [replay(site, work, rules, planner) for work in submitted]
+    for name, (rules, planner) in contenders.items():
+        replays = [replay(site, work, rules, planner) for work in works]
         runs = [run for done in replays for run in done.runs]
         large = figures(site, [run for run in runs if run.job.pods >= _LARGE])
         small = figures(site, [run for run in runs if run.job.pods < _LARGE])
@@ -49,9 +48,9 @@ def run(options: Options) -> str:
         f"gangs have {_LARGE} nodes or more. Waits are over all the replays together. Each replay starts on an "
         "empty cluster, which keeps utilisation below the load.",
         table(("", "large: p95 wait", "large: longest", "others: mean", "others: p95", "utilisation"), rows),
-        f"With holds, large gangs' 95th percentile is {ratio['holds']:.0%} of that without. Target, at most "
-        f"half: {verdict(ratio['holds'] <= 0.5)}. A hold keeps later gangs from delaying a large one, but not "
-        f"earlier ones: in strict order of arrival the figure is {ratio[_STRICT]:.0%}. With a higher priority "
-        f"for large gangs, and no preemption, it is {ratio[_RANKED]:.0%}. Smaller gangs pay by waiting longer. "
-        f"Target, utilisation above strict order's: {verdict(used['holds'] > used[_STRICT])}.",
+        f"Target, large gangs' 95th percentile at most half of that with no holds: {ratio[_SOME]:.0%} with "
+        f"`minPods`, {verdict(ratio[_SOME] <= 0.5)}; {ratio[_ALL]:.0%} with holds for every gang, "
+        f"{verdict(ratio[_ALL] <= 0.5)}. There, a large gang still queues behind every older one, as in strict "
+        f"order of arrival ({ratio[_STRICT]:.0%}). Smaller gangs pay by waiting longer. Target, utilisation "
+        f"above strict order's in both: {verdict(min(used[_ALL], used[_SOME]) > used[_STRICT])}.",
     )

@@ -41,7 +41,7 @@ def one_by_one(rule: Rule) -> Planner:
     def plan(snapshot: Snapshot, now: float) -> Decisions:
         room, nodes = snapshot.room, snapshot.room.cluster.nodes
         decisions: list[Decision] = []
-        for gang in in_order(snapshot.gangs):
+        for gang in in_order(snapshot.gangs, now):
             tree, room_for = room.cluster.tree(gang.policy.levels), capacity(room, gang.pods[0].shape)
             if room_for.sum() >= len(gang.pods) and (counts := rule(tree, room_for, len(gang.pods))):
                 spots = tuple(Spot(nodes[node].name) for node, pods in counts.items() for _ in range(pods))
@@ -56,7 +56,7 @@ def first_come_first_served(snapshot: Snapshot, now: float) -> Decisions:
     """Huddle's placements, but no gang passes one that waits."""
     room = snapshot.room
     decisions: list[Decision] = []
-    for gang in in_order(snapshot.gangs):
+    for gang in in_order(snapshot.gangs, now):
         result = decide(replace(snapshot, room=room, gangs=(gang,)), now)
         if not isinstance(result.gangs[0], Placed):
             break

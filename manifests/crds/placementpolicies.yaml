@@ -204,6 +204,12 @@ spec:
                     description: How long a gang waits before room is held for it.
                     pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                     type: string
+                  minPods:
+                    default: 1
+                    description: Only gangs of this many pods or more hold room. They
+                      then go ahead of smaller ones of their priority.
+                    minimum: 1
+                    type: integer
                   maxHolds:
                     default: 4
                     description: How many waiting gangs may hold room at once. More

@@ -21,11 +21,13 @@ from huddle_placement.snapshot import Decisions, Snapshot
 from huddle_placement.solver.solve import solve
 from huddle_placement.verify import violations
 
+_CURED_BY_ROOM = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.PREFERRED)
+
 
 def decide(snapshot: Snapshot, now: float, memory: Memory | None = None) -> Decisions:
     """Pass the same `memory` each time to skip waiting gangs for which nothing has changed."""
     cycle = _Cycle(snapshot, now, memory or Memory())
-    queue = reservations.draw_in(cycle.scene, list(cycle.bookings.values()), in_order(snapshot.gangs))
+    queue = reservations.draw_in(cycle.scene, list(cycle.bookings.values()), in_order(snapshot.gangs, now))
     queue.sort(key=lambda gang: gang.policy.shadow)
     for gang in queue:
         cycle.consider(gang)
@@ -179,24 +181,21 @@ class _Cycle:
     def _hold(self, gang: Gang, waiting: Waiting) -> Waiting:
         """Holds room for a gang that has starved, and at once for one that mostly runs already."""
         mostly_running = gang.repair and 2 * len(gang.unplaced) <= len(gang.pods)
-        due = -math.inf if mostly_running else gang.created + gang.policy.hold_after
-        if (
-            waiting.reason not in (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER)
-            or gang.policy.shadow
-        ):
+        due = -math.inf if mostly_running else gang.starves_at
+        if waiting.reason not in _CURED_BY_ROOM or gang.policy.shadow:
             return waiting
         if self.now < due:
             return waiting if due >= waiting.retry_at else replace(waiting, retry_at=due)
         if len(self.holds) >= gang.policy.max_holds:
             return waiting
         scene = self._scene_for(replace(gang, duration=math.inf))
-        hold = hold_for(scene, gang, search=self.memory.may_search(gang, self.now))
+        hold = hold_for(scene, self._choosy(scene, gang), search=self.memory.may_search(gang, self.now))
         if hold is None:
             return waiting
         self.holds.append(hold)
-        return replace(
-            waiting, held_nodes=hold.nodes, expected_start=hold.start if hold.start > self.now else math.inf
-        )
+        settles = waiting.reason is Reason.PREFERRED and gang.created + gang.max_wait < hold.start
+        start = hold.start if hold.start > self.now and not settles else math.inf
+        return replace(waiting, held_nodes=hold.nodes, expected_start=start)
 
     def _charge(self, placed: Placed) -> None:
         gang = placed.gang

@@ -109,6 +109,7 @@ class Policy:
     pipeline_weight: int = 70  # percent; data-parallel groups get the rest
     preempts: bool = False
     hold_after: float = math.inf
+    hold_min_pods: int = 1
     max_holds: int = 4
     shadow: bool = False
     cloud: Selector | None = None  # the nodes that pods with no bound prefer
@@ -156,6 +157,12 @@ class Gang:
     @cached_property
     def unplaced(self) -> list[int]:
         return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
+
+    @cached_property
+    def starves_at(self) -> float:
+        """From when room may be held for it."""
+        large = len(self.pods) >= self.policy.hold_min_pods
+        return self.created + self.policy.hold_after if large else math.inf
 
     def within(self, level: Level) -> Together:
         return Together(level, tuple(range(len(self.pods))), len(self.pods))

@@ -114,3 +114,36 @@ def test_a_gang_that_never_fits_holds_nothing(explain: bool) -> None:
     gangs = [gang("huge", 4, policy=HOLDING), gang("small", [shape(1)], created=1)]
     decisions = plan(nodes([3]), gangs, now=100, explain=explain)
     assert decisions["huge"].held_nodes == () and isinstance(decisions["small"], Placed)
+
+
+@pytest.mark.parametrize(("now", "runs"), [(69, True), (70, False)])
+def test_a_hold_for_large_gangs_only_binds_older_small_ones_too(now: float, runs: bool) -> None:
+    # [xoo]
+    policy = replace(HOLDING, hold_min_pods=3)
+    gangs = [gang("small", 2, policy=policy), gang("big", 3, policy=policy, created=10)]
+    decisions = plan(nodes([3]), gangs, busy("x", RACK_1[0]), now=now)
+    assert isinstance(decisions["small"], Placed) == runs
+    assert decisions["big"].held_nodes == (() if runs else RACK_1)
+
+
+def test_a_gang_below_the_least_size_holds_nothing() -> None:
+    # [xxo]
+    job = gang("g", 2, policy=replace(HOLDING, hold_min_pods=3))
+    assert plan(nodes([3]), [job], busy("x", *RACK_1[:2]), now=100)["g"].held_nodes == ()
+
+
+def test_a_higher_priority_is_not_bound_by_a_hold() -> None:
+    # [xoo]
+    gangs = [gang("big", 3, policy=HOLDING), gang("urgent", 1, created=90, priority=1)]
+    assert isinstance(plan(nodes([3]), gangs, busy("x", RACK_1[0]), now=100)["urgent"], Placed)
+
+
+def test_a_gang_that_starves_within_its_wait_holds_a_domain_of_its_preferred_level() -> None:
+    # [900 o] [300 o]
+    claims = busy("x", "b1-r1-n1", ends_at=900) + busy("y", "b1-r2-n1", ends_at=300)
+    gangs = [gang("g", 2, preferred=RACK, max_wait=600, policy=HOLDING), gang("small", 1, created=1)]
+    decisions = plan(nodes([2, 2]), gangs, claims, now=100)
+    waiting = decisions["g"]
+    assert (waiting.reason, waiting.held_nodes) == (Reason.PREFERRED, ("b1-r2-n1", "b1-r2-n2"))
+    assert (waiting.expected_start, waiting.retry_at) == (300, 600)
+    assert where(decisions["small"]) == ["b1-r1-n2"]

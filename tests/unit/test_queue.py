@@ -154,3 +154,14 @@ def test_picked_nodes_avoid_broken_ones_and_those_that_another_reservation_names
         1
     ]["reservations"]
     assert (picked["nodes"], named["nodes"]) == (["b1-r2-n2", "b1-r2-n3"], ["b1-r1-n1"])
+
+
+def test_a_policy_can_keep_holds_for_large_gangs():
+    policy = custom("PlacementPolicy", "p", starvation={"after": "1h", "minPods": 3})
+    small, big = (
+        with_meta(job(name, size), creationTimestamp=at(time))
+        for name, size, time in (("small", 2, "09:00"), ("big", 3, "10:00"))
+    )
+    gangs = plan(*tree([3]), running("hog", "b1-r1-n1"), policy, small, big)
+    assert (len(gangs["big"]["heldNodes"]), gangs["small"]["heldNodes"]) == (3, [])
+    assert "held for default/big" in gangs["small"]["message"]

@@ -25,6 +25,8 @@ class StarvationSpec(Model):
 
     after: Duration
     """How long a gang waits before room is held for it."""
+    min_pods: int = Field(default=1, ge=1)
+    """Only gangs of this many pods or more hold room. They then go ahead of smaller ones of their priority."""
     max_holds: int = Field(default=4, ge=1, le=32)
     """How many waiting gangs may hold room at once. More holds cost planning time and utilisation."""
 

@@ -65,6 +65,7 @@ def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> Applied:
         pipeline_weight=round(100 * spec.pipeline_weight),
         preempts=spec.preemption,
         hold_after=values.duration(starvation.after) if starvation else math.inf,
+        hold_min_pods=starvation.min_pods if starvation else Policy().hold_min_pods,
         max_holds=starvation.max_holds if starvation else Policy().max_holds,
         shadow=shadow or spec.shadow,
         cloud=cloud.compile() if cloud else None,
