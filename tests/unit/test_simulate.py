@@ -48,7 +48,11 @@ def test_jobs_that_never_fit_are_counted_and_block_nobody(capsys: Capture) -> No
 
 @pytest.mark.parametrize(
     ("flags", "expected"),
-    [("", {"1": 0, "2": 200}), ("--hold-after 5s", {"1": 190, "2": 90})],
+    [
+        ("", {"1": 0, "2": 200}),
+        ("--hold-after 5s", {"1": 190, "2": 90}),
+        ("--hold-after 5s --hold-min-pods 3", {"1": 0, "2": 200}),
+    ],
 )
 def test_a_hold_keeps_a_long_job_from_passing(capsys: Capture, flags: str, expected: dict[str, int]) -> None:
     assert (

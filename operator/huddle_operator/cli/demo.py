@@ -3,22 +3,26 @@
 import argparse
 import sys
 
-from rich.console import Console
-
-from huddle_operator.sandbox import open_sandbox, session
-from huddle_operator.sandbox.tour import Tour
+from huddle_operator.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    session.add_version(parser)
+    options.add_kubernetes_version(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.sandbox import session
+
     stopped_by = session.run_until_signal(_show(args.kubernetes_version))
     return 128 + stopped_by if stopped_by else 0
 
 
 async def _show(version: str | None) -> None:
+    from rich.console import Console
+
+    from huddle_operator.sandbox import open_sandbox
+    from huddle_operator.sandbox.tour import Tour
+
     print("Starting etcd, kube-apiserver, kube-scheduler, the controllers and Huddle...", file=sys.stderr)
     async with open_sandbox(version) as sandbox:
         await Tour(sandbox, Console(highlight=False, markup=False)).run()

@@ -23,10 +23,7 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_cluster(parser)
     options.add_scope(parser)
     parser.add_argument("--now", metavar="TIME", help="the time to plan at, such as 2026-01-31T09:00:00Z")
-    parser.add_argument("--latency-matrix", metavar="FILE", help="round-trip times between nodes, in ms")
-    parser.add_argument(
-        "--latency-names", metavar="FILE", help="the JSON index of a matrix that has no names"
-    )
+    options.add_latency(parser)
 
 
 def read_world(args: argparse.Namespace) -> tuple["World", float]:

@@ -36,6 +36,21 @@ def add_output(parser: argparse.ArgumentParser, default: str = "table") -> None:
     )
 
 
+def add_latency(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--latency-matrix", metavar="FILE", help="round-trip times between nodes, in ms")
+    parser.add_argument(
+        "--latency-names", metavar="FILE", help="the JSON index of a matrix that has no names"
+    )
+
+
+def add_kubernetes_version(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--kubernetes-version",
+        metavar="VERSION",
+        help="1.30 or later, if conda-forge has it (default: HUDDLE_KUBERNETES_VERSION, or 1.34)",
+    )
+
+
 def add_scope(parser: argparse.ArgumentParser) -> None:
     """The GKE topology scheduler's flags for which pods are taken."""
     parser.add_argument(

@@ -8,9 +8,6 @@ import signal
 from huddle_operator.api import values
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
-from huddle_operator.kube.client import connect
-from huddle_operator.latency.probe_server import serving
-from huddle_operator.logs import configure_logging
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.logs import configure_logging
+
     if not 0 <= args.port <= 65535:
         raise InputError(f"--port: {args.port} is not a port")
     if not (timeout := values.duration(args.timeout)):
@@ -42,6 +41,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _serve(args: argparse.Namespace, timeout: float) -> None:
+    from huddle_operator.kube.client import connect
+    from huddle_operator.latency.probe_server import serving
+
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with (

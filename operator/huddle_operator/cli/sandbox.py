@@ -8,10 +8,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from huddle_operator.cli import options
 from huddle_operator.errors import InputError
-from huddle_operator.kube.resources import NODES
-from huddle_operator.sandbox import nodes, open_sandbox, session
-from huddle_operator.sandbox.device_plugins import DevicePlugins
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--link", type=Path, metavar="PATH", help="once ready, link PATH to the kubeconfigs and logs"
     )
-    session.add_version(parser)
+    options.add_kubernetes_version(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.sandbox import session
+
     if args.link:
         _check_link(args.link)
     session.run_until_signal(_serve(args))
@@ -34,6 +34,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _serve(args: argparse.Namespace) -> None:
+    from huddle_operator.kube.resources import NODES
+    from huddle_operator.sandbox import nodes, open_sandbox
+    from huddle_operator.sandbox.device_plugins import DevicePlugins
+
     print("Starting the control plane...", file=sys.stderr)
     async with open_sandbox(args.kubernetes_version) as sandbox:
         sandbox.kubelet.admissions.append(DevicePlugins(sandbox.kube).admit)

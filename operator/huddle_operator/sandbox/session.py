@@ -1,21 +1,10 @@
-"""What the commands that run a sandbox share."""
+"""Runs a sandbox until a signal stops it."""
 
-import argparse
 import asyncio
 import contextlib
 import signal
 from collections.abc import Coroutine
 from typing import Any
-
-from huddle_operator.sandbox.binaries import DEFAULT_VERSION, VERSION_VARIABLE
-
-
-def add_version(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--kubernetes-version",
-        metavar="VERSION",
-        help=f"1.30 or later, if conda-forge has it (default: {VERSION_VARIABLE}, or {DEFAULT_VERSION})",
-    )
 
 
 def run_until_signal(work: Coroutine[Any, Any, None]) -> int | None:

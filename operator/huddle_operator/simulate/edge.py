@@ -52,14 +52,6 @@ class Outcome:
         return sum(backup_room(self.room.load(node).wards)[MEMORY] for node in nodes)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("latency-bounded pods, in place of a trace").add_argument
-    add("--latency-matrix", metavar="FILE", help="round-trip times between nodes, in ms")
-    add("--latency-names", metavar="FILE", help="the JSON index of a matrix that has no names")
-    add("--nodes", metavar="FILE", help="a file or folder of Nodes, or of {name, allocatable_memory, cloud}")
-    add("--pods", metavar="FILE", help="a file or folder of Deployments, which arrive in random order")
-
-
 def wanted(args: argparse.Namespace) -> bool:
     return any((args.latency_matrix, args.latency_names, args.nodes, args.pods))
 
