@@ -136,7 +136,9 @@ def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
                 if all(other.selects(claim.namespace, claim.labels) for other in shape.affinity)
             ]
             satisfied, those = beside(matching, term.key), selected(*shape.affinity)
-            ties.exclude(these, f"pod affinity needs the label {term.key}", cluster.partition(term.key) < 0)
+            ties.exclude(
+                these, f"pod affinity, which needs the label {term.key}", cluster.partition(term.key) < 0
+            )
             leaders = frozenset(r for r in those if not gang.pods[r].shape.affinity)
             if leaders:
                 ties.near.append(Near(these, leaders, term.key, satisfied))
@@ -146,7 +148,7 @@ def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
                 ties.exclude(these, "pod affinity", ~satisfied)
         for skew in shape.skews:
             domain, counted = cluster.partition(skew.term.key), counted_nodes(scene, shape, skew)
-            ties.exclude(these, f"spread constraint needs the label {skew.term.key}", domain < 0)
+            ties.exclude(these, f"a spread constraint, which needs the label {skew.term.key}", domain < 0)
             existing = dict.fromkeys(domain[counted].tolist(), 0)
             for claim in selected_claims(scene, skew.term):
                 if counted[node := cluster.index[claim.node]] and not claim.leaving:

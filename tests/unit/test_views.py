@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from huddle_operator.api import names
-from huddle_operator.cli.main import execute
+from huddle_operator.cli.main import COMMANDS, execute
 from huddle_operator.raw import Json
 from huddle_operator.sandbox.nodes import RACK, node, position, tree
 from huddle_operator.sandbox.workloads import job, pod
@@ -84,6 +84,22 @@ def test_the_plan_has_a_row_for_each_gang_and_its_ranks_by_rack(huddle):
     ]
     assert "b1/b1-r1 0-1 b1-r1-n1, b1-r1-n2" in rows
     assert "b1/b1-r2 2-3 b1-r2-n1, b1-r2-n2" in rows
+
+
+def test_a_pipeline_job_shows_the_spread_of_its_rows_and_columns(huddle):
+    objects = [*tree(1, 3, 2), job("grid", 6, annotations={names.PIPELINE_SIZE: "2"})]
+    (planned,) = huddle.json(objects, "plan")["gangs"]
+    spread = planned["pipelineSpread"]
+    assert (spread["pipeline"][RACK], spread["dataParallel"][RACK]) == (1, 3)
+    assert "the worst pipeline spans 1 block, 1 rack, 2 nodes" in planned["message"]
+    assert huddle.json(objects, "explain", "grid")["pipelineSpread"] == spread
+
+
+def test_a_pod_that_bypassed_the_gate_is_said_to_be_in_no_gang(huddle):
+    stranger = pod("stranger", gate=None, nodeName="b1-r1-n1")
+    assert "default/stranger is in no gang" in huddle.text(
+        [*tree(1, 1, 2), stranger], "explain", "stranger", code=2
+    )
 
 
 def test_the_plan_shows_victims(huddle):
@@ -159,7 +175,7 @@ _HEAVY = {"aiohttp", "cryptography", "kopf", "kubernetes_asyncio", "matplotlib",
 _HEAVY |= {"pandas", "pydantic", "rattler", "rich"}
 
 
-@pytest.mark.parametrize("command", ["", "run", "plan", "explain", "top", "defrag", "release"])
+@pytest.mark.parametrize("command", ["", *sorted(COMMANDS.keys() - {"inject", "slurm", "webhook"})])
 def test_help_imports_nothing_heavy(command):
     done = subprocess.run(
         [sys.executable, "-c", _IMPORTS_OF_HELP, *command.split()], capture_output=True, text=True, check=True

@@ -164,7 +164,7 @@ async def refresh_maps(leader: Leader) -> None:
                         obj["metadata"]["labels"] or {},
                         [a["address"] for a in dig(obj, "status", "addresses") or ()],
                     )
-                    for name, obj in world.node_objects.items()
+                    for name, obj in world.nodes.objects.items()
                 }
                 status = await refresh(
                     leader.kube, model, nodes, config.own_config_maps(world.store), time.time()

@@ -77,7 +77,7 @@ async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
             await mirror.until_current()
             gc.freeze()
             gc.enable()
-            log.info("synced %d nodes and %d pods", len(world.node_objects), len(world.pods))
+            log.info("synced %d nodes and %d pods", len(world.nodes.objects), len(world.pods))
             await takeover.stand_by(lease, world)
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)

@@ -71,7 +71,7 @@ class Reservations:
 
         def tainted() -> dict[str, str]:
             taints = (
-                (name, t) for name, obj in world.node_objects.items() for t in obj["spec"]["taints"] or ()
+                (name, t) for name, obj in world.nodes.objects.items() for t in obj["spec"]["taints"] or ()
             )
             return {name: t.get("value", "") for name, t in taints if t["key"] == names.RESERVED_TAINT}
 

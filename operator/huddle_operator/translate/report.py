@@ -5,6 +5,7 @@ from collections import Counter
 from huddle_operator.api import names, values
 from huddle_operator.raw import Json
 from huddle_operator.translate import devices, wording
+from huddle_operator.translate.pipelines import pipeline_spread
 from huddle_operator.translate.pods import PodRecord
 from huddle_operator.translate.seats import is_live
 from huddle_operator.translate.view import View
@@ -69,6 +70,7 @@ def _gang(world: World, view: View, name: str, decision: Decision | None, now: f
         "optimal": False,
         "spread": {},
         "lowerBound": {},
+        "pipelineSpread": None,
         "solveSeconds": round(decision.seconds, 6) if decision else 0.0,
         "victims": [],
         "pods": [],
@@ -87,12 +89,14 @@ def _gang(world: World, view: View, name: str, decision: Decision | None, now: f
             "expectedStart": expected_start(decision.expected_start),
         }
     labels = [level.label for level in decision.gang.policy.levels]
+    matrix = pipeline_spread(world.cluster, decision.gang, [spot.node for spot in decision.spots])
     return result | {
         "state": "Placed",
-        "message": wording.placement(decision),
+        "message": wording.placement(decision, matrix.words() if matrix else ""),
         "optimal": decision.optimal,
         "spread": dict(zip(labels, decision.spread, strict=True)),
         "lowerBound": {} if decision.kept else dict(zip(labels, decision.lower_bound, strict=True)),
+        "pipelineSpread": matrix.json() if matrix else None,
         "victims": [{"namespace": pod.namespace, "name": pod.name} for pod in victims_of(world, decision)],
         "pods": [
             {

@@ -19,7 +19,7 @@ _CAUSES = {
     Cause.TAINT: "tainted {}",
     Cause.RESERVED: "reserved by {}",
     Cause.OTHER_PODS: "ruled out by {}",
-    Cause.HELD: "held for {}, which has waited longer",
+    Cause.HELD: "held for {}, which is ahead in the queue",
     Cause.BUSY: "short of free {}",
     Cause.CARDS: "refused: {}",
 }
@@ -62,9 +62,11 @@ def spread_words(levels: Sequence[Level], spread: Sequence[int]) -> str:
     )
 
 
-def placement(placed: Placed) -> str:
+def placement(placed: Placed, pipelines: str = "") -> str:
     levels = placed.gang.policy.levels
     text = f"{counted(len(placed.spots), 'pod')} on {spread_words(levels, placed.spread)}"
+    if pipelines:
+        text += f"; {pipelines}"
     if placed.optimal:
         text += "; proven optimal"
     elif placed.gang.pipeline_size and not placed.kept:
@@ -123,7 +125,7 @@ def refusal(waiting: Waiting) -> str:
 def _shortage(short: Shortage, never: bool) -> list[str]:
     need = counted(short.need, "node") if short.whole_nodes else f"room for {counted(short.need, 'pod')}"
     if short.seat:
-        need += f" for the pods like {short.seat.replace('/=', ' ').replace('/', ' ').strip()}"
+        need += f" for the pods like {_seat_name(short.seat)}"
     if short.level:
         need += f" in one {short.level.name}"
     if short.segment:
@@ -142,6 +144,12 @@ def _shortage(short: Shortage, never: bool) -> list[str]:
             f"the end of {blockers} would let it run" if short.blockers_suffice else f"in its way: {blockers}"
         )
     return parts
+
+
+def _seat_name(key: str) -> str:
+    """`worker 3`, or the name of a pod with no index. One that is yet to be made has only its role."""
+    role, _, pod = key.partition("/=")
+    return pod if pod and not pod.startswith("+") else role.replace("/", " ").strip() or "its template"
 
 
 def _obstacle(obstacle: Obstacle, there: str) -> str:

@@ -50,7 +50,6 @@ class World:
         self.backups = Backups(self.ledger)
         self.pods: dict[str, PodRecord] = {}  # by UID
         self.nodes = Inventory()
-        self.node_objects = self.nodes.objects
         self.namespaces: dict[str, dict[str, str]] = {}
         self.records: dict[str, Record] = {}  # by gang key, like all below
         self.members: dict[str, dict[str, PodRecord]] = {}

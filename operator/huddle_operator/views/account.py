@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from huddle_operator.raw import Json
 from huddle_operator.translate import wording
+from huddle_operator.translate.pipelines import pipeline_spread
 from huddle_operator.translate.records import Record
 from huddle_operator.translate.report import expected_start
 from huddle_operator.translate.seats import Seat
@@ -62,6 +63,9 @@ def _standing(outlook: Outlook, view: View, record: Record) -> Json:
     degraded = status.phase == "Degraded"
     bound = all(pod.node for _, pod in released)
     where = f"{counted(len(released), 'pod')} on {wording.spread_words(levels, spread)}"
+    matrix = view.gang and pipeline_spread(cluster, view.gang, [pod.place for _, pod in released])
+    if matrix:
+        where += f"; {matrix.words()}"
     return {
         "namespace": view.id.namespace,
         "name": outlook.names[view.id.key],
@@ -78,6 +82,7 @@ def _standing(outlook: Outlook, view: View, record: Record) -> Json:
         "remedies": [],
         "spread": {level.label: n for level, n in zip(levels, spread, strict=True) if released},
         **_proof(record),
+        "pipelineSpread": matrix.json() if matrix else None,
         "victims": [],
         "pods": [_pod(s, pod.place, view.claims[pod.uid].backup) for s, pod in released],
         "heldNodes": [],

@@ -23,6 +23,11 @@ def find_gang(world: World, word: str, namespace: str | None) -> View:
         or [view for view in views if any(pod.name == name for pod in view.pods)]
     )
     if not found:
+        for pod in world.pods.values():
+            if name in (pod.name, pod.workload) and namespace in (None, pod.namespace) and not pod.gate:
+                raise InputError(
+                    f"{pod.namespace}/{name} is in no gang: its pods did not come through Huddle's gate"
+                )
         known = {(world.views[key].id.namespace, its_name) for key, its_name in shown_as.items()}
         raise no_such_gang(name, namespace, known)
     if len(found) > 1:
