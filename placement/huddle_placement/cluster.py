@@ -3,8 +3,10 @@
 A Cluster never changes, so it caches what it derives. Arrays are indexed by a node's place in `nodes`.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
@@ -133,10 +135,12 @@ class Cluster(Memo):
         def derive() -> Ints:
             if label == NODE.label:
                 return np.arange(len(self))
-            found = [node.labels.get(label) for node in self.nodes]
-            values = sorted((value for value in set(found) if value is not None), key=_natural)
-            number: dict[str | None, int] = {value: i for i, value in enumerate(values)}
-            return np.array([number.get(value, -1) for value in found], np.int64)
+            met: defaultdict[str | None, int] = defaultdict(count().__next__)  # numbered as they are met
+            found = np.array([met[node.labels.get(label)] for node in self.nodes], np.int64)
+            values = sorted((value for value in met if value is not None), key=_natural)
+            number = np.full(len(met), -1)
+            number[[met[value] for value in values]] = np.arange(len(values))
+            return number[found]
 
         return self.memo(("partition", label), derive)
 

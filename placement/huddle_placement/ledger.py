@@ -12,6 +12,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
 
 from huddle_placement.cards import Grant
 from huddle_placement.cluster import Cluster, Ints, Memo, Resources, is_accelerator
@@ -117,6 +120,7 @@ class Load:
 
 _EMPTY = Load()
 _MOST_USED = 2**62
+_Usage = tuple[Ints, list[Mapping[str, int]]]  # some nodes' places in the cluster, and what is used on each
 
 
 class Room(Memo):
@@ -140,7 +144,8 @@ class Room(Memo):
     def free(self, resource: str) -> Ints:
         """Negative where a node is overcommitted."""
         if resource not in self._free:
-            self._free[resource] = self._patched(self.cluster.allocatable(resource), resource, self._loads)
+            usage = self.memo("usage", lambda: self._usage(self._loads))
+            self._free[resource] = self._patched(self.cluster.allocatable(resource), resource, usage)
         return self._free[resource]
 
     def change(self, add: Iterable[Claim] = (), remove: Iterable[Claim] = ()) -> "Room":
@@ -169,7 +174,9 @@ class Room(Memo):
         room._loads.update(loads)
         for node in (node for node, claims in touched.items() if not claims):
             del room._loads[node]
-        room._free = {name: self._patched(free, name, loads) for name, free in list(self._free.items())}
+        if known := list(self._free.items()):
+            usage = self._usage(loads)
+            room._free = {name: self._patched(free, name, usage) for name, free in known}
         return room
 
     def on(self, cluster: Cluster) -> "Room":
@@ -185,14 +192,19 @@ class Room(Memo):
             self._daemons[:] = [Room(cluster).change(claim for claim in self.claims() if claim.permanent)]
         return self._daemons[0]
 
-    def _patched(self, free: Ints, resource: str, loads: Mapping[str, Load]) -> Ints:
+    def _usage(self, loads: Mapping[str, Load]) -> _Usage:
         index = self.cluster.index
-        known = [node for node in loads if node in index]
-        rows = [index[node] for node in known]
+        rows = np.array([index.get(node, -1) for node in loads], np.int64)
+        known = rows >= 0
+        return rows[known], [load.used for load in compress(loads.values(), known.tolist())]
+
+    def _patched(self, free: Ints, resource: str, usage: _Usage) -> Ints:
+        rows, used = usage
+        amounts = [each.get(resource, 0) for each in used]
+        if max(amounts, default=0) > _MOST_USED:
+            amounts = [min(amount, _MOST_USED) for amount in amounts]
         free = free.copy()
-        if rows:
-            used = [min(loads[node].used.get(resource, 0), _MOST_USED) for node in known]
-            free[rows] = self.cluster.allocatable(resource)[rows] - used
+        free[rows] = self.cluster.allocatable(resource)[rows] - np.array(amounts, np.int64)
         return free
 
 
