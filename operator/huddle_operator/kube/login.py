@@ -12,6 +12,7 @@ from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
 
 from huddle_operator.errors import InputError
+from huddle_operator.kube.proxies import proxy_for
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +57,8 @@ class Login:
         return aiohttp.ClientSession(
             connector=connector,
             middlewares=(self._authorize,),
-            proxy=self._settings.proxy,
-            trust_env=self._settings.trust_env,
+            # Not `trust_env`, which visits a thread twice a request and sends ~/.netrc's password.
+            proxy=self._settings.proxy or proxy_for(self.server),
             headers={"User-Agent": "huddle"},
             read_bufsize=2**20,
         )
