@@ -68,6 +68,11 @@ class Shape:
     def minds_other_pods(self) -> bool:
         return bool(self.affinity or self.anti_affinity or self.skews)
 
+    @property
+    def needs_only_room(self) -> bool:
+        """Whether other pods bear on where it can go only through the resources they take."""
+        return not (self.minds_other_pods or self.asks or self.bounds) and self.backup is False
+
 
 @dataclass(frozen=True, slots=True)
 class Spot:

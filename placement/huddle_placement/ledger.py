@@ -60,10 +60,14 @@ class Claim:
         return 1000 * sum(amount for name, amount in self.resources if is_accelerator(name))
 
 
+def seat_claim_id(gang: str, seat: str) -> str:
+    return f"{gang} {seat}"
+
+
 def hold(gang: Gang, pod: Pod, spot: Spot, now: float) -> Claim:
     """The claim that keeps a spot for a pod."""
     return Claim(
-        f"{gang.key} {pod.seat}",
+        seat_claim_id(gang.key, pod.seat),
         spot.node,
         pod.shape.requests,
         gang.key,

@@ -129,7 +129,7 @@ def _room_for(scene: Scene, gang: Gang, number: int, shape: Shape) -> tuple[Hash
 def _fingerprint(scene: Scene, entry: _Entry) -> Hashable:
     """Equal only if nothing that bears on whether the gang fits has changed."""
     room = scene.room
-    if any(s.minds_other_pods or s.asks or s.bounds or s.backup is not False for _, s, _ in entry.kinds):
+    if not all(shape.needs_only_room for _, shape, _ in entry.kinds):
         return room, scene.round_trips
     parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(scene))]
     for number, shape, _ in entry.kinds:

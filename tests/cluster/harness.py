@@ -23,12 +23,13 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.discovery import established
 from huddle_operator.kube.resources import CRDS, EVENTS, GANGS, LEASES, NAMESPACES, NODES, PODS, Resource
 from huddle_operator.raw import Json, describe, dig
 from huddle_operator.sandbox import Sandbox
 from huddle_operator.sandbox.nodes import BLOCK, GPU, HOST, RACK, node, position, tree_names
 from huddle_operator.sandbox.operator_process import HUDDLE, Operator
-from huddle_operator.sandbox.start import SERVICE_ACCOUNTS, established
+from huddle_operator.sandbox.start import SERVICE_ACCOUNTS
 from huddle_operator.sandbox.workloads import job, pod, template
 
 __all__ = ["BLOCK", "GPU", "HOST", "RACK", "Cluster", "Operator", "SharedOperator"]

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import codecs
 import difflib
 import os
 import shutil
@@ -20,7 +19,7 @@ from huddle_operator.api.values import shown
 from huddle_operator.cli import options
 from huddle_operator.errors import HuddleError, InputError
 from huddle_operator.files.manifests import parse_objects, read_objects
-from huddle_operator.files.text import expand, name_of, read_text
+from huddle_operator.files.text import encode, expand, name_of, read_text
 from huddle_operator.inject.manifest import Manifest, inject_manifest
 from huddle_operator.inject.profiles import (
     SIDECAR_VERSION,
@@ -32,15 +31,6 @@ from huddle_operator.inject.profiles import (
 from huddle_operator.inject.workload import Injection
 from huddle_operator.kube.resources import ours
 from huddle_operator.raw import Json, group_of
-
-_BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-    b"": "utf-8",
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -225,7 +215,7 @@ def _write(files: Mapping[Path, tuple[Path, Manifest]]) -> None:
         staged = {}
         try:
             for target, (source, manifest) in files.items():
-                content = _encoded(manifest.new_text(), like=source.read_bytes())
+                content = encode(manifest.new_text(), like=source.read_bytes())
                 handle, name = tempfile.mkstemp(dir=target.resolve().parent, prefix=".huddle-")
                 staged[target] = Path(name)
                 cleanup.callback(Path(name).unlink, missing_ok=True)
@@ -237,11 +227,3 @@ def _write(files: Mapping[Path, tuple[Path, Manifest]]) -> None:
                 _say(f"wrote {target}")
         except OSError as error:
             raise HuddleError(f"cannot write {target}: {error.strerror}") from None
-
-
-def _encoded(text: str, like: bytes) -> bytes:
-    """With the byte-order mark and the line ends of the file that it came from."""
-    mark, encoding = next(item for item in _BYTE_ORDER_MARKS.items() if like.startswith(item[0]))
-    if "\r\n".encode(encoding) in like:
-        text = text.replace("\n", "\r\n")
-    return mark + text.encode(encoding)

@@ -34,7 +34,6 @@ def read_world(args: argparse.Namespace) -> tuple["World", float]:
     from huddle_operator.files.manifests import read_objects
     from huddle_operator.files.matrices import read_matrix
     from huddle_operator.translate.loading import load
-    from huddle_operator.translate.pods import Scope
     from huddle_operator.translate.world import World
     from huddle_placement.latency import RoundTrips
 
@@ -49,7 +48,7 @@ def read_world(args: argparse.Namespace) -> tuple["World", float]:
     for name in set(args.files) - {"-"}:
         if Path(name).is_file() and not any(source.startswith(name) for source, _ in objects):
             print(f"warning: {for_terminal(name)} holds no object", file=sys.stderr)
-    world = World(Scope(args.gate, frozenset(args.ignored_namespace)), live=False)
+    world = World(options.scope_of(args), live=False)
     args.live = not any(obj["kind"] == "Node" for _, obj in objects)
     namespace = asyncio.run(_read_cluster(args, world, now)) if args.live else "default"
     args.default_namespace = args.namespace or namespace
@@ -100,14 +99,16 @@ async def _read_cluster(args: argparse.Namespace, world: "World", now: float) ->
 
 def _with_profile(world: "World", pod: Json) -> Json:
     """What the webhook would make of a pod from a template, so that a sidecar's requests count."""
+    from huddle_operator.translate.muster import lacks_profile
+
     annotations = pod["metadata"]["annotations"]
-    name = annotations.get(names.NETWORK_PROFILE)
-    if not name or annotations.get(names.PROFILE_APPLIED) == name:
+    if not lacks_profile(annotations):
         return pod
     from huddle_operator.api.network import NetworkProfile
     from huddle_operator.inject.pod import with_profile
     from huddle_operator.inject.profiles import builtin_profiles, resolve, unknown_profile
 
+    name = annotations[names.NETWORK_PROFILE]
     profiles = {**builtin_profiles(), **world.store.models(NetworkProfile)}
     try:
         if name not in profiles:

@@ -1,8 +1,12 @@
 """Flags that several commands share, spelt as in kubectl."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from huddle_operator.api import names
+
+if TYPE_CHECKING:
+    from huddle_operator.translate.pods import Scope
 
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
@@ -68,3 +72,9 @@ def add_scope(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="place and evict nothing there; their pods still use capacity",
     )
+
+
+def scope_of(args: argparse.Namespace) -> "Scope":
+    from huddle_operator.translate.pods import Scope
+
+    return Scope(args.gate, frozenset(args.ignored_namespace))

@@ -53,10 +53,9 @@ def run(args: argparse.Namespace) -> int:
 
 async def _release(args: argparse.Namespace) -> list[Json]:
     from huddle_operator.kube.client import connect
-    from huddle_operator.translate.pods import Scope
     from huddle_operator.views.gates import gated_pods, lift
 
-    scope = Scope(args.gate, frozenset(args.ignored_namespace))
+    scope = options.scope_of(args)
     stated, _, gang = (args.gang or "").rpartition("/")
     async with connect(args.kubeconfig, args.context) as kube:
         namespace = None if args.all_namespaces else stated or args.namespace or kube.login.namespace

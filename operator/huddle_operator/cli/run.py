@@ -64,11 +64,10 @@ def _address(text: str) -> tuple[str, int]:
 def run(args: argparse.Namespace) -> int:
     from huddle_operator.control.process import Settings, operate
     from huddle_operator.kube.client import connect
-    from huddle_operator.translate.pods import Scope
 
     if not 0 <= args.interval < 86400 or min(args.lease_seconds, args.watch_seconds) < 1:
         raise InputError("--interval must be 0 or more, and --lease-seconds and --watch-seconds 1 or more")
-    scope = Scope(args.gate, frozenset(args.ignored_namespace))
+    scope = options.scope_of(args)
     settings = Settings(
         scope,
         args.interval,

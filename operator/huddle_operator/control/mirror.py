@@ -11,10 +11,10 @@ from collections.abc import Callable
 from huddle_operator.control.sources import DISPENSABLE, ESSENTIAL, GANG, SOURCES, Source
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import Kube
-from huddle_operator.kube.discovery import find
+from huddle_operator.kube.discovery import established, find
 from huddle_operator.kube.resources import CRDS, Resource
 from huddle_operator.kube.watch import Watch
-from huddle_operator.raw import Json, dig
+from huddle_operator.raw import Json
 from huddle_operator.translate.pods import PodRecord
 from huddle_operator.translate.seats import is_live
 from huddle_operator.translate.world import World
@@ -104,9 +104,8 @@ class Mirror:
         return [s for s in SOURCES if f"{s.kind.plural}.{s.kind.group}" == crd["metadata"]["name"]]
 
     def _defined(self, crd: Json) -> None:
-        conditions = dig(crd, "status", "conditions") or ()
         served = [v for v in crd["spec"]["versions"] if v["served"]]
-        if served and any(c["type"] == "Established" and c["status"] == "True" for c in conditions):
+        if served and established(crd):
             for source in self._sources_of(crd):
                 known = self.resource(source)
                 if not known or known.version not in (v["name"] for v in served):

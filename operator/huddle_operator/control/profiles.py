@@ -2,11 +2,10 @@
 
 import asyncio
 
-from huddle_operator.api import names
 from huddle_operator.control import events
 from huddle_operator.kube.client import Kube
 from huddle_operator.raw import Json
-from huddle_operator.translate.muster import profile_problem
+from huddle_operator.translate.muster import lacks_profile, profile_problem
 from huddle_operator.translate.pods import Scope
 
 
@@ -22,12 +21,10 @@ class ProfileWarnings:
         if deleted:
             self._seen.discard(uid)
             self._pending.pop(uid, None)
-        elif uid not in self._seen:
-            wanted = annotations.get(names.NETWORK_PROFILE)
-            if wanted and wanted != annotations.get(names.PROFILE_APPLIED) and not self._scope.gates_of(pod):
-                self._seen.add(uid)
-                self._pending[uid] = {key: pod[key] for key in ("apiVersion", "kind", "metadata")}
-                self._more.set()
+        elif uid not in self._seen and lacks_profile(annotations) and not self._scope.gates_of(pod):
+            self._seen.add(uid)
+            self._pending[uid] = {key: pod[key] for key in ("apiVersion", "kind", "metadata")}
+            self._more.set()
 
     async def run(self, kube: Kube) -> None:
         while await self._more.wait():

@@ -17,10 +17,10 @@ MANIFEST_SUFFIXES = (".json", ".yaml", ".yml")
 
 _CHUNK = 2**20
 _BYTE_ORDER_MARKS = (  # UTF-32's begins with UTF-16's, so it comes first
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32", "-le"),
+    (codecs.BOM_UTF32_BE, "utf-32", "-be"),
+    (codecs.BOM_UTF16_LE, "utf-16", "-le"),
+    (codecs.BOM_UTF16_BE, "utf-16", "-be"),
 )
 _NOT_TEXT = {
     b"\x1f\x8b": "is compressed; unpack it first",
@@ -92,6 +92,15 @@ def decode(data: bytes, name: str, fallback: str | None = None) -> str:
     return normalize(text)
 
 
+def encode(text: str, like: bytes) -> bytes:
+    """With the byte-order mark and the line ends of the file that it came from."""
+    marked = ((mark, name + order) for mark, name, order in _BYTE_ORDER_MARKS if like.startswith(mark))
+    mark, encoding = next(marked, (codecs.BOM_UTF8 if like.startswith(codecs.BOM_UTF8) else b"", "utf-8"))
+    if "\r\n".encode(encoding) in like:
+        text = text.replace("\n", "\r\n")
+    return mark + text.encode(encoding)
+
+
 def normalize(text: str) -> str:
     """Line ends become `\\n`. Byte-order marks go, also those that joining files leaves at a line's start."""
     if "\r" in text:
@@ -122,7 +131,7 @@ def _check_is_text(start: bytes, name: str) -> None:
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
+    for mark, encoding, _ in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
     head = data[:4096]  # in UTF-16, every other byte of ASCII text is zero

@@ -1,14 +1,15 @@
 """The status that a kubelet reports at each stage of a pod's life, as strategic merge patches."""
 
-import datetime
+import time
 
+from huddle_operator.api.values import rfc3339
 from huddle_operator.raw import Json
 
 _READINESS = ("PodReadyToStartContainers", "ContainersReady", "Ready")
 
 
 def running(pod: Json) -> Json:
-    now = _now()
+    now = rfc3339(time.time())
     return {
         "phase": "Running",
         "startTime": now,
@@ -18,7 +19,7 @@ def running(pod: Json) -> Json:
 
 
 def finished(pod: Json, exit_code: int) -> Json:
-    now = _now()
+    now = rfc3339(time.time())
     started = pod["status"].get("startTime", now)
     return {
         "phase": "Failed" if exit_code else "Succeeded",
@@ -68,7 +69,3 @@ def _terminated(exit_code: int, started: str, now: str) -> Json:
 
 def _condition(kind: str, status: str, now: str) -> Json:
     return {"type": kind, "status": status, "lastTransitionTime": now}
-
-
-def _now() -> str:
-    return datetime.datetime.now(datetime.UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

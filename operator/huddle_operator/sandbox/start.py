@@ -9,8 +9,9 @@ from pathlib import Path
 from huddle_operator.api import names
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import ApiError, Kube, connect
+from huddle_operator.kube.discovery import established
 from huddle_operator.kube.resources import CRDS, Resource
-from huddle_operator.raw import Json, dig
+from huddle_operator.raw import Json
 from huddle_operator.sandbox import binaries, credentials
 from huddle_operator.sandbox.control_plane import ControlPlane
 from huddle_operator.sandbox.kubelet import Kubelet
@@ -119,11 +120,6 @@ class Sandbox:
             return all(map(established, await self.kube.items(CRDS)))
 
         await self.control_plane.components["kube-apiserver"].until(served)
-
-
-def established(crd: Json) -> bool:
-    conditions = dig(crd, "status", "conditions") or ()
-    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
 
 
 @asynccontextmanager

@@ -27,7 +27,7 @@ from huddle_operator.translate.view import NotReady, Stall, View
 from huddle_operator.translate.workloads import statefulset
 from huddle_operator.translate.workloads.base import GangId, Roster, owner_of
 from huddle_placement.gang import Gang, NodeRule, Pod, Spot
-from huddle_placement.ledger import Claim, Kind, hold
+from huddle_placement.ledger import Claim, Kind, hold, seat_claim_id
 from huddle_placement.selectors import NODE_NAME, Requirement
 from huddle_placement.snapshot import Resident
 
@@ -136,7 +136,7 @@ class _Assembly:
                 )
                 held = Spot(seat.pod.pin)
             elif held:
-                lifts.add(f"{view.id.key} {seat.key}")
+                lifts.add(seat_claim_id(view.id.key, seat.key))
             if seat.pod and shape.backup is not False and (room := world.backups.inherit(seat.pod)):
                 held = Spot(room.backup)
                 lifts.add(room.id)

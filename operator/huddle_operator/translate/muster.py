@@ -109,8 +109,7 @@ class Muster:
                 "OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile{hint}"
             )
         for pod in self.gated:
-            wanted = pod.annotations.get(names.NETWORK_PROFILE)
-            if wanted and wanted != pod.annotations.get(names.PROFILE_APPLIED):
+            if lacks_profile(pod.annotations):
                 return Stall("NetworkProfileMissing", f"pod {pod.name} {profile_problem(pod.annotations)}")
         return None
 
@@ -146,6 +145,11 @@ def _joined(group: Roster, parts: list[tuple[Member, Roster]]) -> Roster:
 def from_template(template: Json, name: str, namespace: str) -> Json:
     meta = {**(template.get("metadata") or {}), "name": f"(template of {name})", "namespace": namespace}
     return {"metadata": meta, "spec": template["spec"]}
+
+
+def lacks_profile(annotations: Json) -> bool:
+    wanted = annotations.get(names.NETWORK_PROFILE)
+    return bool(wanted) and wanted != annotations.get(names.PROFILE_APPLIED)
 
 
 def profile_problem(annotations: Json) -> str:

@@ -100,7 +100,7 @@ def _gang(world: World, view: View, name: str, decision: Decision | None, now: f
         "victims": [{"namespace": pod.namespace, "name": pod.name} for pod in victims_of(world, decision)],
         "pods": [
             {
-                "name": seat.pod.name if seat.pod else f"(expected: {seat.key.strip('/')})",
+                "name": seat.name,
                 "rank": seat.rank,
                 "node": spot.node,
                 "annotations": release_annotations(world, seat.pod, pod, spot, now) if seat.pod else {},

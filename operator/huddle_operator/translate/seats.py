@@ -32,6 +32,10 @@ class Seat:
     rank: int = 0
     base: int = 0  # the lowest rank of its role, whether or not that pod is still there
 
+    @property
+    def name(self) -> str:
+        return self.pod.name if self.pod else f"(expected: {self.key.strip('/')})"
+
 
 def is_live(pod: PodRecord, doomed: Collection[str]) -> bool:
     return not pod.finished and math.isinf(pod.deleted_at) and pod.uid not in doomed

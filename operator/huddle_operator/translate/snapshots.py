@@ -10,7 +10,7 @@ from huddle_operator.translate.world import World
 from huddle_placement.snapshot import Snapshot
 
 
-def snapshot_of(world: World, skip: Collection[str] = (), *, reoptimise: bool = False) -> Snapshot:
+def snapshot_of(world: World, skip: Collection[str] = ()) -> Snapshot:
     """`skip` are gangs to leave alone. What they hold still counts."""
     views = [view for key, view in world.views.items() if key not in skip]
     gangs = tuple(
@@ -27,7 +27,6 @@ def snapshot_of(world: World, skip: Collection[str] = (), *, reoptimise: bool = 
         budgets,
         world.round_trips,
         tuple(resident for view in views for resident in view.residents),
-        reoptimise,
     )
 
 

@@ -92,8 +92,7 @@ def _standing(outlook: Outlook, view: View, record: Record) -> Json:
 
 
 def _pod(seat: Seat, node: str, backup: str) -> Json:
-    name = seat.pod.name if seat.pod else f"(expected: {seat.key.strip('/')})"
-    return {"name": name, "rank": seat.rank, "node": node, "backupNode": backup or None}
+    return {"name": seat.name, "rank": seat.rank, "node": node, "backupNode": backup or None}
 
 
 def _proof(record: Record) -> Json:

@@ -7,6 +7,7 @@ from huddle_operator.translate.wording import counted, listed
 from huddle_operator.translate.world import World
 from huddle_operator.views.terminal import Terminal
 from huddle_placement.cluster import Tree
+from huddle_placement.ledger import seat_claim_id
 
 
 def runs(ranks: Iterable[int], most: int = 8) -> str:
@@ -24,7 +25,7 @@ def runs(ranks: Iterable[int], most: int = 8) -> str:
 def ranks_by_claim(world: World) -> dict[str, int]:
     """A seat's claim is named for its pod once that is pinned, and for the seat until then."""
     seats = [(key, seat) for key, view in world.views.items() for seat in view.seats]
-    held = {f"{key} {seat.key}": seat.rank for key, seat in seats}
+    held = {seat_claim_id(key, seat.key): seat.rank for key, seat in seats}
     return held | {seat.pod.uid: seat.rank for _, seat in seats if seat.pod}
 
 

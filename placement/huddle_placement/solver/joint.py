@@ -15,9 +15,9 @@ from huddle_placement.solver.variables import Variables
 
 def is_plain(gang: Gang) -> bool:
     """Whether its placement depends on other gangs only through the room they take."""
-    shapes = (pod.shape for pod in gang.pods)
-    special = any(s.minds_other_pods or s.asks or s.bounds or s.backup is not False for s in shapes)
-    return not (special or gang.pipeline_size or any(pod.fixed or pod.held for pod in gang.pods))
+    return not gang.pipeline_size and all(
+        pod.shape.needs_only_room and not (pod.fixed or pod.held) for pod in gang.pods
+    )
 
 
 def solve_jointly(
