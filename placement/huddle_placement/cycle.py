@@ -86,9 +86,10 @@ class _Cycle:
             return None
         known = np.array([scene.cluster.index[s.node] for s in spots if s.node in scene.cluster.index])
         spread = scene.cluster.tree(gang.policy.levels).spread(known)
-        if gang.repair and not gang.failover and any(pod.exists and not pod.fixed for pod in gang.pods):
+        may_improve = gang.repair and not (gang.failover or gang.pipeline_size)
+        if may_improve and any(pod.exists and not pod.fixed for pod in gang.pods):
             fresh = solve(scene, gang)
-            if isinstance(fresh, Placed) and fresh.spread < spread and not gang.pipeline_size:
+            if isinstance(fresh, Placed) and fresh.spread < spread:
                 return backups.protect(scene, fresh)
         kept = Placed(
             gang, spots, spread, spread, False, kept=True, awaits=any(violations(scene, gang, spots))

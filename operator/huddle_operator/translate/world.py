@@ -179,7 +179,8 @@ class World:
         doomed, self.doomed = doomed ^ self.doomed, doomed
         for pod in filter(None, map(self.pods.get, doomed)):
             self._recharge(pod)
-        self._stale |= {key for key, view in self.views.items() if view.wake_at <= now}
+        if self.wake_at <= now:
+            self._stale |= {key for key, view in self.views.items() if view.wake_at <= now}
         changed: set[str] = set()
         while self._stale:
             changed.add(key := self._stale.pop())

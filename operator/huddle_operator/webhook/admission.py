@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from huddle_operator.api import names
 from huddle_operator.api.network import NetworkProfile
@@ -71,6 +72,11 @@ def _find(name: str, view: View) -> Profile:
         return found
     if name not in builtin_profiles():
         raise InputError(unknown_profile(name, view.profiles))
+    return _builtin(name)
+
+
+@cache
+def _builtin(name: str) -> Profile:
     return resolve(builtin_profiles()[name])
 
 

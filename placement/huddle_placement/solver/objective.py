@@ -14,16 +14,17 @@ def domains_used(v: Variables, party: int = 0) -> list[LinearExpr]:
     above: dict[int, IntVar] = {}
     for coarser, depth in zip([0, *tree.distinct], tree.distinct[:-1], strict=False):
         anchored = set(tree.domain[depth][v.problem.anchors].tolist())
-        used = {d: v.flag() for d in v.by_domain(tree.domain[depth]) if d not in anchored}
+        domains = v.by_domain(tree.domain[depth])
+        used = {d: v.flag() for d in domains if d not in anchored}
         for b in mine:
             batch = v.problem.batches[b]
             classes, room_for = v.classes_of(batch.ranks), tree.totals(depth, batch.room_for)
-            for d, cells in v.by_domain(tree.domain[depth]).items():
+            for d, cells in domains.items():
                 if d in used:
                     v.model.add(
                         total(v.pods_in(cells, classes)) <= min(int(room_for[d]), len(batch.ranks)) * used[d]
                     )
-        for d, cells in v.by_domain(tree.domain[depth]).items():
+        for d, cells in domains.items():
             if d not in used:
                 continue
             if (parent := int(tree.domain[coarser][cells[0].node])) in above:
