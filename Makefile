@@ -72,4 +72,4 @@ bench: $(READY) ## run the benchmarks, or those named in BENCH
 	$(BIN)/python -m benchmarks $(BENCH)
 
 picture: $(READY) ## draw docs/map.png, the README's picture; needs Chromium
-	$(BIN)/python -m huddle_operator.views.picture docs/map.png
+	$(BIN)/python -m tools.picture docs/map.png

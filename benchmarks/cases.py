@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from huddle_operator.simulate.site import GPU, Site
-from huddle_placement.cluster import Cluster, resources
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang, Pod, Policy, Shape
-from huddle_placement.ledger import Claim, Room
-from huddle_placement.plan import Decision, Placed
-from huddle_placement.snapshot import Snapshot
+from huddle_placement.model.cluster import Cluster, resources
+from huddle_placement.model.gang import Gang, Pod, Policy, Shape
+from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.plan import Decision, Placed
+from huddle_placement.model.snapshot import Snapshot
 
 
 def shape(gpus: int, cpus: int = 0) -> Shape:
@@ -25,11 +25,11 @@ def gang(site: Site, shapes: Sequence[Shape], **fields: Any) -> Gang:
     return Gang("bench/gang", "bench", "gang", pods, Policy(site.levels), **fields)
 
 
-def occupied(site: Site, busy: Mapping[str, int]) -> Room:
+def occupied(site: Site, busy: Mapping[str, int]) -> LedgerView:
     """`busy` is GPUs by node. The room is cold: it has a Cluster of its own, with nothing derived yet."""
     requests = {gpus: shape(gpus).requests for gpus in set(busy.values())}
     claims = (Claim(node, node, requests[gpus], node) for node, gpus in busy.items())
-    return Room(Cluster(site.cluster.nodes)).change(claims)
+    return LedgerView(Cluster(site.cluster.nodes)).change(claims)
 
 
 def scattered(site: Site, seed: int, amounts: Sequence[int] = (8,)) -> dict[str, int]:
@@ -40,7 +40,7 @@ def scattered(site: Site, seed: int, amounts: Sequence[int] = (8,)) -> dict[str,
     return {node.name: rng.choice(amounts) for node, rack in nodes if rng.random() < shares[rack]}
 
 
-def planned(room: Room, job: Gang, **fields: Any) -> Decision:
+def planned(room: LedgerView, job: Gang, **fields: Any) -> Decision:
     """Its `seconds` is `solveSeconds`, in CPU time. What the benchmark itself has built is not collected."""
     gc.freeze()
     try:
@@ -49,13 +49,13 @@ def planned(room: Room, job: Gang, **fields: Any) -> Decision:
         gc.unfreeze()
 
 
-def placed(room: Room, job: Gang, **fields: Any) -> Placed:
+def placed(room: LedgerView, job: Gang, **fields: Any) -> Placed:
     if not isinstance(decision := planned(room, job, **fields), Placed):
         raise RuntimeError(f"a gang of {len(job.pods)} pods was not placed: {decision.reason}")
     return decision
 
 
-def cold_and_warm(room: Room, job: Gang) -> tuple[Placed, Placed]:
+def cold_and_warm(room: LedgerView, job: Gang) -> tuple[Placed, Placed]:
     """The first placement on a cold room, and the same again after a pod has come and gone."""
     cold = placed(room, job)
     visitor = cold.claims(0)[:1]

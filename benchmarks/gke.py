@@ -9,7 +9,7 @@ from typing import Any
 from unittest import mock
 
 from huddle_operator.errors import InputError
-from huddle_placement.cluster import Ints, Tree
+from huddle_placement.model.cluster import Ints, Tree
 
 _IMPORTS = ("", ".client", ".client.rest", ".utils", ".utils.quantity")
 _LABELS = ("topology.gke.io/cluster", "topology.gke.io/rack", "topology.gke.io/host")

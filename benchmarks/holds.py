@@ -10,7 +10,7 @@ from benchmarks.replays import SEEDS
 from huddle_operator.simulate import jobs
 from huddle_operator.simulate.replay import Rules, replay
 from huddle_operator.simulate.result import HOUR, figures
-from huddle_placement.gang import Policy
+from huddle_placement.model.gang import Policy
 
 TITLE = "Holds"
 _LOAD, _LARGE, _HOLD_AFTER = 0.95, 64, 600

@@ -6,7 +6,7 @@ from benchmarks.options import Options
 from huddle_operator.simulate import jobs
 from huddle_operator.simulate.replay import Rules, replay
 from huddle_operator.simulate.result import figures
-from huddle_placement.gang import Policy
+from huddle_placement.model.gang import Policy
 
 TITLE = "The ITP traces"
 _PAIRINGS = (("cluster02", "P8"), ("cluster04", "P12"), ("cluster04", "P8"))

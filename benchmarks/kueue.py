@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from huddle_placement.cluster import Ints, Tree
+from huddle_placement.model.cluster import Ints, Tree
 
 
 def place(tree: Tree, room_for: Ints, pods: int) -> dict[int, int] | None:

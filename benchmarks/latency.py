@@ -12,10 +12,10 @@ from benchmarks.markdown import section, skipped, table, verdict
 from benchmarks.options import Options
 from huddle_operator.files.matrices import Matrix, parse_grid, read_matrix
 from huddle_operator.simulate.edge import Outcome, arrive, lower_bound, reoptimised
-from huddle_placement.cluster import Cluster, Node
-from huddle_placement.gang import Bound, Gang, Pod, Shape
-from huddle_placement.latency import RoundTrips
-from huddle_placement.ledger import Room
+from huddle_placement.model.cluster import Cluster, Node
+from huddle_placement.model.gang import Gang, LatencyBound, Pod, Shape
+from huddle_placement.model.ledger import LedgerView
+from huddle_placement.model.round_trips import RoundTrips
 
 TITLE = "Latency bounds and backup room"
 GCP, PLANETLAB = "cloud-rtt/gcp_avg_rtt_ms.csv", "netlatency/PlanetLabData_1"
@@ -39,7 +39,7 @@ class Case(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Draw:
     sites: dict[str, str]  # by node
-    bounds: dict[str, Bound]  # by pod, in order of arrival
+    bounds: dict[str, LatencyBound]  # by pod, in order of arrival
     ranges: dict[str, list[str]]  # worked out from the matrix, without Huddle's code
 
 
@@ -96,7 +96,9 @@ def _cases(options: Options) -> Iterator[Case]:
 def _draw(case: Case, seed: int) -> Draw:
     rng, names, micros = random.Random(seed), case.matrix.names, case.matrix.micros
     sites = {f"{site}-{n}": site for site in names for n in range(case.nodes_a_site)}
-    bounds = {f"pod{i:04}": Bound(rng.choice(names), 1000 * rng.randint(100, 160)) for i in range(case.pods)}
+    bounds = {
+        f"pod{i:04}": LatencyBound(rng.choice(names), 1000 * rng.randint(100, 160)) for i in range(case.pods)
+    }
     ranges = {}
     for pod, bound in bounds.items():
         both = np.stack([micros[names.index(bound.origin)], micros[:, names.index(bound.origin)]])
@@ -108,7 +110,7 @@ def _draw(case: Case, seed: int) -> Draw:
 def _measure(case: Case, draw: Draw, faults: Counter[str]) -> dict[str, int]:
     """In GiB, by column."""
     offered = {"memory": NODE_GIB * GIB, "pods": 110}
-    room = Room(Cluster(Node(node, {"site": site}, offered) for node, site in draw.sites.items()))
+    room = LedgerView(Cluster(Node(node, {"site": site}, offered) for node, site in draw.sites.items()))
     maps = (RoundTrips(case.matrix.names, case.matrix.micros, "site"),)
     gangs = [
         Gang(
@@ -125,7 +127,7 @@ def _measure(case: Case, draw: Draw, faults: Counter[str]) -> dict[str, int]:
 
 
 def _pairs(outcome: Outcome) -> Pairs:
-    return {r.gang.key: (r.claim.node, r.claim.backup) for r in outcome.residents}
+    return {r.gang.key: (r.claim.node, r.claim.backup) for r in outcome.monitored}
 
 
 def _room(pairs: Pairs) -> int:

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from huddle_operator.simulate.replay import Planner
-from huddle_placement.cluster import Ints, Tree
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Spot
+from huddle_placement.model.cluster import Ints, Tree
+from huddle_placement.model.gang import PodPlacement
+from huddle_placement.model.plan import Decision, Placed
+from huddle_placement.model.snapshot import Decisions, Snapshot
 from huddle_placement.packing import capacity
-from huddle_placement.plan import Decision, Placed
 from huddle_placement.queue.order import in_order
-from huddle_placement.snapshot import Decisions, Snapshot
 
 #: Given how many pods each node takes and how many there are: pods by node, or None.
 Rule = Callable[[Tree, Ints, int], dict[int, int] | None]
@@ -44,7 +44,9 @@ def one_by_one(rule: Rule) -> Planner:
         for gang in in_order(snapshot.gangs, now):
             tree, room_for = room.cluster.tree(gang.policy.levels), capacity(room, gang.pods[0].shape)
             if room_for.sum() >= len(gang.pods) and (counts := rule(tree, room_for, len(gang.pods))):
-                spots = tuple(Spot(nodes[node].name) for node, pods in counts.items() for _ in range(pods))
+                spots = tuple(
+                    PodPlacement(nodes[node].name) for node, pods in counts.items() for _ in range(pods)
+                )
                 decisions.append(placed := Placed(gang, spots, spread_of(tree, counts), (), False))
                 room = room.change(placed.claims(now))
         return Decisions(decisions, [], room, {}, {}, math.inf)

@@ -10,12 +10,12 @@ from benchmarks import cases
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 from huddle_operator.simulate.site import Site, generated
-from huddle_placement.gang import Gang, Policy
-from huddle_placement.ledger import Claim, Room
-from huddle_placement.plan import Placed
-from huddle_placement.queue.preemption import Occupancy
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Tenant
+from huddle_placement.model.gang import Gang, Policy
+from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import EvictionCandidate
+from huddle_placement.model.state import State
+from huddle_placement.queue.preemption import EvictionPool
 from huddle_placement.solver.solve import solve
 
 _PRIORITIES = 3
@@ -32,9 +32,9 @@ def run(options: Options) -> str:
         job = replace(job, together=(job.within(site.level(level)),) if level else ())
         ours, greedy, seconds, proven = [], [], [], 0
         for seed in seeds:
-            room, tenants = _full(site, count, seed)
-            placed = cases.placed(room, job, tenants=tenants)
-            occupancy = Occupancy(Scene(room, 0.0, time.process_time), tenants, {})
+            room, evictable = _full(site, count, seed)
+            placed = cases.placed(room, job, evictable=evictable)
+            occupancy = EvictionPool(State(room, 0.0, time.process_time), evictable, {})
             ours.append(sum(map(occupancy.gpus, placed.victims)) // 1000)
             greedy.append(sum(map(occupancy.gpus, _lowest_first(occupancy, job))) // 1000)
             seconds.append(placed.seconds)
@@ -69,7 +69,7 @@ def run(options: Options) -> str:
     )
 
 
-def _full(site: Site, count: int, seed: int) -> tuple[Room, Mapping[str, Tenant]]:
+def _full(site: Site, count: int, seed: int) -> tuple[LedgerView, Mapping[str, EvictionCandidate]]:
     rng = random.Random(seed)
     nodes = [site.cluster.nodes[i].name for i in site.cluster.tree(site.levels).order.tolist()]
     for _ in range(len(nodes) // 20):
@@ -78,24 +78,24 @@ def _full(site: Site, count: int, seed: int) -> tuple[Room, Mapping[str, Tenant]
     cuts = [0, *sorted(rng.sample(range(1, len(nodes)), count - 1)), len(nodes)]
     requests = cases.shape(8).requests
     claims = [Claim(n, n, requests, f"gang-{i}") for i in range(count) for n in nodes[cuts[i] : cuts[i + 1]]]
-    tenants = {f"gang-{i}": Tenant(rng.randrange(_PRIORITIES)) for i in range(count)}
-    return Room(site.cluster).change(claims), tenants
+    evictable = {f"gang-{i}": EvictionCandidate(rng.randrange(_PRIORITIES)) for i in range(count)}
+    return LedgerView(site.cluster).change(claims), evictable
 
 
-def _lowest_first(occupancy: Occupancy, gang: Gang) -> Sequence[str]:
-    def fits(scene: Scene) -> bool:
-        return isinstance(solve(scene, gang, any_will_do=True), Placed)
+def _lowest_first(occupancy: EvictionPool, gang: Gang) -> Sequence[str]:
+    def fits(state: State) -> bool:
+        return isinstance(solve(state, gang, first_fit=True), Placed)
 
-    scene, victims = occupancy.scene, []
+    state, victims = occupancy.state, []
     for holder in sorted(
-        occupancy.tenants, key=lambda h: (occupancy.tenants[h].priority, occupancy.gpus(h), h)
+        occupancy.evictable, key=lambda h: (occupancy.evictable[h].priority, occupancy.gpus(h), h)
     ):
-        if fits(scene):
+        if fits(state):
             break
-        scene = scene.change(remove=occupancy.claims[holder])
+        state = state.change(remove=occupancy.claims[holder])
         victims.append(holder)
     for holder in victims[::-1]:
-        if fits(spared := scene.change(occupancy.claims[holder])):
-            scene = spared
+        if fits(spared := state.change(occupancy.claims[holder])):
+            state = spared
             victims.remove(holder)
     return victims

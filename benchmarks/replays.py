@@ -10,7 +10,7 @@ from huddle_operator.simulate import jobs
 from huddle_operator.simulate.replay import Planner, Replay, Rules, replay
 from huddle_operator.simulate.result import figures
 from huddle_operator.simulate.site import Site
-from huddle_placement.gang import Policy
+from huddle_placement.model.gang import Policy
 
 TITLE = "Generated replays"
 SEEDS = range(1000, 1002)  # rule 3 was tuned on seeds below 1000

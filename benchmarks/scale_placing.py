@@ -12,11 +12,11 @@ from huddle_operator.api.values import rfc3339
 from huddle_operator.kube.resources import GANGS, LEASES, NODES, PODS
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json
+from huddle_operator.read.pins import release_patch
 from huddle_operator.sandbox import Sandbox, open_sandbox
 from huddle_operator.sandbox.nodes import node, position, tree_names
 from huddle_operator.sandbox.operator_process import Operator
 from huddle_operator.sandbox.workloads import pod
-from huddle_operator.translate.pins import release_patch
 
 CHURN = 20  # changes a second
 _TIMEOUT = 300.0

@@ -15,13 +15,13 @@ from benchmarks.markdown import skipped, table
 from benchmarks.options import Options
 from huddle_operator.files import traces
 from huddle_operator.files.traces import OpenbNode, OpenbPod
-from huddle_placement.cards import Ask, Card
-from huddle_placement.cluster import Cluster, Ints, Node, resources
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang, Pod, Shape
-from huddle_placement.ledger import Kind, Room
-from huddle_placement.plan import Placed
-from huddle_placement.snapshot import Snapshot
+from huddle_placement.model.cards import Card, CardRequest
+from huddle_placement.model.cluster import Cluster, Ints, Node, resources
+from huddle_placement.model.gang import Gang, Pod, Shape
+from huddle_placement.model.ledger import ClaimKind, LedgerView
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import Snapshot
 
 TITLE = "Shares of cards"
 NODES, PODS = "openb/openb_node_list_all_node.csv", "openb/openb_pod_list_default.csv"
@@ -102,19 +102,19 @@ def as_node(position: int, node: OpenbNode) -> Node:
 
 
 def as_gang(position: int, pod: OpenbPod) -> Gang:
-    asks = (Ask("gpu", 0, pod.gpus, percent(pod), memory_percent=percent(pod)),) if pod.gpus else ()
+    asks = (CardRequest("gpu", 0, pod.gpus, percent(pod), memory_percent=percent(pod)),) if pod.gpus else ()
     shape = Shape(resources({"cpu": pod.cpu_milli, "memory": pod.memory_mib, _GPU: pod.gpus}), asks=asks)
     return Gang(f"p{position}", "default", pod.name, (Pod("0", shape),))
 
 
 def replay_huddle(nodes: Sequence[OpenbNode], pods: Sequence[OpenbPod]) -> Outcome:
-    room, seconds = Room(Cluster(as_node(*each) for each in enumerate(nodes))), []
+    room, seconds = LedgerView(Cluster(as_node(*each) for each in enumerate(nodes))), []
     for gang in (as_gang(*each) for each in enumerate(pods)):
         began = time.perf_counter()
         (decision,) = decide(Snapshot(room, (gang,), time.perf_counter, explain=False), 0.0).gangs
         seconds.append(time.perf_counter() - began)
         if isinstance(decision, Placed):
-            room = room.change(replace(claim, kind=Kind.BOUND) for claim in decision.claims(0.0))
+            room = room.change(replace(claim, kind=ClaimKind.BOUND) for claim in decision.claims(0.0))
     used: Counter[str] = Counter()
     for grant in (grant for claim in room.claims() for grant in claim.cards):
         used[grant.card] += grant.cores

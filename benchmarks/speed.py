@@ -8,7 +8,7 @@ from benchmarks import cases
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 from huddle_operator.simulate.site import generated
-from huddle_placement.gang import Policy
+from huddle_placement.model.gang import Policy
 
 #: Pods and layout. The second and third have ten times the nodes of the first; the last is the largest.
 _CASES = ((256, "10x32x16"), (256, "100x32x16"), (256, "10x320x16"), (1024, "10x32x16"), (8192, "64x64x16"))

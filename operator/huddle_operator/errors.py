@@ -21,3 +21,11 @@ def printable(text: str) -> str:
 def for_terminal(error: object) -> str:
     """The message, with any control characters from the input spelt out."""
     return "\n".join(map(printable, str(error).split("\n")))
+
+
+class NotReady(Exception):
+    """Stalls a gang whose spec is not at fault."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from huddle_placement.cluster import NODE, Ints, Mask
 from huddle_placement.eligibility import Exclusion, allowed, satisfying, untolerated
-from huddle_placement.gang import Gang, PodTerm, Shape, Skew
-from huddle_placement.ledger import Claim
-from huddle_placement.plan import Cause
-from huddle_placement.scene import Scene
+from huddle_placement.model.cluster import NODE, Ints, Mask
+from huddle_placement.model.gang import Gang, PodTerm, Shape, SpreadConstraint
+from huddle_placement.model.ledger import Claim
+from huddle_placement.model.plan import Cause
+from huddle_placement.model.state import State
 
 Ranks = frozenset[int]
 
@@ -44,7 +44,7 @@ class Even:
 
     these: Ranks
     those: Ranks
-    skew: Skew
+    skew: SpreadConstraint
     existing: dict[int, int]  # pods already there, for each domain that counts
 
     @property
@@ -66,30 +66,30 @@ class Ties:
             self.excluded[rank].append(exclusion)
 
 
-def selected_claims(scene: Scene, term: PodTerm) -> list[Claim]:
+def selected_claims(state: State, term: PodTerm) -> list[Claim]:
     def derive() -> list[Claim]:
-        claims = (claim for claim in scene.room.claims() if claim.node in scene.cluster.index)
+        claims = (claim for claim in state.room.claims() if claim.node in state.cluster.index)
         return [claim for claim in claims if claim.is_pod and term.selects(claim.namespace, claim.labels)]
 
-    return scene.room.memo(("selected", term), derive)
+    return state.room.memo(("selected", term), derive)
 
 
-def repellers(scene: Scene) -> dict[PodTerm, list[str]]:
+def repellers(state: State) -> dict[PodTerm, list[str]]:
     """The anti-affinity terms of pods already there, each with those pods' nodes."""
 
     def derive() -> dict[PodTerm, list[str]]:
         nodes: dict[PodTerm, list[str]] = {}
-        for claim in scene.room.notable.values():
+        for claim in state.room.special_claims.values():
             for term in claim.repels if claim.is_pod else ():
                 nodes.setdefault(term, []).append(claim.node)
         return nodes
 
-    return scene.room.memo("repellers", derive)
+    return state.room.memo("repellers", derive)
 
 
-def counted_nodes(scene: Scene, shape: Shape, skew: Skew) -> Mask:
+def counted_nodes(state: State, shape: Shape, skew: SpreadConstraint) -> Mask:
     """The nodes whose domains a spread constraint compares."""
-    cluster = scene.cluster
+    cluster = state.cluster
     mask = allowed(cluster, list(untolerated(cluster, shape)) if skew.honours_taints else [])
     for rule in shape.node_rules if skew.honours_affinity else ():
         mask &= satisfying(cluster, rule)
@@ -98,9 +98,9 @@ def counted_nodes(scene: Scene, shape: Shape, skew: Skew) -> Mask:
     return mask
 
 
-def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
+def ties_of(state: State, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
     ties = Ties()
-    cluster = scene.cluster
+    cluster = state.cluster
     ranks = [rank for group in by_shape.values() for rank in group]
 
     def selected(*terms: PodTerm) -> Ranks:
@@ -116,7 +116,7 @@ def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
         ties.apart.append(Apart(frozenset(ranks), frozenset(ranks), NODE.label))
         if taken := [pod.fixed for pod in gang.pods if pod.fixed]:
             ties.exclude(ranks, "one pod a node", cluster.named(taken))
-    for term, nodes in repellers(scene).items():
+    for term, nodes in repellers(state).items():
         if repelled := selected(term):
             ties.exclude(repelled, "another pod's anti-affinity", beside(nodes, term.key))
     for shape, group in by_shape.items():
@@ -125,14 +125,14 @@ def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
         these = frozenset(group)
         for term in shape.anti_affinity:
             ties.exclude(
-                these, "pod anti-affinity", beside((c.node for c in selected_claims(scene, term)), term.key)
+                these, "pod anti-affinity", beside((c.node for c in selected_claims(state, term)), term.key)
             )
             if those := selected(term):
                 ties.apart.append(Apart(these, those, term.key))
         for term in shape.affinity:  # as in kube-scheduler, a pod counts only if it matches every term
             matching = [
                 claim.node
-                for claim in selected_claims(scene, term)
+                for claim in selected_claims(state, term)
                 if all(other.selects(claim.namespace, claim.labels) for other in shape.affinity)
             ]
             satisfied, those = beside(matching, term.key), selected(*shape.affinity)
@@ -147,18 +147,20 @@ def ties_of(scene: Scene, gang: Gang, by_shape: dict[Shape, list[int]]) -> Ties:
             else:
                 ties.exclude(these, "pod affinity", ~satisfied)
         for skew in shape.skews:
-            domain, counted = cluster.partition(skew.term.key), counted_nodes(scene, shape, skew)
+            domain, counted = cluster.partition(skew.term.key), counted_nodes(state, shape, skew)
             ties.exclude(these, f"a spread constraint, which needs the label {skew.term.key}", domain < 0)
             existing = dict.fromkeys(domain[counted].tolist(), 0)
-            for claim in selected_claims(scene, skew.term):
+            for claim in selected_claims(state, skew.term):
                 if counted[node := cluster.index[claim.node]] and not claim.leaving:
                     existing[int(domain[node])] += 1
             ties.even.append(Even(these, selected(skew.term), skew, existing))
             if skew.honours_affinity and skew.min_domains > 1:
                 # Once pinned, the pod sees its own node as the only domain, and the emptiest as holding none.
-                alone = Skew(PodTerm(skew.term.selector, skew.term.namespaces, NODE.label), skew.most, 2**31)
+                alone = SpreadConstraint(
+                    PodTerm(skew.term.selector, skew.term.namespaces, NODE.label), skew.most, 2**31
+                )
                 on_node = dict.fromkeys(np.flatnonzero(counted).tolist(), 0)
-                for claim in selected_claims(scene, skew.term):
+                for claim in selected_claims(state, skew.term):
                     if (node := cluster.index[claim.node]) in on_node:
                         on_node[node] += 1
                 ties.even.append(Even(these, selected(skew.term), alone, on_node))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from math import comb
 
-from huddle_placement.cards import Card
+from huddle_placement.model.cards import Card
 
 _MOST_COMPARED = 2000  # sets of cards; beyond this, as with 5 of 16, only likely ones are
 

@@ -8,13 +8,13 @@ from itertools import groupby
 import numpy as np
 
 from huddle_placement import sharing
-from huddle_placement.cluster import Cluster, Ints, Mask, Node
-from huddle_placement.gang import Gang
-from huddle_placement.ledger import Claim, Kind, Room
+from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
+from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
+from huddle_placement.model.state import State
 from huddle_placement.packing import by_resources, capacity, cards_left
-from huddle_placement.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
-from huddle_placement.scene import Scene
-from huddle_placement.solver.problem import Batch, Problem, pose
+from huddle_placement.solver.problem import Batch, Problem, build_problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.start import quanta_for
@@ -25,9 +25,9 @@ _SIDE_EFFORT = 0.1
 _MOST_BLOCKERS = 12
 
 
-def at_best(scene: Scene, gang: Gang) -> Scene:
+def at_best(state: State, gang: Gang) -> State:
     """The cluster with every node back in service, and nothing on it but daemons and the gang's own."""
-    cluster = scene.cluster
+    cluster = state.cluster
 
     def mended() -> Cluster:
         def mend(node: Node) -> Node:
@@ -36,31 +36,35 @@ def at_best(scene: Scene, gang: Gang) -> Scene:
 
         return Cluster(map(mend, cluster.nodes))
 
-    room = scene.room.daemons_only(cluster.memo("mended", mended))
-    notable = scene.room.notable.values() if gang.reservation else ()
-    own = [claim for claim in notable if claim.kind is Kind.RESERVED and claim.holder == gang.reservation]
-    running = (c for node in {pod.fixed for pod in gang.pods} for c in scene.room.load(node).claims)
-    return replace(scene, room=room.change([*own, *(c for c in running if c.holder == gang.key)]))
+    room = state.room.daemons_only(cluster.memo("mended", mended))
+    special_claims = state.room.special_claims.values() if gang.reservation else ()
+    own = [
+        claim
+        for claim in special_claims
+        if claim.kind is ClaimKind.RESERVED and claim.holder == gang.reservation
+    ]
+    running = (c for node in {pod.fixed for pod in gang.pods} for c in state.room.load(node).claims)
+    return replace(state, room=room.change([*own, *(c for c in running if c.holder == gang.key)]))
 
 
-def briefly(gang: Gang) -> Gang:
+def with_short_limit(gang: Gang) -> Gang:
     return replace(gang, policy=replace(gang.policy, time_limit=gang.policy.time_limit * _SIDE_EFFORT))
 
 
-def never_fits(scene: Scene, gang: Gang) -> bool:
+def never_fits(state: State, gang: Gang) -> bool:
     """True only if that is proven. A gang that depends on where other pods are may always fit later."""
     shapes = {id(pod.shape): pod.shape for pod in gang.pods}
     if any(shape.affinity or shape.bounds for shape in shapes.values()):
         loose = {key: replace(shape, affinity=(), bounds=()) for key, shape in shapes.items()}
         gang = replace(gang, pods=tuple(replace(pod, shape=loose[id(pod.shape)]) for pod in gang.pods))
-    ideal = at_best(scene, gang)
+    ideal = at_best(state, gang)
 
     def derive() -> bool:
-        result = solve(ideal, briefly(gang), any_will_do=True)
+        result = solve(ideal, with_short_limit(gang), first_fit=True)
         return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
 
     if (
-        ideal.room.notable
+        ideal.room.special_claims
         or len(gang.unplaced) < len(gang.pods)
         or any(s.minds_other_pods for s in shapes.values())
     ):
@@ -70,20 +74,20 @@ def never_fits(scene: Scene, gang: Gang) -> bool:
     return ideal.room.memo(question, derive)  # that room outlives many passes
 
 
-def diagnose(scene: Scene, gang: Gang) -> Waiting:
+def diagnose(state: State, gang: Gang) -> Waiting:
     """For a gang that is proven not to fit the scene."""
-    never = never_fits(scene, gang)
-    ideal = at_best(scene, gang)
-    shortage = next(_shortages(pose(ideal if never else scene, gang), ideal.room), None)
+    never = never_fits(state, gang)
+    ideal = at_best(state, gang)
+    shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal.room), None)
     if never:
-        return Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=_looser(scene, gang))
+        return Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=_looser(state, gang))
     if shortage is None:
-        return Waiting(gang, Reason.NOT_TOGETHER, fits_within=_looser(scene, gang))
+        return Waiting(gang, Reason.NOT_TOGETHER, fits_within=_looser(state, gang))
     reason = Reason.NO_DOMAIN if shortage.level or shortage.segment else Reason.NO_ROOM
-    return Waiting(gang, reason, shortage, fits_within=_looser(scene, gang))
+    return Waiting(gang, reason, shortage, fits_within=_looser(state, gang))
 
 
-def _looser(scene: Scene, gang: Gang) -> tuple[str, str] | None:
+def _looser(state: State, gang: Gang) -> tuple[str, str] | None:
     """The least loosening of one level that lets the gang run now: that level's name, and the coarser one's."""
     levels = gang.policy.levels
     for level in sorted({rule.level for rule in gang.together}, key=levels.index, reverse=True):
@@ -91,13 +95,13 @@ def _looser(scene: Scene, gang: Gang) -> tuple[str, str] | None:
         for coarser in (*reversed(levels[: levels.index(level)]), None):
             moved = tuple(replace(r, level=coarser) for r in gang.together if r.level == level and coarser)
             if isinstance(
-                solve(scene, briefly(replace(gang, together=others + moved)), any_will_do=True), Placed
+                solve(state, with_short_limit(replace(gang, together=others + moved)), first_fit=True), Placed
             ):
                 return level.name, coarser.name if coarser else ""
     return None
 
 
-def _shortages(problem: Problem, ideal: Room) -> Iterator[Shortage]:
+def _shortages(problem: Problem, ideal: LedgerView) -> Iterator[Shortage]:
     """Each batch that does not fit even by itself; then the whole gang, counted at its smallest pod's size."""
     tree, batches = problem.tree, problem.batches
     if len(batches) > 1:
@@ -144,14 +148,14 @@ def _excluded_for_good(batch: Batch) -> Mask:
 
 def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Iterator[Obstacle]:
     """Each node that gives less than it could is counted once, under its first cause."""
-    room, cluster, shape = problem.scene.room, problem.scene.cluster, batch.shape
+    room, cluster, shape = problem.state.room, problem.state.cluster, batch.shape
     if problem.gang.one_per_node:
         could = could.clip(max=1)
     now = np.minimum(capacity(room, shape), could)
     causes = [(e.cause, e.detail, e.nodes) for e in batch.excluded]
     awaited: dict[str, list[str]] = {}
-    for claim in room.notable.values():
-        if claim.kind is Kind.AWAITED:
+    for claim in room.special_claims.values():
+        if claim.kind is ClaimKind.STARVATION:
             awaited.setdefault(claim.holder, []).append(claim.node)
     causes += [
         (Cause.HELD, holder, cluster.named(nodes) & (now < could)) for holder, nodes in awaited.items()
@@ -181,7 +185,7 @@ def _blockers(
     problem: Problem, batch: Batch, obstacles: tuple[Obstacle, ...], missing: int
 ) -> tuple[tuple[str, ...], bool]:
     """The holders most in the way, cut off as soon as their end would be enough."""
-    room, cluster = problem.scene.room, problem.scene.cluster
+    room, cluster = problem.state.room, problem.state.cluster
     busy = [o for o in obstacles if o.cause in (Cause.BUSY, Cause.CARDS)]
     claims: dict[str, list[Claim]] = {}
     weight: Counter[str] = Counter()

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from huddle_placement.cluster import Cluster, Mask
-from huddle_placement.gang import Gang, NodeRule, Shape
-from huddle_placement.latency import radius
-from huddle_placement.ledger import Kind
-from huddle_placement.plan import Cause
-from huddle_placement.scene import Scene
-from huddle_placement.selectors import Taint
+from huddle_placement.model.cluster import Cluster, Mask
+from huddle_placement.model.gang import Gang, NodeRule, Shape
+from huddle_placement.model.ledger import ClaimKind
+from huddle_placement.model.plan import Cause
+from huddle_placement.model.round_trips import radius
+from huddle_placement.model.selectors import Taint
+from huddle_placement.model.state import State
 
 
 class Exclusion(NamedTuple):
@@ -20,16 +20,16 @@ class Exclusion(NamedTuple):
     nodes: Mask
 
 
-def exclusions(scene: Scene, gang: Gang, shape: Shape) -> list[Exclusion]:
-    cluster = scene.cluster
+def exclusions(state: State, gang: Gang, shape: Shape) -> list[Exclusion]:
+    cluster = state.cluster
     found = [
         *(Exclusion(Cause.SELECTOR, rule.source, ~satisfying(cluster, rule)) for rule in shape.node_rules),
         *cluster.memo("out of service", lambda: list(out_of_service(cluster))),
         *untolerated(cluster, shape),
-        *_reserved(scene, gang),
+        *_reserved(state, gang),
     ]
     for bound in shape.bounds:
-        near = radius(bound, gang.namespace, scene.room, scene.round_trips)
+        near = radius(bound, gang.namespace, state.room, state.round_trips)
         found.append(
             Exclusion(Cause.OUT_OF_RANGE, f"{bound.microseconds / 1000:g} ms from {bound.origin}", ~near)
         )
@@ -71,16 +71,16 @@ def untolerated(cluster: Cluster, shape: Shape) -> Iterator[Exclusion]:
             yield Exclusion(Cause.TAINT, taint.key, nodes)
 
 
-def _reserved(scene: Scene, gang: Gang) -> Iterator[Exclusion]:
+def _reserved(state: State, gang: Gang) -> Iterator[Exclusion]:
     def windows() -> dict[tuple[str, float, float], Mask]:
         names: dict[tuple[str, float, float], list[str]] = {}
-        for claim in scene.room.notable.values():
-            if claim.kind is Kind.RESERVED:
+        for claim in state.room.special_claims.values():
+            if claim.kind is ClaimKind.RESERVED:
                 names.setdefault((claim.holder, claim.starts_at, claim.ends_at), []).append(claim.node)
-        return {window: scene.cluster.named(nodes) for window, nodes in sorted(names.items())}
+        return {window: state.cluster.named(nodes) for window, nodes in sorted(names.items())}
 
-    for (name, start, end), nodes in scene.room.memo("reserved", windows).items():
+    for (name, start, end), nodes in state.room.memo("reserved", windows).items():
         if name == gang.reservation:
             yield Exclusion(Cause.SELECTOR, f"reservation {name}", ~nodes)
-        elif scene.now < end and start < scene.now + gang.duration:
+        elif state.now < end and start < state.now + gang.duration:
             yield Exclusion(Cause.RESERVED, name, nodes)

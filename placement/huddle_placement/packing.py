@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from huddle_placement import sharing
-from huddle_placement.cluster import Ints, Node, Resources
-from huddle_placement.gang import Shape
-from huddle_placement.ledger import Load, Room
-from huddle_placement.per_node import per_node
+from huddle_placement.model.cluster import Ints, Node, Resources
+from huddle_placement.model.gang import Shape
+from huddle_placement.model.ledger import LedgerView, Load
+from huddle_placement.model.per_node import per_node
 
 #: More than any gang needs of one node; the capacity for a pod that asks for nothing.
 PLENTY = 1 << 20
 
 
-def has_in_total(room: Room, demand: Mapping[str, int]) -> bool:
+def has_in_total(room: LedgerView, demand: Mapping[str, int]) -> bool:
     """Whether that much is free on all nodes together."""
 
     def free(name: str) -> float:
@@ -23,7 +23,7 @@ def has_in_total(room: Room, demand: Mapping[str, int]) -> bool:
     return all(amount <= free(name) for name, amount in demand.items())
 
 
-def by_resources(room: Room, requests: Resources) -> Ints:
+def by_resources(room: LedgerView, requests: Resources) -> Ints:
     def derive() -> Ints:
         pods: Ints = np.full(len(room.cluster), PLENTY)
         for name, amount in requests:
@@ -33,7 +33,7 @@ def by_resources(room: Room, requests: Resources) -> Ints:
     return room.memo(("by resources", requests), derive)
 
 
-def capacity(room: Room, shape: Shape) -> Ints:
+def capacity(room: LedgerView, shape: Shape) -> Ints:
     """How many pods of one shape each node has room for. Callers must not change the array."""
 
     def most(node: Node, load: Load) -> int:
@@ -48,6 +48,6 @@ def capacity(room: Room, shape: Shape) -> Ints:
     return by_resources(room, shape.requests)
 
 
-def cards_left(room: Room, index: int) -> tuple[sharing.Left, ...]:
+def cards_left(room: LedgerView, index: int) -> tuple[sharing.Left, ...]:
     node = room.cluster.nodes[index]
     return sharing.remaining(node.cards, room.load(node.name).grants) if node.cards else ()

@@ -7,14 +7,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from huddle_placement.card_sets import card_sets
-from huddle_placement.cards import ALONE, IN_DOUBT, WHOLE, Ask, Card, Grant
+from huddle_placement.model.cards import ALONE, IN_DOUBT, WHOLE, Card, CardGrant, CardRequest
 
 #: The search on one node gives up after this many dead ends. Counting gives up sooner, as it is done for
 #: every node; what it finds, the longer search finds too.
 _PATIENCE, _COUNTING_PATIENCE = 2000, 100
 
 #: What one ask would take of each card of a node, or why it cannot use that card.
-_Offers = Sequence[Grant | str]
+_Offers = Sequence[CardGrant | str]
 
 
 class Left(NamedTuple):
@@ -27,7 +27,7 @@ class Left(NamedTuple):
     policy: str | None  # None while the card is idle
 
 
-def remaining(cards: Sequence[Card], grants: Iterable[Grant]) -> tuple[Left, ...]:
+def remaining(cards: Sequence[Card], grants: Iterable[CardGrant]) -> tuple[Left, ...]:
     left = {card.id: Left(card.slots, card.cores, card.memory, card.cpus, None) for card in cards}
     for grant in grants:
         if grant.card in left:
@@ -35,7 +35,7 @@ def remaining(cards: Sequence[Card], grants: Iterable[Grant]) -> tuple[Left, ...
     return tuple(left.values())
 
 
-def _less(left: Left, grant: Grant) -> Left:
+def _less(left: Left, grant: CardGrant) -> Left:
     """A card on which policies are mixed takes no more, in whatever order they are counted."""
     policy = grant.policy
     if left.policy not in (None, policy):
@@ -49,7 +49,7 @@ def _less(left: Left, grant: Grant) -> Left:
     )
 
 
-def share(card: Card, ask: Ask) -> Grant | str:
+def share(card: Card, ask: CardRequest) -> CardGrant | str:
     """What the ask would take of this card, or why the card can never serve it."""
 
     def among(types: tuple[str, ...]) -> bool:
@@ -69,17 +69,17 @@ def share(card: Card, ask: Ask) -> Grant | str:
         return f"cards without {lacking[0]}"
     if not ask.hard:
         memory = card.memory * ask.memory_percent // 100 if ask.memory is None else ask.memory
-        return Grant(card.id, ask.container, ask.cores, memory, 0, policy=ask.policy)
+        return CardGrant(card.id, ask.container, ask.cores, memory, 0, policy=ask.policy)
     if ask.cores == 100:
-        return Grant(card.id, ask.container, card.cores, card.memory, 0, card.cpus, WHOLE)
+        return CardGrant(card.id, ask.container, card.cores, card.memory, 0, card.cpus, WHOLE)
     large_enough = [t for t in card.templates if t.cores * 100 >= card.cores * ask.cores]
     if not large_enough:
         return f"no partition template with {ask.cores}% of the cores"
     best = min(large_enough, key=lambda t: (t.cores, -t.cpus if ask.most_cpus else t.cpus, t.name))
-    return Grant(card.id, ask.container, best.cores, 0, 0, best.cpus, best.name)
+    return CardGrant(card.id, ask.container, best.cores, 0, 0, best.cpus, best.name)
 
 
-def takes(card: Card, left: Left, grant: Grant) -> bool:
+def takes(card: Card, left: Left, grant: CardGrant) -> bool:
     idle = left.policy is None
     if left.slots < 1 or grant.cores > left.cores or grant.memory > left.memory or grant.cpus > left.cpus:
         return False
@@ -87,7 +87,7 @@ def takes(card: Card, left: Left, grant: Grant) -> bool:
     return idle or (left.policy == grant.policy != ALONE and grant.cores < card.cores and left.cores > 0)
 
 
-def _copies(card: Card, left: Left, offer: Grant | str) -> int:
+def _copies(card: Card, left: Left, offer: CardGrant | str) -> int:
     """How many times over the card takes a share."""
     if isinstance(offer, str) or not takes(card, left, offer):
         return 0
@@ -97,7 +97,7 @@ def _copies(card: Card, left: Left, offer: Grant | str) -> int:
     return min([left.slots, *(have // need for have, need in amounts if need)])
 
 
-def _most_containers(cards: Sequence[Card], left: Sequence[Left], ask: Ask, offers: _Offers) -> int:
+def _most_containers(cards: Sequence[Card], left: Sequence[Left], ask: CardRequest, offers: _Offers) -> int:
     """Exactly how many containers with this one ask fit. Each uses a card at most once."""
     if ask.count == 1:
         return sum(map(_copies, cards, left, offers))
@@ -112,7 +112,7 @@ def _most_containers(cards: Sequence[Card], left: Sequence[Left], ask: Ask, offe
     return total
 
 
-def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> str:
+def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest]) -> str:
     """Why a node takes no more such pods, in words that many nodes can share."""
     for ask in asks:
         if reason := _why_not_alone(cards, left, ask):
@@ -120,11 +120,13 @@ def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) ->
     return "cards are full" if fit(cards, left, asks) else "its containers fit one by one, but not together"
 
 
-def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: Ask) -> str:
+def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: CardRequest) -> str:
     offers = [share(card, ask) for card in cards]
     if _most_containers(cards, left, ask, offers):
         return ""
-    usable = [(c, rest, g) for c, rest, g in zip(cards, left, offers, strict=True) if isinstance(g, Grant)]
+    usable = [
+        (c, rest, g) for c, rest, g in zip(cards, left, offers, strict=True) if isinstance(g, CardGrant)
+    ]
     if len(usable) < ask.count:
         kin = [offer for card, offer in zip(cards, offers, strict=True) if card.family == ask.family]
         if len(kin) < ask.count:
@@ -149,14 +151,16 @@ def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: Ask) -> str
     return "cards are too small" if all(g.memory > c.memory for c, _, g in usable) else "cards are full"
 
 
-def fit(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask]) -> list[tuple[Grant, ...]] | None:
+def fit(
+    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest]
+) -> list[tuple[CardGrant, ...]] | None:
     """Grants for each ask, without slot numbers, or None. Tries the preferred cards first, and backtracks."""
     return _search(cards, left, asks, _PATIENCE)
 
 
 def _search(
-    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], patience: int
-) -> list[tuple[Grant, ...]] | None:
+    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest], patience: int
+) -> list[tuple[CardGrant, ...]] | None:
     if not asks:
         return []
     to_come = Counter(asks)
@@ -166,7 +170,7 @@ def _search(
     if not _may_hold(cards, left, to_come, offers):
         return None
     path = [(tuple(left), _choices(cards, left, asks[turn[0]], offers))]
-    picked: list[tuple[Grant, ...]] = []
+    picked: list[tuple[CardGrant, ...]] = []
     dead_ends: set[tuple[int, tuple[Left, ...]]] = set()
     while path and len(dead_ends) <= patience:
         depth, (before, choices) = len(picked), path[-1]
@@ -191,7 +195,10 @@ def _search(
 
 
 def _may_hold(
-    cards: Sequence[Card], left: Sequence[Left], asks: Mapping[Ask, int], offers: Mapping[Ask, _Offers]
+    cards: Sequence[Card],
+    left: Sequence[Left],
+    asks: Mapping[CardRequest, int],
+    offers: Mapping[CardRequest, _Offers],
 ) -> bool:
     """False only if the asks cannot all fit. Exact when they are all alike."""
     slots = cores = memory = 0
@@ -199,7 +206,7 @@ def _may_hold(
         if times:
             if _most_containers(cards, left, ask, offers[ask]) < times:
                 return False
-            grants = [offer for offer in offers[ask] if isinstance(offer, Grant)]
+            grants = [offer for offer in offers[ask] if isinstance(offer, CardGrant)]
             slots += times * ask.count
             cores += times * ask.count * min(grant.cores for grant in grants)
             memory += times * ask.count * min(grant.memory for grant in grants)
@@ -212,8 +219,8 @@ def _may_hold(
 
 
 def _choices(
-    cards: Sequence[Card], left: Sequence[Left], ask: Ask, offers: Mapping[Ask, _Offers]
-) -> Iterator[dict[int, Grant]]:
+    cards: Sequence[Card], left: Sequence[Left], ask: CardRequest, offers: Mapping[CardRequest, _Offers]
+) -> Iterator[dict[int, CardGrant]]:
     """The sets of cards that could serve an ask, best first, and one only of those that are equivalent."""
 
     def emptiness(i: int) -> float:
@@ -224,7 +231,9 @@ def _choices(
         shares = tuple(None if isinstance(row[i], str) else row[i][1:] for row in offers.values())
         return left[i], cards[i].cores, cards[i].numa, shares
 
-    grants = {i: g for i, g in enumerate(offers[ask]) if isinstance(g, Grant) and takes(cards[i], left[i], g)}
+    grants = {
+        i: g for i, g in enumerate(offers[ask]) if isinstance(g, CardGrant) and takes(cards[i], left[i], g)
+    }
     copies = {i: _copies(cards[i], left[i], grants[i]) for i in sorted(grants, key=emptiness)}
     seen = set()
     for chosen in card_sets(cards, copies, ask.count, ask.one_numa):
@@ -233,7 +242,7 @@ def _choices(
             yield {i: grants[i] for i in sorted(chosen)}
 
 
-def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], limit: int) -> int:
+def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest], limit: int) -> int:
     """How many pods with these asks fit, up to `limit`. Exact for one ask; a hard puzzle may be undercounted."""
     for ask in asks:
         limit = min(limit, _most_containers(cards, left, ask, [share(card, ask) for card in cards]))
@@ -254,7 +263,7 @@ def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[Ask], 
 
 @lru_cache(maxsize=4096)
 def _most_by_search(
-    cards: tuple[Card, ...], left: tuple[Left, ...], asks: tuple[Ask, ...], limit: int
+    cards: tuple[Card, ...], left: tuple[Left, ...], asks: tuple[CardRequest, ...], limit: int
 ) -> int:
     fitting = 0
     while fitting < limit:
@@ -265,15 +274,15 @@ def _most_by_search(
 
 
 def grant_all(
-    cards: Sequence[Card], granted: Sequence[Grant], pods: Sequence[Sequence[Ask]]
-) -> list[tuple[Grant, ...]] | None:
+    cards: Sequence[Card], granted: Sequence[CardGrant], pods: Sequence[Sequence[CardRequest]]
+) -> list[tuple[CardGrant, ...]] | None:
     """Each pod's grants, with slot numbers that are free on their cards."""
     found = fit(cards, remaining(cards, granted), [ask for asks in pods for ask in asks])
     if found is None:
         return None
     taken = {(grant.card, grant.slot) for grant in granted}
 
-    def numbered(grant: Grant) -> Grant:
+    def numbered(grant: CardGrant) -> CardGrant:
         slot = next(slot for slot in range(len(taken) + 1) if (grant.card, slot) not in taken)
         taken.add((grant.card, slot))
         return grant._replace(slot=slot)

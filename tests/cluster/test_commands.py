@@ -5,13 +5,13 @@ import json
 
 import pytest
 
+from huddle_operator.admin.defrag import clear
+from huddle_operator.admin.release import lift
 from huddle_operator.api import names
 from huddle_operator.cli.main import execute
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.resources import PODS, RESERVATIONS
-from huddle_operator.translate.pods import Scope, record_of
-from huddle_operator.views.acting import clear
-from huddle_operator.views.gates import lift
+from huddle_operator.read.pods import Scope, record_of
 from tests.cluster.harness import gang_pods, gated, job, pod, racks, template
 
 OTHER_GATE = "example.com/quota"

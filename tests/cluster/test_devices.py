@@ -11,20 +11,20 @@ from typing import Any
 import pytest
 
 from huddle_operator.api import names, values
-from huddle_operator.control.handshake import LOCK_SECONDS, Handshakes
+from huddle_operator.control.device_handoff.handshake import LOCK_SECONDS, Handshakes
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import EVENTS, LEASES, NAMESPACES, NODES, PODS
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, dig
+from huddle_operator.read import devices
+from huddle_operator.read.devices.chips import UPSTREAM_KEY
+from huddle_operator.read.devices.dialect import STALLED
 from huddle_operator.sandbox.device_plugins import HAMI, PLUGINS, VGPU, VNPU, DevicePlugins, Plugin, card_node
-from huddle_operator.translate import devices
-from huddle_operator.translate.devices.chips import UPSTREAM_KEY
-from huddle_operator.translate.devices.dialect import STALLED
 from huddle_placement import sharing
-from huddle_placement.cards import Grant
-from huddle_placement.cluster import Node
-from huddle_placement.gang import Spot
+from huddle_placement.model.cards import CardGrant
+from huddle_placement.model.cluster import Node
+from huddle_placement.model.gang import PodPlacement
 from tests.cluster.harness import CONFIG_MAPS, Cluster, Operator, custom, gang_pods, gated, job, pod
 
 N1, N2, N3 = "b1-r1-n1", "b1-r2-n1", "b1-r2-n2"
@@ -105,10 +105,12 @@ class Releaser:
         host = Node(node, {}, {}, cards=devices.cards_of(register, {})[0])
         asks = devices.asks_of(made, True)
         grant = sharing.share(host.cards[0], asks[0])
-        assert isinstance(grant, Grant)
+        assert isinstance(grant, CardGrant)
 
         async def patch() -> bool:
-            notes = devices.allocation_annotations(made, asks, Spot(node, (grant,)), host, time.time())
+            notes = devices.allocation_annotations(
+                made, asks, PodPlacement(node, (grant,)), host, time.time()
+            )
             spec = {"schedulingGates": None, "nodeSelector": {names.HOSTNAME: node}}
             change = {"metadata": {"annotations": notes | {names.RELEASED_GATE: names.GATE}}, "spec": spec}
             await self.cluster.kube.patch(PODS, self.cluster.namespace, name, change)

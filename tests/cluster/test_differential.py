@@ -6,7 +6,7 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.kube.resources import GANGS, NODES
-from huddle_operator.translate.selectors import REQUIRED
+from huddle_operator.read.selectors import REQUIRED
 from tests.cluster.harness import gang_pods, gated, node, pod, position
 
 ZONE = "topology.kubernetes.io/zone"

@@ -162,9 +162,9 @@ async def test_backup_room_outlasts_the_operator(cluster, operator, shared_opera
 
     # Nor does the older pod get the room when a node fails while no operator runs.
     await shared_operator.stop()
-    lost, *survivors = before
+    lost, *released_pods = before
     await fail(cluster, lost)
     await cluster.pods_when("web", 1, gated, "gated")
     await shared_operator.start()
-    assert set(await cluster.bound("web", 3)) == {backup, *survivors}
+    assert set(await cluster.bound("web", 3)) == {backup, *released_pods}
     assert all(map(gated, await cluster.pods("squatter")))

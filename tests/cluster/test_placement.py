@@ -6,7 +6,7 @@ from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import PODS, POLICIES
 from huddle_operator.raw import dig
-from huddle_operator.translate.selectors import REQUIRED
+from huddle_operator.read.selectors import REQUIRED
 from tests.cluster.harness import blocks, custom, gang_pods, gated, job, pod, racks
 
 

@@ -2,12 +2,12 @@
 
 import time
 
-from huddle_placement.cluster import NODE, Cluster, Level, Node, resources
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang, Pod, Policy, Shape, Together
-from huddle_placement.ledger import Claim, Room
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Snapshot
+from huddle_placement.model.cluster import NODE, Cluster, Level, Node, resources
+from huddle_placement.model.gang import Gang, Pod, Policy, Shape, Together
+from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.state import State
 
 GPU = "nvidia.com/gpu"
 BLOCK, RACK = Level("block", "block"), Level("rack", "rack")
@@ -44,13 +44,13 @@ def busy(holder, *names, gpus=8, **fields):
     ]
 
 
-def scene(cluster_nodes, claims=(), now=0.0):
-    return Scene(Room(Cluster(cluster_nodes)).change(claims), now, time.perf_counter)
+def state(cluster_nodes, claims=(), now=0.0):
+    return State(LedgerView(Cluster(cluster_nodes)).change(claims), now, time.perf_counter)
 
 
 def plan(cluster_nodes, gangs, claims=(), now=0.0, **fields):
     """Decisions by gang name."""
-    snapshot = Snapshot(scene(cluster_nodes, claims).room, tuple(gangs), time.perf_counter, **fields)
+    snapshot = Snapshot(state(cluster_nodes, claims).room, tuple(gangs), time.perf_counter, **fields)
     return {decision.gang.name: decision for decision in decide(snapshot, now).gangs}
 
 

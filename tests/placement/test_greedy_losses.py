@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from huddle_placement.cluster import NODE
-from huddle_placement.gang import Pod, PodTerm, Together
-from huddle_placement.plan import Placed
-from huddle_placement.selectors import Requirement
+from huddle_placement.model.cluster import NODE
+from huddle_placement.model.gang import Pod, PodTerm, Together
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.selectors import Requirement
 from tests.placement.clusters import BLOCK, RACK, busy, gang, nodes, plan, shape, where
 
 

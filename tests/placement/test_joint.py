@@ -1,6 +1,6 @@
 """Gangs that are ready in the same pass."""
 
-from huddle_placement.plan import Placed, Waiting
+from huddle_placement.model.plan import Placed, Waiting
 from tests.placement.clusters import RACK, busy, gang, nodes, plan, shape, where
 
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from huddle_placement.cluster import Cluster, Node, resources
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Bound, Gang, Pod, Policy, Shape, Spot
-from huddle_placement.latency import UNKNOWN, RoundTrips, radius
-from huddle_placement.ledger import Claim, Kind, Room
-from huddle_placement.plan import Placed, Reason
+from huddle_placement.model.cluster import Cluster, Node, resources
+from huddle_placement.model.gang import Gang, LatencyBound, Pod, PodPlacement, Policy, Shape
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
+from huddle_placement.model.plan import Placed, Reason
+from huddle_placement.model.round_trips import UNKNOWN, RoundTrips, radius
+from huddle_placement.model.selectors import Requirement
+from huddle_placement.model.snapshot import EvictionCandidate, MonitoredPod, Snapshot
+from huddle_placement.model.state import State
 from huddle_placement.queue.backups import least_possible
-from huddle_placement.scene import Scene
-from huddle_placement.selectors import Requirement
-from huddle_placement.snapshot import Resident, Snapshot, Tenant
 
 POLICY = Policy(time_limit=30)
 MOVING = replace(POLICY, moves_pods=True)
@@ -46,24 +46,26 @@ def ranges(names, **near):
 
 
 def pod(name, memory=1, cpu=0, backup=None, policy=POLICY, replicas=1, **ms):
-    bounds = tuple(Bound(origin, round(1000 * limit)) for origin, limit in ms.items())
+    bounds = tuple(LatencyBound(origin, round(1000 * limit)) for origin, limit in ms.items())
     shape = Shape(resources({"memory": memory, "cpu": cpu, "pods": 1}), bounds=bounds, backup=backup)
     return Gang(name, "edge", name, tuple(Pod(str(i), shape) for i in range(replicas)), policy, name)
 
 
 def running(gang, node, backup=""):
     shape = gang.pods[0].shape
-    claim = Claim(gang.key, node, shape.requests, gang.key, Kind.BOUND, "edge", gang.workload, backup=backup)
-    return Resident(claim, replace(gang, pods=(replace(gang.pods[0], fixed=node),)), shape)
+    claim = Claim(
+        gang.key, node, shape.requests, gang.key, ClaimKind.BOUND, "edge", gang.workload, backup=backup
+    )
+    return MonitoredPod(claim, replace(gang, pods=(replace(gang.pods[0], fixed=node),)), shape)
 
 
-def room_of(cluster_nodes, residents=(), claims=()):
-    return Room(Cluster(cluster_nodes)).change([*(r.claim for r in residents), *claims])
+def room_of(cluster_nodes, monitored=(), claims=()):
+    return LedgerView(Cluster(cluster_nodes)).change([*(r.claim for r in monitored), *claims])
 
 
-def plan(cluster_nodes, trips, gangs=(), residents=(), claims=(), **fields):
-    room = room_of(cluster_nodes, residents, claims)
-    fields |= {"round_trips": (trips,), "residents": tuple(residents)}
+def plan(cluster_nodes, trips, gangs=(), monitored=(), claims=(), **fields):
+    room = room_of(cluster_nodes, monitored, claims)
+    fields |= {"round_trips": (trips,), "monitored": tuple(monitored)}
     return decide(Snapshot(room, tuple(gangs), time.perf_counter, **fields), 0.0)
 
 
@@ -72,7 +74,7 @@ def spots(decisions):
 
 
 def near(room, origin, ms, *maps, namespace="edge"):
-    return "".join(room.cluster.names(radius(Bound(origin, round(1000 * ms)), namespace, room, maps)))
+    return "".join(room.cluster.names(radius(LatencyBound(origin, round(1000 * ms)), namespace, room, maps)))
 
 
 def spare(gangs, pairs):
@@ -170,14 +172,14 @@ def test_a_pod_follows_an_origin_that_is_behind_it_in_the_queue():
 
 def test_a_range_of_one_node_runs_without_a_backup_unless_one_is_demanded():
     trips = times("ab")
-    assert spots(plan(nodes("ab"), trips, [pod("p", a=1)])) == {"p": Spot("a")}
+    assert spots(plan(nodes("ab"), trips, [pod("p", a=1)])) == {"p": PodPlacement("a")}
     assert plan(nodes("ab"), trips, [pod("p", backup=True, a=1)]).gangs[0].reason is Reason.NO_BACKUP
 
 
 def test_backup_room_is_kept_from_other_pods():
-    resident = running(pod("p", 6, X=1), "a", "b")
+    monitored_pod = running(pod("p", 6, X=1), "a", "b")
     gangs = [pod("big", 3, backup=False), pod("small", 2, backup=False)]
-    assert set(spots(plan(nodes("ab"), ranges("ab", X="ab"), gangs, [resident]))) == {"small"}
+    assert set(spots(plan(nodes("ab"), ranges("ab", X="ab"), gangs, [monitored_pod]))) == {"small"}
 
 
 def test_a_pod_waits_rather_than_run_unprotected():
@@ -232,10 +234,10 @@ def test_joint_arrival_matches_brute_force(seed):
     assert absorbs_every_failure(cluster, gangs, pairs)
     assert total(spare(gangs, pairs)) == min(map(total, sizes))
 
-    residents = [running(gang, *pair) for gang, pair in zip(gangs, pairs, strict=True)]
-    scene = Scene(room_of(cluster, residents), 0.0, time.perf_counter, (trips,))
+    monitored = [running(gang, *pair) for gang, pair in zip(gangs, pairs, strict=True)]
+    state = State(room_of(cluster, monitored), 0.0, time.perf_counter, (trips,))
     largest = max(dict(gang.pods[0].shape.requests)["memory"] for gang in gangs)
-    assert largest <= least_possible(scene, residents, "memory") <= min(total(s, ["memory"]) for s in sizes)
+    assert largest <= least_possible(state, monitored, "memory") <= min(total(s, ["memory"]) for s in sizes)
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -243,11 +245,11 @@ def test_reoptimising_matches_brute_force_and_moves_no_pod(seed):
     cluster, trips, gangs, within, rng = random_case(seed)
     while not fits(cluster, gangs, start := [tuple(rng.sample(some, 2)) for some in within]):
         pass
-    residents = [running(gang, *pair) for gang, pair in zip(gangs, start, strict=True)]
-    assert plan(cluster, trips, residents=residents).backups == {}
+    monitored = [running(gang, *pair) for gang, pair in zip(gangs, start, strict=True)]
+    assert plan(cluster, trips, monitored=monitored).backups == {}
 
-    decisions = plan(cluster, trips, residents=residents, reoptimise=True)
-    pairs = [(r.claim.node, decisions.backups.get(r.claim.id, r.claim.backup)) for r in residents]
+    decisions = plan(cluster, trips, monitored=monitored, reoptimise=True)
+    pairs = [(r.claim.node, decisions.backups.get(r.claim.id, r.claim.backup)) for r in monitored]
     options = [[(h, b) for b in some if b != h] for (h, _), some in zip(start, within, strict=True)]
     best = min(
         total(spare(gangs, each)) for each in itertools.product(*options) if fits(cluster, gangs, each)
@@ -255,14 +257,14 @@ def test_reoptimising_matches_brute_force_and_moves_no_pod(seed):
     assert total(spare(gangs, pairs)) == best
     assert absorbs_every_failure(cluster, gangs, pairs)
     assert not decisions.gangs
-    assert {c.id: c.node for c in decisions.room.claims()} == {r.claim.id: r.claim.node for r in residents}
+    assert {c.id: c.node for c in decisions.room.claims()} == {r.claim.id: r.claim.node for r in monitored}
 
 
 def test_the_lower_bound_counts_the_hosts_that_can_share():
     # With three nodes, a unit of room serves two pods at most.
-    residents = [running(pod(f"p{i}", X=1), "ab"[i % 2], "c") for i in range(6)]
-    scene = Scene(room_of(nodes("abc"), residents), 0.0, time.perf_counter, (ranges("abc", X="abc"),))
-    assert least_possible(scene, residents, "memory") == 3
+    monitored = [running(pod(f"p{i}", X=1), "ab"[i % 2], "c") for i in range(6)]
+    state = State(room_of(nodes("abc"), monitored), 0.0, time.perf_counter, (ranges("abc", X="abc"),))
+    assert least_possible(state, monitored, "memory") == 3
 
 
 # Failures and drift
@@ -270,29 +272,29 @@ def test_the_lower_bound_counts_the_hosts_that_can_share():
 
 def test_a_lost_backup_is_replaced_and_a_lost_host_keeps_its_backup():
     cluster = [*nodes("acd"), *nodes("b", ready=False)]
-    residents = [running(pod("p", X=1), "a", "b"), running(pod("q", X=1), "b", "c")]
-    assert plan(cluster, ranges("abcd", X="abcd"), residents=residents).backups == {"p": "c"}
+    monitored = [running(pod("p", X=1), "a", "b"), running(pod("q", X=1), "b", "c")]
+    assert plan(cluster, ranges("abcd", X="abcd"), monitored=monitored).backups == {"p": "c"}
 
 
 def test_a_backup_outlasts_the_restart_of_an_origin():
-    assert plan(nodes("ab"), times("ab"), residents=[running(pod("p", store=999), "a", "b")]).backups == {}
+    assert plan(nodes("ab"), times("ab"), monitored=[running(pod("p", store=999), "a", "b")]).backups == {}
 
 
 def test_a_replacement_takes_the_room_that_it_shared():
-    lost = Claim("room", "a", resources({"memory": 8, "pods": 1}), "old", Kind.BACKUP, backup="c")
+    lost = Claim("room", "a", resources({"memory": 8, "pods": 1}), "old", ClaimKind.BACKUP, backup="c")
     heir = pod("heir", 8, X=1)
-    heir = replace(heir, pods=(replace(heir.pods[0], held=Spot("c")),), repair=True)
-    heir = replace(heir, failover=("c",), lifts=frozenset(["room"]))
+    heir = replace(heir, pods=(replace(heir.pods[0], held=PodPlacement("c")),), repair=True)
+    heir = replace(heir, failover=("c",), replaces=frozenset(["room"]))
     other = running(pod("other", 8, X=1), "b", "c")
     decisions = plan(nodes("bcd"), ranges("abcd", X="abcd"), [heir], [other], [lost])
-    assert spots(decisions) == {"heir": Spot("c", backup="d")}
+    assert spots(decisions) == {"heir": PodPlacement("c", backup="d")}
     assert decisions.backups == {"other": "d"}
 
 
 def test_only_a_measured_excess_is_drift():
-    residents = [running(pod(name, backup=False, a=10), name) for name in "bcd"]
-    decisions = plan(nodes("abcd"), times("abcd", ab=10, ac=11, ad=None), residents=residents)
-    assert decisions.drifted == {"c": Bound("a", 10_000)}
+    monitored = [running(pod(name, backup=False, a=10), name) for name in "bcd"]
+    decisions = plan(nodes("abcd"), times("abcd", ab=10, ac=11, ad=None), monitored=monitored)
+    assert decisions.drifted == {"c": LatencyBound("a", 10_000)}
 
 
 # Cloud nodes, and moving others
@@ -309,8 +311,8 @@ def test_pods_with_no_bound_prefer_the_cloud(backup):
 
 
 def crowded(newcomer, cluster, trips, *placed):
-    tenants = {gang.key: Tenant(0, restart=gang) for gang, *_ in placed}
-    return plan(cluster, trips, [newcomer], [running(*each) for each in placed], tenants=tenants).gangs[0]
+    evictable = {gang.key: EvictionCandidate(0, restart=gang) for gang, *_ in placed}
+    return plan(cluster, trips, [newcomer], [running(*each) for each in placed], evictable=evictable).gangs[0]
 
 
 def test_the_fewest_others_are_moved_within_their_own_bounds():
@@ -318,7 +320,11 @@ def test_the_fewest_others_are_moved_within_their_own_bounds():
     placed = [(pod(name, 2, backup=False, Y=1), "a") for name in ("s1", "s2", "s3", "s4")]
     placed += [(pod("tied", 4, backup=False, Z=1), "b"), (pod("free", 4, backup=False, Y=1), "b")]
     decision = crowded(pod("new", 4, backup=False, policy=MOVING, X=1), nodes("abcd"), trips, *placed)
-    assert (decision.victims, decision.spots, decision.awaits) == (("free",), (Spot("b"),), True)
+    assert (decision.victims, decision.spots, decision.waits_for_room) == (
+        ("free",),
+        (PodPlacement("b"),),
+        True,
+    )
     refusal = crowded(pod("new", 4, backup=False, X=1), nodes("abcd"), trips, *placed)
     assert refusal.reason is Reason.NO_ROOM
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import pytest
 
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang
-from huddle_placement.ledger import Claim, Kind
-from huddle_placement.memory import Memory
-from huddle_placement.plan import Placed
-from huddle_placement.snapshot import Snapshot
-from tests.placement.clusters import BLOCK, RACK, gang, nodes, scene, shape
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import Claim, ClaimKind
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.queue.refusals import RefusalCache
+from tests.placement.clusters import BLOCK, RACK, gang, nodes, shape, state
 
 
 def random_gang(rng: random.Random, name: str, now: float) -> Gang:
@@ -31,8 +31,8 @@ def random_gang(rng: random.Random, name: str, now: float) -> Gang:
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_same_gangs_run_in_the_same_places(seed: int) -> None:
-    rng, memory = random.Random(seed), Memory()
-    room = scene(nodes([2, 3], [1, 2])).room
+    rng, memory = random.Random(seed), RefusalCache()
+    room = state(nodes([2, 3], [1, 2])).room
     queue: list[Gang] = []
     running: list[list[Claim]] = []
     now, refusals, starts = 0.0, 0, 0
@@ -49,7 +49,7 @@ def test_the_same_gangs_run_in_the_same_places(seed: int) -> None:
         )
         assert {g: d.spots for g, d in fresh.items()} == {g: d.spots for g, d in remembering.items()}, step
         for placed in fresh.values():
-            running.append([replace(claim, kind=Kind.BOUND) for claim in placed.claims(now)])
+            running.append([replace(claim, kind=ClaimKind.BOUND) for claim in placed.claims(now)])
             room = room.change(running[-1])
         queue = [waiting for waiting in queue if waiting not in fresh]
         refusals, starts = refusals + len(queue), starts + len(fresh)

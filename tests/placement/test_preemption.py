@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from huddle_placement.plan import Placed, Waiting
-from huddle_placement.queue.preemption import Occupancy, make_room
-from huddle_placement.snapshot import Tenant
-from tests.placement.clusters import POLICY, RACK, busy, gang, nodes, plan, scene, shape, where
+from huddle_placement.model.plan import Placed, Waiting
+from huddle_placement.model.snapshot import EvictionCandidate
+from huddle_placement.queue.preemption import EvictionPool, make_room
+from tests.placement.clusters import POLICY, RACK, busy, gang, nodes, plan, shape, state, where
 
 PREEMPTING = replace(POLICY, preempts=True)
 URGENT = gang("g", 2, required=RACK, policy=PREEMPTING, priority=9)
@@ -16,45 +16,52 @@ CLUSTER = nodes([2, 2, 1])
 CLAIMS = busy("a", "b1-r1-n1", "b1-r1-n2") + busy("b", "b1-r2-n1") + busy("c", "b1-r2-n2", "b1-r3-n1")
 
 
-def tenants(**priorities: int) -> dict[str, Tenant]:
-    return {holder: Tenant(priority) for holder, priority in priorities.items()}
+def evictable(**priorities: int) -> dict[str, EvictionCandidate]:
+    return {holder: EvictionCandidate(priority) for holder, priority in priorities.items()}
 
 
 def test_the_fewest_gpus_go_and_a_gang_counts_whole() -> None:
-    placed = plan(CLUSTER, [URGENT], CLAIMS, tenants=tenants(a=1, b=1, c=1))["g"]
-    assert (placed.victims, placed.cheapest_victims, placed.awaits) == (("a",), True, True)
+    placed = plan(CLUSTER, [URGENT], CLAIMS, evictable=evictable(a=1, b=1, c=1))["g"]
+    assert (placed.victims, placed.cheapest_victims, placed.waits_for_room) == (("a",), True, True)
 
 
 def test_a_lower_priority_goes_before_fewer_gpus() -> None:
-    assert sorted(plan(CLUSTER, [URGENT], CLAIMS, tenants=tenants(a=2, b=1, c=1))["g"].victims) == ["b", "c"]
+    assert sorted(plan(CLUSTER, [URGENT], CLAIMS, evictable=evictable(a=2, b=1, c=1))["g"].victims) == [
+        "b",
+        "c",
+    ]
 
 
 def test_nothing_is_evicted_in_vain() -> None:
-    assert isinstance(plan(CLUSTER, [URGENT], CLAIMS, tenants=tenants(a=9, b=1, c=9))["g"], Waiting)
+    assert isinstance(plan(CLUSTER, [URGENT], CLAIMS, evictable=evictable(a=9, b=1, c=9))["g"], Waiting)
 
 
 def test_nothing_is_evicted_unless_the_policy_allows() -> None:
     polite = replace(URGENT, policy=POLICY)
-    assert isinstance(plan(CLUSTER, [polite], CLAIMS, tenants=tenants(a=1, b=1, c=1))["g"], Waiting)
+    assert isinstance(plan(CLUSTER, [polite], CLAIMS, evictable=evictable(a=1, b=1, c=1))["g"], Waiting)
 
 
 def test_nothing_is_evicted_for_a_better_spread() -> None:
     # [ao] [o]
     job = replace(URGENT, together=())
-    assert plan(nodes([2, 1]), [job], busy("a", "b1-r1-n1"), tenants=tenants(a=1))["g"].victims == ()
+    assert plan(nodes([2, 1]), [job], busy("a", "b1-r1-n1"), evictable=evictable(a=1))["g"].victims == ()
 
 
 def test_pods_that_are_leaving_anyway_are_awaited() -> None:
     claims = [replace(claim, leaving=claim.holder != "a") for claim in CLAIMS]
-    placed = plan(CLUSTER, [URGENT], claims, tenants=tenants(a=1))["g"]
-    assert (placed.victims, placed.awaits, where(placed)) == ((), True, ["b1-r2-n1", "b1-r2-n2"])
+    placed = plan(CLUSTER, [URGENT], claims, evictable=evictable(a=1))["g"]
+    assert (placed.victims, placed.waits_for_room, where(placed)) == ((), True, ["b1-r2-n1", "b1-r2-n2"])
 
 
 @pytest.mark.parametrize(("allowed", "victims"), [(3, ["b", "c"]), (2, ["a"])])
 def test_a_budget_counts_all_victims_together(allowed: int, victims: list[str]) -> None:
-    guarded = {"a": Tenant(2), "b": Tenant(1, {"pdb": 1}), "c": Tenant(1, {"pdb": 2})}
+    guarded = {
+        "a": EvictionCandidate(2),
+        "b": EvictionCandidate(1, {"pdb": 1}),
+        "c": EvictionCandidate(1, {"pdb": 2}),
+    }
     assert (
-        sorted(plan(CLUSTER, [URGENT], CLAIMS, tenants=guarded, budgets={"pdb": allowed})["g"].victims)
+        sorted(plan(CLUSTER, [URGENT], CLAIMS, evictable=guarded, budgets={"pdb": allowed})["g"].victims)
         == victims
     )
 
@@ -62,15 +69,15 @@ def test_a_budget_counts_all_victims_together(allowed: int, victims: list[str]) 
 def test_two_preemptors_share_one_budget() -> None:
     # [ab]
     gangs = [gang(name, 1, policy=PREEMPTING, priority=9) for name in "gh"]
-    guarded = {holder: Tenant(1, {"pdb": 1}) for holder in "ab"}
+    guarded = {holder: EvictionCandidate(1, {"pdb": 1}) for holder in "ab"}
     claims = busy("a", "b1-r1-n1") + busy("b", "b1-r1-n2")
-    decisions = plan(nodes([2]), gangs, claims, tenants=guarded, budgets={"pdb": 1})
+    decisions = plan(nodes([2]), gangs, claims, evictable=guarded, budgets={"pdb": 1})
     assert len(decisions["g"].victims) == 1 and isinstance(decisions["h"], Waiting)
 
 
 def test_freed_room_is_kept_for_the_preemptor() -> None:
     # [ao]
-    decisions = plan(nodes([2]), [URGENT, gang("later", 1)], busy("a", "b1-r1-n1"), tenants=tenants(a=1))
+    decisions = plan(nodes([2]), [URGENT, gang("later", 1)], busy("a", "b1-r1-n1"), evictable=evictable(a=1))
     assert isinstance(decisions["g"], Placed) and isinstance(decisions["later"], Waiting)
 
 
@@ -78,14 +85,16 @@ def test_only_the_needed_part_of_a_shared_node_is_cleared() -> None:
     # one node: a has 1 GPU, b 3 and c 4
     claims = [c for h, gpus in (("a", 1), ("b", 3), ("c", 4)) for c in busy(h, "b1-r1-n1", gpus=gpus)]
     job = gang("g", [shape(2)], policy=PREEMPTING, priority=9)
-    assert plan(nodes([1]), [job], claims, tenants=tenants(a=1, b=1, c=1))["g"].victims == ("b",)
+    assert plan(nodes([1]), [job], claims, evictable=evictable(a=1, b=1, c=1))["g"].victims == ("b",)
 
 
-def scattered(**restartable: bool) -> Occupancy:
+def scattered(**restartable: bool) -> EvictionPool:
     # [abo] [coo] [o]
     claims = busy("a", "b1-r1-n1") + busy("b", "b1-r1-n2") + busy("c", "b1-r2-n1")
-    holders = {h: Tenant(0, restart=gang(h, 1) if restartable.get(h, True) else None) for h in "abc"}
-    return Occupancy(scene(nodes([3, 3, 1]), claims), holders, {})
+    holders = {
+        h: EvictionCandidate(0, restart=gang(h, 1) if restartable.get(h, True) else None) for h in "abc"
+    }
+    return EvictionPool(state(nodes([3, 3, 1]), claims), holders, {})
 
 
 def test_the_fewest_gangs_are_moved() -> None:
@@ -107,6 +116,6 @@ def test_only_the_gangs_named_may_move() -> None:
 
 def test_nothing_moves_that_would_have_nowhere_to_go() -> None:
     # [aao] [o] [o]: a needs a rack too
-    holders = {"a": Tenant(0, restart=gang("a", 2, required=RACK))}
-    occupancy = Occupancy(scene(nodes([3, 1, 1]), busy("a", "b1-r1-n1", "b1-r1-n2")), holders, {})
+    holders = {"a": EvictionCandidate(0, restart=gang("a", 2, required=RACK))}
+    occupancy = EvictionPool(state(nodes([3, 1, 1]), busy("a", "b1-r1-n1", "b1-r1-n2")), holders, {})
     assert make_room(occupancy, gang("g", 3, required=RACK)) is None

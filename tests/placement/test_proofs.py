@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import pytest
 
-from huddle_placement.cluster import resources
-from huddle_placement.gang import Shape, Together
-from huddle_placement.plan import Placed, Reason
-from huddle_placement.scene import Scene
+from huddle_placement.model.cluster import resources
+from huddle_placement.model.gang import Shape, Together
+from huddle_placement.model.plan import Placed, Reason
+from huddle_placement.model.state import State
 from huddle_placement.solver.solve import solve
 from huddle_placement.verify import violations
-from tests.placement.clusters import BLOCK, GPU, RACK, busy, gang, nodes, plan, scene, shape
+from tests.placement.clusters import BLOCK, GPU, RACK, busy, gang, nodes, plan, shape, state
 
 
-def out_of_time(world: Scene) -> Scene:
+def out_of_time(cache: State) -> State:
     """Each look at the stopwatch finds an hour gone."""
-    return replace(world, stopwatch=itertools.count(0.0, 3600.0).__next__)
+    return replace(cache, stopwatch=itertools.count(0.0, 3600.0).__next__)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -46,30 +46,30 @@ def test_the_order_of_the_input_does_not_matter(seed: int) -> None:
 
 def test_like_pods_are_proven_with_no_time_at_all() -> None:
     # b1: [oo] [oo] [oo] [oo]    b2: [ooooo] [oooo]
-    placed = solve(out_of_time(scene(nodes([2, 2, 2, 2], [5, 4]))), gang("g", 8))
+    placed = solve(out_of_time(state(nodes([2, 2, 2, 2], [5, 4]))), gang("g", 8))
     assert (placed.spread, placed.lower_bound, placed.optimal) == ((1, 2, 8), (1, 2, 8), True)
 
 
 def test_a_time_out_gives_the_best_plan_so_far_and_its_gap() -> None:
     # [oo] [oo]: 5 + 3 fills a node, so two nodes are enough
-    world, job = scene(nodes([2, 2])), gang("g", [shape(5), shape(5), shape(3), shape(3)])
-    hurried, best = solve(out_of_time(world), job), solve(world, job)
+    cache, job = state(nodes([2, 2])), gang("g", [shape(5), shape(5), shape(3), shape(3)])
+    hurried, best = solve(out_of_time(cache), job), solve(cache, job)
     assert (best.spread, best.optimal) == ((1, 1, 2), True)
     assert not hurried.optimal and hurried.lower_bound <= best.spread < hurried.spread
-    assert not list(violations(world, job, hurried.spots))
+    assert not list(violations(cache, job, hurried.spots))
 
 
 def test_a_time_out_with_no_plan_is_not_called_no_room() -> None:
     # [oooooo] [oooo]: roles of 4, 3 and 3 that each need a rack, which they do not get in rank order
     roles = [Together(RACK, tuple(ranks), len(ranks)) for ranks in (range(4), range(4, 7), range(7, 10))]
-    world, job = scene(nodes([6, 4])), gang("g", 10, together=roles)
-    assert solve(out_of_time(world), job).reason is Reason.UNDECIDED
-    assert solve(world, job).optimal
+    cache, job = state(nodes([6, 4])), gang("g", 10, together=roles)
+    assert solve(out_of_time(cache), job).reason is Reason.UNDECIDED
+    assert solve(cache, job).optimal
 
 
 def test_a_gang_with_a_shape_for_each_pod_is_proven_with_no_search() -> None:
     # 2 blocks of 4 racks of 16: the pods differ only in a CPU request that never binds
-    world = scene(nodes([16] * 4, [16] * 4))
+    cache = state(nodes([16] * 4, [16] * 4))
     job = gang("g", [Shape(resources({GPU: 8, "cpu": 1 + rank})) for rank in range(70)])
-    placed = solve(out_of_time(world), job)
+    placed = solve(out_of_time(cache), job)
     assert (placed.spread, placed.optimal) == ((2, 5, 70), True)

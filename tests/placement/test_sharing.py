@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from huddle_placement import sharing
-from huddle_placement.cards import ALONE, WHOLE, Ask, Card, Grant, Template
-from huddle_placement.cluster import Cluster, Node
-from huddle_placement.ledger import Claim, Load, Room
-from huddle_placement.per_node import per_node
+from huddle_placement.model.cards import ALONE, WHOLE, Card, CardGrant, CardRequest, Template
+from huddle_placement.model.cluster import Cluster, Node
+from huddle_placement.model.ledger import Claim, LedgerView, Load
+from huddle_placement.model.per_node import per_node
 
 HARD: dict[str, Any] = {
     "hard": True,
@@ -27,16 +27,16 @@ def cards(count: int, **fields: Any) -> list[Card]:
     return [replace(Card(f"c{i}", i, "gpu", "T4", 10, 100, 1000), **fields) for i in range(count)]
 
 
-def ask(percent: int, **fields: Any) -> Ask:
-    return replace(Ask("gpu", 0, cores=percent, memory=10 * percent), **fields)
+def ask(percent: int, **fields: Any) -> CardRequest:
+    return replace(CardRequest("gpu", 0, cores=percent, memory=10 * percent), **fields)
 
 
-def used(*percents: int, policy: str = "") -> list[Grant]:
+def used(*percents: int, policy: str = "") -> list[CardGrant]:
     """One share on each card in turn."""
-    return [Grant(f"c{i}", 0, p, 10 * p, 0, policy=policy) for i, p in enumerate(percents) if p]
+    return [CardGrant(f"c{i}", 0, p, 10 * p, 0, policy=policy) for i, p in enumerate(percents) if p]
 
 
-def chosen(node: Sequence[Card], granted: Sequence[Grant], *asks: Ask) -> list[list[str]] | None:
+def chosen(node: Sequence[Card], granted: Sequence[CardGrant], *asks: CardRequest) -> list[list[str]] | None:
     found = sharing.fit(node, sharing.remaining(node, granted), asks)
     return None if found is None else [[grant.card for grant in grants] for grants in found]
 
@@ -69,9 +69,9 @@ def test_a_first_choice_is_undone_when_it_blocks_the_rest() -> None:
 
 
 def test_a_whole_card_must_be_idle_and_then_takes_nobody() -> None:
-    idler = Grant("c0", 0, 0, 0, 0)
+    idler = CardGrant("c0", 0, 0, 0, 0)
     assert chosen(cards(2), [idler], ask(100, memory=1)) == [["c1"]]
-    assert chosen(cards(1), [Grant("c0", 0, 100, 1, 0)], ask(0, memory=1)) is None
+    assert chosen(cards(1), [CardGrant("c0", 0, 100, 1, 0)], ask(0, memory=1)) is None
 
 
 def test_a_card_holds_one_policy() -> None:
@@ -85,7 +85,7 @@ def test_partitions_are_limited_by_cpus_as_well_as_cores() -> None:
     left = sharing.remaining(node, ())
     assert sharing.most_pods(node, left, [ask(50, hard=True)], 9) == 2
     assert sharing.most_pods(node, left, [ask(50, hard=True, most_cpus=True)], 9) == 1
-    assert sharing.share(node[0], ask(100, hard=True)) == Grant("c0", 0, 8, 1000, 0, 7, WHOLE)
+    assert sharing.share(node[0], ask(100, hard=True)) == CardGrant("c0", 0, 8, 1000, 0, 7, WHOLE)
 
 
 def test_several_cards_are_the_best_linked_free_ones() -> None:
@@ -123,7 +123,7 @@ def test_small_containers_are_counted_by_slices() -> None:
 
 
 def test_slice_ids_fill_the_gaps_on_their_card() -> None:
-    granted = [Grant("c0", 0, 10, 100, 0), Grant("c0", 0, 10, 100, 2)]
+    granted = [CardGrant("c0", 0, 10, 100, 0), CardGrant("c0", 0, 10, 100, 2)]
     pods = sharing.grant_all(cards(1), granted, [[ask(10), ask(10, container=1)], [ask(10)]])
     assert pods and [[(g.container, g.slot) for g in pod] for pod in pods] == [[(0, 1), (1, 3)], [(0, 4)]]
 
@@ -151,14 +151,14 @@ def test_slice_ids_fill_the_gaps_on_their_card() -> None:
     ],
 )
 def test_a_refusal_has_its_reason(
-    node: list[Card], granted: list[Grant], asks: list[Ask], reason: str
+    node: list[Card], granted: list[CardGrant], asks: list[CardRequest], reason: str
 ) -> None:
     left = sharing.remaining(node, granted)
     assert sharing.fit(node, left, asks) is None
     assert sharing.why_not(node, left, asks) == reason
 
 
-def is_sound(node: Sequence[Card], grants: Sequence[Grant]) -> bool:
+def is_sound(node: Sequence[Card], grants: Sequence[CardGrant]) -> bool:
     """The rules of a card, stated apart from the code under test."""
     for card in node:
         on = [grant for grant in grants if grant.card == card.id]
@@ -170,12 +170,13 @@ def is_sound(node: Sequence[Card], grants: Sequence[Grant]) -> bool:
     return True
 
 
-def can_fit(node: Sequence[Card], granted: list[Grant], asks: Sequence[Ask]) -> bool:
+def can_fit(node: Sequence[Card], granted: list[CardGrant], asks: Sequence[CardRequest]) -> bool:
     if not asks:
         return True
     first = asks[0]
     options = (
-        granted + [Grant(card.id, 0, first.cores, first.memory or 0, 0, policy=first.policy) for card in some]
+        granted
+        + [CardGrant(card.id, 0, first.cores, first.memory or 0, 0, policy=first.policy) for card in some]
         for some in combinations(node, first.count)
         if not any(card.id in first.not_ids for card in some)
         if not first.one_numa or len({card.numa for card in some}) == 1
@@ -202,7 +203,9 @@ def numa_cards(count: int) -> list[Card]:
 
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(some_use, st.lists(some_asks, min_size=1, max_size=5))
-def test_asks_fit_exactly_when_exhaustive_search_says_so(percents: list[int], asks: list[Ask]) -> None:
+def test_asks_fit_exactly_when_exhaustive_search_says_so(
+    percents: list[int], asks: list[CardRequest]
+) -> None:
     node, granted = numa_cards(len(percents)), used(*percents)
     found = sharing.fit(node, sharing.remaining(node, granted), asks)
     assert (found is not None) == can_fit(node, granted, asks)
@@ -213,7 +216,7 @@ def test_asks_fit_exactly_when_exhaustive_search_says_so(percents: list[int], as
 
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(some_use, st.lists(some_asks, min_size=1, max_size=2))
-def test_the_count_of_pods_is_exact(percents: list[int], asks: list[Ask]) -> None:
+def test_the_count_of_pods_is_exact(percents: list[int], asks: list[CardRequest]) -> None:
     node, granted = numa_cards(len(percents)), used(*percents)
     pods = sharing.most_pods(node, sharing.remaining(node, granted), asks, 4)
     assert sharing.grant_all(node, granted, [asks] * pods) is not None
@@ -227,7 +230,7 @@ def test_only_changed_nodes_are_judged_again() -> None:
         judged.append(node.name)
         return len(load.claims)
 
-    empty = Room(Cluster(Node(name, {}, {}) for name in "abc"))
+    empty = LedgerView(Cluster(Node(name, {}, {}) for name in "abc"))
     busy = empty.change([Claim("pod", "b", (), "gang")])
     assert [per_node(room, "claims", claims) for room in (empty, busy, empty)] == [
         [0, 0, 0],

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from huddle_placement.cards import Ask, Card, Grant
-from huddle_placement.cluster import Cluster, Node, resources
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang, Pod, Shape
-from huddle_placement.ledger import Claim, Room
-from huddle_placement.plan import Placed
-from huddle_placement.snapshot import Snapshot
+from huddle_placement.model.cards import Card, CardGrant, CardRequest
+from huddle_placement.model.cluster import Cluster, Node, resources
+from huddle_placement.model.gang import Gang, Pod, Shape
+from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import Snapshot
 
 
 def node(name: str, cards: int = 1, cpu: int = 64) -> Node:
@@ -19,14 +19,14 @@ def node(name: str, cards: int = 1, cpu: int = 64) -> Node:
 
 
 def running(card: str, percent: int, cpu: int = 1) -> Claim:
-    grant = Grant(card, 0, percent, percent, 0)
+    grant = CardGrant(card, 0, percent, percent, 0)
     return Claim(f"{card} {percent}", card[0], resources({"cpu": cpu}), "other", cards=(grant,))
 
 
 def place(nodes: list[Node], claims: list[Claim], percent: int, cpu: int = 1, strategy: str = "") -> str:
-    ask = Ask("gpu", 0, cores=percent, memory=percent, node_strategy=strategy)
+    ask = CardRequest("gpu", 0, cores=percent, memory=percent, node_strategy=strategy)
     gang = Gang("new", "ml", "new", (Pod("0", Shape(resources({"cpu": cpu}), asks=(ask,))),))
-    (decision,) = decide(Snapshot(Room(Cluster(nodes)).change(claims), (gang,), lambda: 0.0), 0.0).gangs
+    (decision,) = decide(Snapshot(LedgerView(Cluster(nodes)).change(claims), (gang,), lambda: 0.0), 0.0).gangs
     assert isinstance(decision, Placed)
     return decision.spots[0].node
 

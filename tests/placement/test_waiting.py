@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from huddle_placement.plan import Placed, Reason, Waiting
+from huddle_placement.model.plan import Placed, Reason, Waiting
 from tests.placement.clusters import BLOCK, POLICY, RACK, busy, gang, nodes, plan, shape, where
 
 HOLDING = replace(POLICY, hold_after=60)

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from huddle_operator.api.devices import DeviceProfile
 from huddle_operator.errors import InputError
-from huddle_operator.translate import devices
-from huddle_operator.translate.devices import hami, vgpu, vnpu
-from huddle_operator.translate.devices.chips import UPSTREAM_KEY
+from huddle_operator.read import devices
+from huddle_operator.read.devices import hami, vgpu, vnpu
+from huddle_operator.read.devices.chips import UPSTREAM_KEY
 from huddle_placement import sharing
-from huddle_placement.cards import Ask, Card, Grant, Template
+from huddle_placement.model.cards import Card, CardGrant, CardRequest, Template
 
 SHIPPED = devices.templates_from((), None)
 SOFT = "0,die-a,20,21527,NPU-ASCEND-310P3,true,0,soft,8:"
@@ -141,8 +141,10 @@ def test_locks_and_heartbeats_are_not_part_of_a_node() -> None:
 )
 def test_upstream_template_vectors(percent: int, level: str, template: str | None) -> None:
     (card,) = read({vnpu.REGISTER: HARD})
-    offer = sharing.share(card, Ask(card.family, 0, cores=percent, hard=True, most_cpus=level == "high"))
-    assert (offer.template if isinstance(offer, Grant) else None) == template
+    offer = sharing.share(
+        card, CardRequest(card.family, 0, cores=percent, hard=True, most_cpus=level == "high")
+    )
+    assert (offer.template if isinstance(offer, CardGrant) else None) == template
 
 
 def test_a_profile_overrides_the_config_map_which_overrides_the_shipped_chips() -> None:

@@ -7,13 +7,13 @@ import pytest
 
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
+from huddle_operator.read import devices
+from huddle_operator.read.devices import hami, vnpu
 from huddle_operator.sandbox.device_plugins import HAMI, VGPU, VNPU, Plugin, card_node
-from huddle_operator.translate import devices
-from huddle_operator.translate.devices import hami, vnpu
 from huddle_placement import sharing
-from huddle_placement.cards import ALONE, Ask, Grant
-from huddle_placement.cluster import Node
-from huddle_placement.gang import Spot
+from huddle_placement.model.cards import ALONE, CardGrant, CardRequest
+from huddle_placement.model.cluster import Node
+from huddle_placement.model.gang import PodPlacement
 
 GPU = "nvidia.com/gpu"
 HARD = {vnpu.MODE: "hard"}
@@ -44,18 +44,18 @@ def node(plugin: Plugin, notes: Mapping[str, str] = {}, hard: bool = False) -> N
     return Node("b-r-n", {}, {}, cards=devices.cards_of(annotations, devices.templates_from((), None))[0])
 
 
-def allocate(asking: Json, on: Node) -> tuple[tuple[Grant, ...], dict[str, str]]:
+def allocate(asking: Json, on: Node) -> tuple[tuple[CardGrant, ...], dict[str, str]]:
     asks = devices.asks_of(asking, True)
     granted = sharing.grant_all(on.cards, (), [asks])
     assert granted
     grants = granted[0]
-    return grants, devices.allocation_annotations(asking, asks, Spot(on.name, grants), on, NOW)
+    return grants, devices.allocation_annotations(asking, asks, PodPlacement(on.name, grants), on, NOW)
 
 
 def test_a_plain_gpu_is_a_whole_card_only_under_hami() -> None:
     assert devices.asks_of(pod({GPU: 2}), False) == ()
     assert devices.asks_of(pod({GPU: 2}, {GPU: 0}, {"cpu": 1}), True) == (
-        Ask("hami", 0, 2, exact_types=False),
+        CardRequest("hami", 0, 2, exact_types=False),
     )
 
 
@@ -94,7 +94,7 @@ def test_hami_hints() -> None:
 
 
 def test_vnpu_defaults_and_hints() -> None:
-    whole = Ask("huawei-vnpu", 0, policy="fixed-share")
+    whole = CardRequest("huawei-vnpu", 0, policy="fixed-share")
     assert devices.asks_of(pod(npu()), False) == (whole,)
     notes = {vnpu.POLICY: "best-effort", vnpu.USE_ID: "die-a", vnpu.CARD_STRATEGY: "spread"}
     (ask,) = devices.asks_of(pod(npu(1, 0, 4) | {"huawei.com/vnpu-type.310p3": 1}, notes=notes), False)
@@ -226,5 +226,9 @@ def test_no_allocation_is_written_for_a_card_that_has_gone() -> None:
     grants, _ = allocate(asking, node(VNPU))
     with pytest.raises(InputError, match="no longer lists card b-r-n-0"):
         devices.allocation_annotations(
-            asking, devices.asks_of(asking, False), Spot("n", grants), node(HAMI, {hami.REGISTER: ""}), NOW
+            asking,
+            devices.asks_of(asking, False),
+            PodPlacement("n", grants),
+            node(HAMI, {hami.REGISTER: ""}),
+            NOW,
         )

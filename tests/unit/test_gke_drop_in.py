@@ -5,9 +5,9 @@ import argparse
 import jsonpatch
 
 from huddle_operator.cli import run
+from huddle_operator.read.pins import pin_of, release_patch, unpinned
 from huddle_operator.sandbox.nodes import node
 from huddle_operator.sandbox.workloads import job, pod
-from huddle_operator.translate.pins import pin_of, release_patch, unpinned
 from tests.unit.planning import plan, run_plan, running, tree, where, with_meta
 
 GATE = "gke.io/topology-aware-auto-x"

@@ -3,10 +3,10 @@
 import pytest
 
 from huddle_operator.api import names
+from huddle_operator.read.levels import LABEL_SETS
+from huddle_operator.read.requests import requests_of
 from huddle_operator.sandbox.nodes import GPU, RACK, node
 from huddle_operator.sandbox.workloads import job, pod
-from huddle_operator.translate.levels import LABEL_SETS
-from huddle_operator.translate.requests import requests_of
 from tests.cluster.harness import custom, gang_pods
 from tests.unit.planning import plan, run_plan, running, tree, where, with_meta
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from huddle_operator.api import values
 from huddle_operator.errors import InputError
-from huddle_placement.selectors import Requirement, Taint, Toleration, matches
+from huddle_placement.model.selectors import Requirement, Taint, Toleration, matches
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 UNITS = {

@@ -13,9 +13,9 @@ import pytest
 from huddle_operator.api import names
 from huddle_operator.cli.main import COMMANDS, execute
 from huddle_operator.raw import Json
+from huddle_operator.report.ranks import runs
 from huddle_operator.sandbox.nodes import RACK, node, position, tree
 from huddle_operator.sandbox.workloads import job, pod
-from huddle_operator.views.ranks import runs
 from tests.cluster.harness import custom
 
 NOW = "2026-01-31T09:00:00Z"

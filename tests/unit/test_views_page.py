@@ -7,13 +7,13 @@ import pytest
 from huddle_operator.api import names
 from huddle_operator.sandbox.nodes import RACK, node, position, tree
 from huddle_operator.sandbox.workloads import job, pod
-from huddle_operator.views.browser import browse
 from huddle_operator.views.page import write_page
-from huddle_operator.views.picture import draw
-from huddle_placement.cluster import NODE, Cluster
-from huddle_placement.ledger import Room
+from huddle_placement.model.cluster import NODE, Cluster
+from huddle_placement.model.ledger import LedgerView
 from tests.cluster.harness import custom
 from tests.unit.test_views import huddle, running
+from tools.browser import browse
+from tools.picture import draw
 
 __all__ = ["huddle"]
 
@@ -80,7 +80,7 @@ async def test_names_and_labels_stay_text(huddle, tmp_path):
 async def test_plots_and_the_summary_are_shown(tmp_path):
     page = tmp_path / "map.html"
     plot = '<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg" width="70" height="9"/>'
-    write_page(page, MARKUP, Room(Cluster(())), (NODE,), plots=[plot], summary={MARKUP: 3})
+    write_page(page, MARKUP, LedgerView(Cluster(())), (NODE,), plots=[plot], summary={MARKUP: 3})
     async with browse(page) as tab:
         assert await tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [70]
         assert await tab.evaluate("[document.title, document.querySelector('dl').textContent.trim()]") == [

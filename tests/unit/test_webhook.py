@@ -24,15 +24,15 @@ from huddle_operator.webhook.admission import (
     OPT_IN_LABEL,
     PROFILES_ALLOWED,
     PROFILES_LABEL,
-    View,
+    AdmissionInputs,
     admit,
     usable,
 )
 from huddle_operator.webhook.review import review
 from huddle_operator.webhook.server import application
 
-ALLOWED = View("ml", {OPT_IN_LABEL: OPT_IN, PROFILES_LABEL: PROFILES_ALLOWED})
-FORBIDDEN = View("ml", {OPT_IN_LABEL: OPT_IN})
+ALLOWED = AdmissionInputs("ml", {OPT_IN_LABEL: OPT_IN, PROFILES_LABEL: PROFILES_ALLOWED})
+FORBIDDEN = AdmissionInputs("ml", {OPT_IN_LABEL: OPT_IN})
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -45,16 +45,16 @@ def marks(obj: Json) -> tuple[str | None, str | None]:
     return annotations.get(names.PROFILE_APPLIED), annotations.get(names.PROFILE_ERROR)
 
 
-def with_profiles(**specs: Json) -> View:
+def with_profiles(**specs: Json) -> AdmissionInputs:
     profiles = {name: usable({"metadata": {"name": name}, "spec": spec}) for name, spec in specs.items()}
-    return View("ml", ALLOWED.namespace_labels, profiles=profiles)
+    return AdmissionInputs("ml", ALLOWED.namespace_labels, profiles=profiles)
 
 
-def with_policies(**specs: Json) -> View:
+def with_policies(**specs: Json) -> AdmissionInputs:
     policies = [
         PlacementPolicy.parse({"metadata": {"name": name}, "spec": spec}) for name, spec in specs.items()
     ]
-    return View("ml", {"team": "ml"}, policies)
+    return AdmissionInputs("ml", {"team": "ml"}, policies)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,9 @@ def with_policies(**specs: Json) -> View:
         (asking(more={"kubernetes.io/config.mirror": "x"}), ALLOWED, "static pod"),
     ],
 )
-def test_a_pod_that_cannot_have_its_profile_gets_only_the_cause(bare: Json, view: View, cause: str) -> None:
+def test_a_pod_that_cannot_have_its_profile_gets_only_the_cause(
+    bare: Json, view: AdmissionInputs, cause: str
+) -> None:
     result, (warning,) = admit(bare, view)
     applied, error = marks(result)
     assert (applied, result["spec"]) == (None, bare["spec"])
@@ -135,13 +137,13 @@ def test_a_scheduler_name_is_taken_over(gates: tuple[str, ...], asked: dict[str,
 
 @dataclass
 class Views:
-    cached: View
-    fresh: View | None = None
+    cached: AdmissionInputs
+    fresh: AdmissionInputs | None = None
 
-    def view(self, namespace: str) -> View:
+    def view(self, namespace: str) -> AdmissionInputs:
         return self.cached
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> View:
+    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs:
         if self.fresh is None:
             raise RuntimeError("the cache was meant to be enough")
         return self.fresh
@@ -158,7 +160,9 @@ def request(obj: Any, **fields: str) -> Json:
     }
 
 
-@pytest.mark.parametrize("views", [Views(ALLOWED), Views(FORBIDDEN, ALLOWED), Views(View("ml", {}), ALLOWED)])
+@pytest.mark.parametrize(
+    "views", [Views(ALLOWED), Views(FORBIDDEN, ALLOWED), Views(AdmissionInputs("ml", {}), ALLOWED)]
+)
 async def test_the_patch_gives_the_admitted_pod_though_the_cache_be_behind(views: Views) -> None:
     response = (await review(request(asking()), views, names.SYSTEM_NAMESPACE))["response"]
     patched = jsonpatch.apply_patch(asking(), json.loads(base64.b64decode(response.pop("patch"))))

@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 from pydantic import Field, model_validator
 
 from huddle_operator.api.base import ACCEPTED_COLUMN, Column, CustomResource, Model, Status
-from huddle_placement.cards import WHOLE
+from huddle_placement.model.cards import WHOLE
 
 
 class PartitionSpec(Model):

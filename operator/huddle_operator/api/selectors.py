@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from huddle_operator.api.base import Model
-from huddle_placement.selectors import Requirement, Selector, matches
+from huddle_placement.model.selectors import Requirement, Selector, matches
 
 
 class Expression(Model):

@@ -12,8 +12,8 @@ from huddle_operator.cli.explain import recover_gang
 from huddle_operator.errors import InputError
 
 if TYPE_CHECKING:
-    from huddle_operator.translate.world import World
-    from huddle_operator.views.moves import Moves
+    from huddle_operator.cache.cluster import ClusterCache
+    from huddle_operator.report.defrag import Moves
 
 _HOLD = "30m"
 _LEAST_HOLD = "1m"
@@ -42,33 +42,33 @@ def run(args: argparse.Namespace) -> int:
     hold = _duration("--hold", args.hold or _HOLD, _LEAST_HOLD)
     seconds = _duration("--time-limit", args.time_limit, "10ms")
 
-    from huddle_operator.translate.levels import find_level
-    from huddle_operator.translate.wording import counted
+    from huddle_operator.read.levels import find_level
+    from huddle_operator.report.defrag import find_moves, moves_for_gang, moves_json, whole_nodes
+    from huddle_operator.report.dry_run import DryRun
+    from huddle_operator.report.lookup import find_gang
     from huddle_operator.views.defrag import show_moves
-    from huddle_operator.views.lookup import find_gang
-    from huddle_operator.views.moves import find_moves, moves_for_gang, moves_json, whole_nodes
-    from huddle_operator.views.outlook import Outlook
     from huddle_operator.views.terminal import Terminal
+    from huddle_operator.words import counted
 
-    world, now = inputs.read_world(args)
+    cache, now = inputs.read_world(args)
     if args.gang:
-        view = find_gang(world, args.gang, args.namespace if args.files else args.default_namespace)
-        outlook = Outlook(world, now)
+        view = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+        outlook = DryRun(cache, now)
         goal, moves = f"To place {view.id.namespace}/{view.id.name}", moves_for_gang(outlook, view, seconds)
     else:
-        level = find_level(world.levels, args.level, "--level")
-        if args.apply and args.default_namespace not in (world.namespaces or [args.default_namespace]):
+        level = find_level(cache.levels, args.level, "--level")
+        if args.apply and args.default_namespace not in (cache.namespaces or [args.default_namespace]):
             raise InputError(f"there is no namespace {values.shown(args.default_namespace)} to reserve for")
-        outlook = Outlook(world, now)
+        outlook = DryRun(cache, now)
         goal = f"To free {counted(args.nodes, 'node')} in one {level.name}"
-        moves = find_moves(outlook, whole_nodes(world, args.nodes, level), seconds)
+        moves = find_moves(outlook, whole_nodes(cache, args.nodes, level), seconds)
 
     result = moves_json(outlook, moves) | {"applied": False, "reservation": None}
     if args.output != "json":
         show_moves(Terminal(), goal, result)
         sys.stdout.flush()
     if args.apply and moves.placed and (moves.movers or args.nodes):
-        result |= {"applied": True, "reservation": asyncio.run(_apply(args, world, moves, hold))}
+        result |= {"applied": True, "reservation": asyncio.run(_apply(args, cache, moves, hold))}
     elif moves.movers and not args.files:
         print("Nothing was changed. Add --apply to restart these gangs elsewhere.", file=sys.stderr)
     if args.output == "json":
@@ -99,12 +99,12 @@ def _duration(flag: str, text: str, least: str) -> float:
     return seconds
 
 
-async def _apply(args: argparse.Namespace, world: "World", moves: "Moves", hold: float) -> str | None:
+async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves", hold: float) -> str | None:
     """Returns the name of the Reservation, if one is made."""
+    from huddle_operator.admin.defrag import approve, clear
     from huddle_operator.kube.client import connect
-    from huddle_operator.translate.report import victims_of
-    from huddle_operator.translate.wording import counted
-    from huddle_operator.views.acting import approve, clear
+    from huddle_operator.report.plan import victims_of
+    from huddle_operator.words import counted
 
     assert moves.placed is not None
     async with connect(args.kubeconfig, args.context) as kube:
@@ -112,7 +112,7 @@ async def _apply(args: argparse.Namespace, world: "World", moves: "Moves", hold:
             await approve(kube, moves.placed.gang.key, moves.placed.victims)
             print("Approved: the operator now evicts the movers and holds the room.", file=sys.stderr)
             return None
-        nodes, pods = [spot.node for spot in moves.placed.spots], victims_of(world, moves.placed)
+        nodes, pods = [spot.node for spot in moves.placed.spots], victims_of(cache, moves.placed)
         name = await clear(kube, nodes, args.default_namespace, hold, pods)
     print(
         f"Evicted {counted(len(pods), 'pod')}. The nodes are reserved for the namespace {args.default_namespace} "

@@ -30,18 +30,18 @@ def run(args: argparse.Namespace) -> int:
     if not args.gang:
         raise InputError("name a gang; `huddle plan` lists those that wait")
 
-    from huddle_operator.views.account import account
+    from huddle_operator.report.dry_run import DryRun
+    from huddle_operator.report.explain import account
+    from huddle_operator.report.lookup import find_gang
     from huddle_operator.views.explain import show_account
-    from huddle_operator.views.lookup import find_gang
-    from huddle_operator.views.outlook import Outlook
     from huddle_operator.views.terminal import Terminal
 
-    world, now = inputs.read_world(args)
-    view = find_gang(world, args.gang, args.namespace if args.files else args.default_namespace)
-    result = account(Outlook(world, now), view)
+    cache, now = inputs.read_world(args)
+    view = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+    result = account(DryRun(cache, now), view)
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:
-        levels = view.applied.policy.levels if view.applied else world.levels
-        show_account(Terminal(), result, world.cluster.tree(levels))
+        levels = view.applied.policy.levels if view.applied else cache.levels
+        show_account(Terminal(), result, cache.cluster.tree(levels))
     return 0

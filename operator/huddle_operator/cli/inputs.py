@@ -1,4 +1,4 @@
-"""The World that a read-only command works on: from files, from the live cluster, or files on top of it."""
+"""The ClusterCache that a read-only command works on: from files, from the live cluster, or files on top of it."""
 
 import argparse
 import asyncio
@@ -13,7 +13,7 @@ from huddle_operator.errors import InputError, for_terminal
 from huddle_operator.raw import Json
 
 if TYPE_CHECKING:
-    from huddle_operator.translate.world import World
+    from huddle_operator.cache.cluster import ClusterCache
 
 
 def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
@@ -26,16 +26,16 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_latency(parser)
 
 
-def read_world(args: argparse.Namespace) -> tuple["World", float]:
+def read_world(args: argparse.Namespace) -> tuple["ClusterCache", float]:
     """The world, refreshed, and the time. With no node in the files, the live cluster is read first.
 
     Sets `args.live` to say so, and `args.default_namespace` to -n or else the context's namespace.
     """
+    from huddle_operator.cache.cluster import ClusterCache
     from huddle_operator.files.manifests import read_objects
     from huddle_operator.files.matrices import read_matrix
-    from huddle_operator.translate.loading import load
-    from huddle_operator.translate.world import World
-    from huddle_placement.latency import RoundTrips
+    from huddle_operator.offline.load import load
+    from huddle_placement.model.round_trips import RoundTrips
 
     try:
         now = values.timestamp(args.now) if args.now else time.time()
@@ -48,24 +48,25 @@ def read_world(args: argparse.Namespace) -> tuple["World", float]:
     for name in set(args.files) - {"-"}:
         if Path(name).is_file() and not any(source.startswith(name) for source, _ in objects):
             print(f"warning: {for_terminal(name)} holds no object", file=sys.stderr)
-    world = World(options.scope_of(args), live=False)
+    cache = ClusterCache(options.scope_of(args), live=False)
     args.live = not any(obj["kind"] == "Node" for _, obj in objects)
-    namespace = asyncio.run(_read_cluster(args, world, now)) if args.live else "default"
+    namespace = asyncio.run(_read_cluster(args, cache, now)) if args.live else "default"
     args.default_namespace = args.namespace or namespace
-    for remark in load(world, objects, args.default_namespace, now, lambda pod: _with_profile(world, pod)):
+    for remark in load(cache, objects, args.default_namespace, now, lambda pod: _with_profile(cache, pod)):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     if matrix:
-        world.round_trips += (RoundTrips(matrix.names, matrix.micros),)
-    return world, now
+        cache.round_trips += (RoundTrips(matrix.names, matrix.micros),)
+    return cache, now
 
 
-async def _read_cluster(args: argparse.Namespace, world: "World", now: float) -> str:
+async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: float) -> str:
     """Returns the context's namespace."""
     from huddle_operator.control.sources import ESSENTIAL, GANG, SOURCES, Source
+    from huddle_operator.gangs import records
     from huddle_operator.kube.client import ApiError, Kube, connect
     from huddle_operator.kube.discovery import find
-    from huddle_operator.translate import records, store
-    from huddle_operator.translate.workloads.trainjob import RUNTIMES
+    from huddle_operator.read.kinds import PRIORITY_CLASS
+    from huddle_operator.read.workloads.trainjob import RUNTIMES
 
     async def read(kube: Kube, source: Source) -> None:
         try:
@@ -74,9 +75,9 @@ async def _read_cluster(args: argparse.Namespace, world: "World", now: float) ->
                     for obj in page["items"]:
                         try:
                             if source.kind == GANG:
-                                world.records[records.gang_key(obj)] = records.record_from(obj)
+                                cache.records[records.gang_key(obj)] = records.record_from(obj)
                             else:
-                                world.apply(obj, now)
+                                cache.apply(obj, now)
                         except InputError as error:
                             print(f"warning: {for_terminal(error)}", file=sys.stderr)
         except ApiError as error:
@@ -89,7 +90,7 @@ async def _read_cluster(args: argparse.Namespace, world: "World", now: float) ->
 
     try:
         async with connect(args.kubeconfig, args.context) as kube:
-            sources = (*SOURCES, *map(Source, (store.PRIORITY_CLASS, *RUNTIMES)))
+            sources = (*SOURCES, *map(Source, (PRIORITY_CLASS, *RUNTIMES)))
             await read(kube, sources[0])  # alone first, so that an unreachable server fails once
             await asyncio.gather(*(read(kube, source) for source in sources[1:]))
             return kube.login.namespace
@@ -97,9 +98,9 @@ async def _read_cluster(args: argparse.Namespace, world: "World", now: float) ->
         raise InputError(f"there is no Node in the input, so the cluster is read, but {error}") from None
 
 
-def _with_profile(world: "World", pod: Json) -> Json:
+def _with_profile(cache: "ClusterCache", pod: Json) -> Json:
     """What the webhook would make of a pod from a template, so that a sidecar's requests count."""
-    from huddle_operator.translate.muster import lacks_profile
+    from huddle_operator.gangs.membership import lacks_profile
 
     annotations = pod["metadata"]["annotations"]
     if not lacks_profile(annotations):
@@ -109,7 +110,7 @@ def _with_profile(world: "World", pod: Json) -> Json:
     from huddle_operator.inject.profiles import builtin_profiles, resolve, unknown_profile
 
     name = annotations[names.NETWORK_PROFILE]
-    profiles = {**builtin_profiles(), **world.store.models(NetworkProfile)}
+    profiles = {**builtin_profiles(), **cache.store.models(NetworkProfile)}
     try:
         if name not in profiles:
             raise InputError(unknown_profile(name, profiles))

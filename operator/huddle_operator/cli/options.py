@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from huddle_operator.api import names
 
 if TYPE_CHECKING:
-    from huddle_operator.translate.pods import Scope
+    from huddle_operator.read.pods import Scope
 
 
 def add_cluster(parser: argparse.ArgumentParser) -> None:
@@ -75,6 +75,6 @@ def add_scope(parser: argparse.ArgumentParser) -> None:
 
 
 def scope_of(args: argparse.Namespace) -> "Scope":
-    from huddle_operator.translate.pods import Scope
+    from huddle_operator.read.pods import Scope
 
     return Scope(args.gate, frozenset(args.ignored_namespace))

@@ -13,20 +13,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from huddle_operator.views.outlook import Outlook
+    from huddle_operator.report.dry_run import DryRun
     from huddle_operator.views.page import write_page
     from huddle_operator.views.plan import show_plan, summary
     from huddle_operator.views.ranks import ranks_by_claim
     from huddle_operator.views.terminal import Terminal
 
-    world, now = inputs.read_world(args)
-    outlook = Outlook(world, now)
+    cache, now = inputs.read_world(args)
+    outlook = DryRun(cache, now)
     result = outlook.report
     if args.namespace and not args.files:
         result["gangs"] = [gang for gang in result["gangs"] if gang["namespace"] == args.namespace]
     if args.html:
-        ranks = ranks_by_claim(world)
-        write_page(args.html, "Huddle plan", outlook.room, world.levels, ranks, summary=summary(outlook))
+        ranks = ranks_by_claim(cache)
+        write_page(args.html, "Huddle plan", outlook.room, cache.levels, ranks, summary=summary(outlook))
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:

@@ -31,8 +31,8 @@ def run(args: argparse.Namespace) -> int:
     if not args.gate:
         raise InputError("--gate: an empty prefix would lift every other controller's gates too")
 
-    from huddle_operator.translate.wording import counted
     from huddle_operator.views.terminal import Terminal
+    from huddle_operator.words import counted
 
     pods = asyncio.run(_release(args))
     failed = [pod for pod in pods if pod["error"]]
@@ -52,8 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _release(args: argparse.Namespace) -> list[Json]:
+    from huddle_operator.admin.release import gated_pods, lift
     from huddle_operator.kube.client import connect
-    from huddle_operator.views.gates import gated_pods, lift
 
     scope = options.scope_of(args)
     stated, _, gang = (args.gang or "").rpartition("/")

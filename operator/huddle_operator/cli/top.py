@@ -14,19 +14,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from huddle_operator.translate.levels import find_level
-    from huddle_operator.views.capacity import capacity, present_room
+    from huddle_operator.read.levels import find_level
+    from huddle_operator.report.top import capacity, present_room
     from huddle_operator.views.page import write_page
     from huddle_operator.views.ranks import ranks_by_claim
     from huddle_operator.views.terminal import Terminal
     from huddle_operator.views.top import show_top, summary
 
-    world, now = inputs.read_world(args)
-    room = present_room(world, now)
-    result = capacity(world, room, find_level(world.levels, args.level, "--level") if args.level else None)
+    cache, now = inputs.read_world(args)
+    room = present_room(cache, now)
+    result = capacity(cache, room, find_level(cache.levels, args.level, "--level") if args.level else None)
     if args.html:
         write_page(
-            args.html, "Huddle top", room, world.levels, ranks_by_claim(world), summary=summary(result)
+            args.html, "Huddle top", room, cache.levels, ranks_by_claim(cache), summary=summary(result)
         )
     if args.output == "json":
         print(json.dumps(result, indent=2))

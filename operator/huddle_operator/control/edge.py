@@ -10,20 +10,21 @@ from dataclasses import replace
 from huddle_operator.api import values
 from huddle_operator.api.gang import Victim
 from huddle_operator.api.latency import LatencyMap
+from huddle_operator.cache.evictable import eviction_candidates
+from huddle_operator.cache.settings import own_config_maps
 from huddle_operator.control.leader import Leader
+from huddle_operator.gangs import records
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import LATENCY_MAPS
 from huddle_operator.latency.refresh import refresh
 from huddle_operator.raw import Json, dig
-from huddle_operator.translate import config, records
-from huddle_operator.translate.pods import PodRecord
-from huddle_operator.translate.tenants import tenants_of
-from huddle_placement.diagnose import briefly
-from huddle_placement.gang import Bound, Spot
-from huddle_placement.plan import Placed
-from huddle_placement.queue.backups import protect
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Decisions, Snapshot
+from huddle_operator.read.pods import PodRecord
+from huddle_placement.diagnose import with_short_limit
+from huddle_placement.model.gang import LatencyBound, PodPlacement
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import Decisions, Snapshot
+from huddle_placement.model.state import State
+from huddle_placement.queue.backups import assign_backups
 from huddle_placement.solver.solve import solve
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ _MOVE_SECONDS = 60.0
 class Edge:
     def __init__(self, leader: Leader) -> None:
         self._leader = leader
-        self.drifted: dict[str, Bound] = {}  # by pod UID
+        self.drifted: dict[str, LatencyBound] = {}  # by pod UID
         self._since: dict[str, float] = {}
         self._optimised: tuple[object, float] = (None, -math.inf)
         self._moving: tuple[PodRecord, float] | None = None  # the last pod moved, and when
@@ -49,7 +50,7 @@ class Edge:
 
     def wants_reoptimising(self, snapshot: Snapshot, now: float) -> bool:
         hosts = frozenset(
-            (r.claim.id, r.claim.node) for r in snapshot.residents if r.shape.backup is not False
+            (r.claim.id, r.claim.node) for r in snapshot.monitored if r.shape.backup is not False
         )
         state, due = (
             (hosts, snapshot.room.cluster, snapshot.round_trips),
@@ -64,25 +65,25 @@ class Edge:
 
     def apply(self, decisions: Decisions, now: float) -> set[str]:
         """Returns the gangs whose records or status have changed."""
-        world = self._leader.world
+        cache = self._leader.cache
         touched = (*decisions.backups, *(decisions.drifted.keys() ^ self.drifted.keys()))
-        changed = {world.pods[uid].holder for uid in touched if uid in world.pods}
-        for pod in world.live_pods(decisions.backups):
-            record, view = world.records.get(pod.holder), world.views.get(pod.holder)
-            if record and view and (seat := next((s for s in view.seats if s.pod is pod), None)):
-                entry = record.entries.get(seat.key) or records.entry_of(Spot(pod.place), pod.uid)
+        changed = {cache.pods[uid].holder for uid in touched if uid in cache.pods}
+        for pod in cache.live_pods(decisions.backups):
+            record, gang_state = cache.records.get(pod.holder), cache.gang_states.get(pod.holder)
+            if record and gang_state and (seat := next((s for s in gang_state.seats if s.pod is pod), None)):
+                entry = record.entries.get(seat.key) or records.entry_of(PodPlacement(pod.place), pod.uid)
                 record.assign(record.entries | {seat.key: entry._replace(backup=decisions.backups[pod.uid])})
-                world.touch(pod.holder)
+                cache.touch(pod.holder)
         self.drifted = decisions.drifted
         self._since = {uid: self._since.get(uid, now) for uid in self.drifted}
         return changed | self._move(self._due(now), now)
 
     def _due(self, now: float) -> list[PodRecord]:
         """The pods that may be moved, and have been out of bounds for long enough."""
-        world, due = self._leader.world, []
-        for pod in world.live_pods(self.drifted):
-            applied = view.applied if (view := world.views.get(pod.holder)) else None
-            if applied and applied.policy.moves_pods and not applied.policy.shadow and world.can_evict([pod]):
+        cache, due = self._leader.cache, []
+        for pod in cache.live_pods(self.drifted):
+            applied = gang_state.applied if (gang_state := cache.gang_states.get(pod.holder)) else None
+            if applied and applied.policy.moves_pods and not applied.policy.shadow and cache.can_evict([pod]):
                 when = self._since[pod.uid] + values.duration(applied.spec.edge.move_after)
                 if when <= now:
                     due.append(pod)
@@ -92,12 +93,12 @@ class Edge:
 
     def _move(self, pods: list[PodRecord], now: float) -> set[str]:
         """Dooms one pod, once the last has been replaced: so two never count on the same place or budget."""
-        world = self._leader.world
+        cache = self._leader.cache
         if not pods or self._move_under_way(now):
             return set()
-        tenants, budgets = tenants_of(world)
+        evictable, budgets = eviction_candidates(cache)
         for pod in pods:
-            record, tenant = world.records.get(pod.holder), tenants.get(pod.holder)
+            record, tenant = cache.records.get(pod.holder), evictable.get(pod.holder)
             if not record or not tenant or record.status.victims:
                 continue
             if all(budgets[name] > 0 for name in tenant.disruptions) and self._has_a_place(pod, now):
@@ -110,9 +111,9 @@ class Edge:
     def _move_under_way(self, now: float) -> bool:
         if self._moving is None:
             return False
-        world, (moved, began) = self._leader.world, self._moving
+        cache, (moved, began) = self._leader.cache, self._moving
         peers = (
-            p for p in world.pods.values() if (p.namespace, p.workload) == (moved.namespace, moved.workload)
+            p for p in cache.pods.values() if (p.namespace, p.workload) == (moved.namespace, moved.workload)
         )
         replaced = any(p.place and p.uid != moved.uid and p.created >= math.floor(began) for p in peers)
         if replaced or now >= began + _MOVE_SECONDS:
@@ -123,22 +124,22 @@ class Edge:
 
     def _has_a_place(self, mover: PodRecord, now: float) -> bool:
         """A pod is not evicted only to wait, for a host or for a backup."""
-        world = self._leader.world
-        view = world.views[mover.holder]
-        if view.gang is None or mover.uid not in view.claims:
+        cache = self._leader.cache
+        gang_state = cache.gang_states[mover.holder]
+        if gang_state.gang is None or mover.uid not in gang_state.claims:
             return False
-        seated = zip(view.seats, view.gang.pods, strict=True)
+        seated = zip(gang_state.seats, gang_state.gang.pods, strict=True)
         pods = tuple(replace(pod, fixed="") if seat.pod is mover else pod for seat, pod in seated)
-        scene = Scene(world.room, now, time.perf_counter, world.round_trips)
-        scene = scene.change(remove=[view.claims[mover.uid]])
-        gang = briefly(replace(view.gang, pods=pods, repair=len(pods) > 1))
-        placed = solve(scene, gang, any_will_do=True)
-        return isinstance(placed, Placed) and isinstance(protect(scene, placed), Placed)
+        state = State(cache.room, now, time.perf_counter, cache.round_trips)
+        state = state.change(remove=[gang_state.claims[mover.uid]])
+        gang = with_short_limit(replace(gang_state.gang, pods=pods, repair=len(pods) > 1))
+        placed = solve(state, gang, first_fit=True)
+        return isinstance(placed, Placed) and isinstance(assign_backups(state, placed), Placed)
 
 
 async def refresh_maps(leader: Leader) -> None:
     """Reads each LatencyMap's source on its interval, and at once when the map or a ConfigMap changes."""
-    world, changed = leader.world, asyncio.Event()
+    cache, changed = leader.cache, asyncio.Event()
     due: dict[tuple[str, object], float] = {}
 
     def observe(obj: Json, deleted: bool) -> None:
@@ -147,28 +148,26 @@ async def refresh_maps(leader: Leader) -> None:
         changed.set()
 
     for kind in ("LatencyMap", "ConfigMap"):
-        leader.mirror.observers.setdefault(kind, []).append(observe)
+        leader.watches.observers.setdefault(kind, []).append(observe)
     while True:
         changed.clear()
         maps = {
             (name, (m.metadata["uid"], m.metadata.get("generation"))): m
-            for name, m in world.store.models(LatencyMap).items()
+            for name, m in cache.store.models(LatencyMap).items()
         }
         for key in due.keys() - maps.keys():
             del due[key]
         for key, model in maps.items():
-            if due.get(key, 0) <= time.time() and ("LatencyMap", model.name) not in world.store.refused:
+            if due.get(key, 0) <= time.time() and ("LatencyMap", model.name) not in cache.store.refused:
                 due[key] = time.time() + model.spec.refresh_seconds
                 nodes = {
                     name: (
                         obj["metadata"]["labels"] or {},
                         [a["address"] for a in dig(obj, "status", "addresses") or ()],
                     )
-                    for name, obj in world.nodes.objects.items()
+                    for name, obj in cache.nodes.objects.items()
                 }
-                status = await refresh(
-                    leader.kube, model, nodes, config.own_config_maps(world.store), time.time()
-                )
+                status = await refresh(leader.kube, model, nodes, own_config_maps(cache.store), time.time())
                 try:
                     await leader.kube.patch(LATENCY_MAPS, None, model.name, {"status": status}, "status")
                 except ApiError as error:

@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from huddle_operator.control import metrics
-from huddle_operator.control.mirror import Mirror
+from huddle_operator.control.watches import Watches
 from huddle_operator.errors import HuddleError
 
 log = logging.getLogger(__name__)
@@ -18,26 +18,26 @@ _USUAL = ("127.0.0.1", 8080)
 
 
 @asynccontextmanager
-async def serving(mirror: Mirror, address: Address | None, stale_seconds: float) -> AsyncIterator[None]:
+async def serving(watches: Watches, address: Address | None, stale_seconds: float) -> AsyncIterator[None]:
     """With no address it takes the usual one, or else any free port.
 
     Liveness fails once a watch has not been current for `stale_seconds`.
     """
 
     async def alive(_: web.Request) -> web.Response:
-        stale = [f"{name} ({age:.0f} s)" for name, age in mirror.ages().items() if age > stale_seconds]
+        stale = [f"{name} ({age:.0f} s)" for name, age in watches.ages().items() if age > stale_seconds]
         return web.Response(
             status=503 if stale else 200, text=f"stale watch: {', '.join(stale)}" if stale else "ok"
         )
 
     async def ready(_: web.Request) -> web.Response:
         return web.Response(
-            status=200 if mirror.current else 503, text="ok" if mirror.current else "not synced"
+            status=200 if watches.current else 503, text="ok" if watches.current else "not synced"
         )
 
     async def scrape(_: web.Request) -> web.Response:
-        metrics.SYNCED.set(mirror.current)
-        for name, age in mirror.ages().items():
+        metrics.SYNCED.set(watches.current)
+        for name, age in watches.ages().items():
             metrics.WATCH_AGE.labels(name).set(age)
         return web.Response(body=metrics.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 

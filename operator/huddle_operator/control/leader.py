@@ -5,16 +5,16 @@ from collections.abc import Coroutine
 from dataclasses import dataclass
 from typing import Any
 
-from huddle_operator.control.mirror import Mirror
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.control.watches import Watches
 from huddle_operator.kube.client import Kube
-from huddle_operator.translate.world import World
 
 
 @dataclass(frozen=True)
 class Leader:
     kube: Kube  # checks the Lease before each write, and retries until the server answers
-    world: World
-    mirror: Mirror
+    cache: ClusterCache
+    watches: Watches
     tasks: asyncio.TaskGroup  # an error in any of them ends the process
     epoch: int
 
@@ -23,4 +23,4 @@ class Leader:
 
     def wake(self) -> None:
         """Asks for a planning pass."""
-        self.mirror.wake()
+        self.watches.wake()

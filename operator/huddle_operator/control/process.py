@@ -5,23 +5,23 @@ import gc
 import logging
 from dataclasses import dataclass, replace
 
+from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control import metrics, takeover
 from huddle_operator.control.commit import Commits
+from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.edge import refresh_maps
-from huddle_operator.control.gang_objects import GangObjects
-from huddle_operator.control.handshake import Handshakes
+from huddle_operator.control.handlers import run_kopf
 from huddle_operator.control.health import Address, serving
 from huddle_operator.control.leader import Leader
-from huddle_operator.control.mirror import Mirror
+from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.outputs.profiles import ProfileWarnings
 from huddle_operator.control.planner import Planner
-from huddle_operator.control.profiles import ProfileWarnings
-from huddle_operator.control.resources import run_kopf
+from huddle_operator.control.watches import Watches
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.lease import Lease
 from huddle_operator.kube.resources import PODS
-from huddle_operator.translate.devices.dialect import ALLOCATING
-from huddle_operator.translate.pods import Scope
-from huddle_operator.translate.world import World
+from huddle_operator.read.devices.dialect import ALLOCATING
+from huddle_operator.read.pods import Scope
 
 log = logging.getLogger(__name__)
 
@@ -66,34 +66,34 @@ async def operate(kube: Kube, settings: Settings) -> None:
 
 
 async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
-    world = World(settings.scope, shadow=settings.shadow)
+    cache = ClusterCache(settings.scope, shadow=settings.shadow)
     warnings = ProfileWarnings(settings.scope)
     async with asyncio.TaskGroup() as tasks:
-        mirror = Mirror(kube, world, tasks, settings.watch_seconds)
-        mirror.observers["Pod"] = [warnings.observe]
-        async with serving(mirror, settings.listen, _STALE_STREAMS * settings.watch_seconds):
+        watches = Watches(kube, cache, tasks, settings.watch_seconds)
+        watches.observers["Pod"] = [warnings.observe]
+        async with serving(watches, settings.listen, _STALE_STREAMS * settings.watch_seconds):
             gc.disable()  # the first list makes millions of objects, and none is garbage in a cycle
-            await mirror.start()
-            await mirror.until_current()
+            await watches.start()
+            await watches.until_current()
             gc.freeze()
             gc.enable()
-            log.info("synced %d nodes and %d pods", len(world.nodes.objects), len(world.pods))
-            await takeover.stand_by(lease, world)
+            log.info("synced %d nodes and %d pods", len(cache.nodes.objects), len(cache.pods))
+            await takeover.stand_by(lease, cache)
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)
             tasks.create_task(warnings.run(writer))
-            await _lead(Leader(writer, world, mirror, tasks, lease.epoch), settings.interval)
+            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), settings.interval)
 
 
 async def _lead(leader: Leader, interval: float) -> None:
     objects, handshakes = GangObjects(leader), Handshakes(leader.kube)
     await objects.replay()
-    leader.mirror.observers["Gang"] = [objects.observe]
-    await takeover.catch_up(leader.mirror, leader.world)
-    if not leader.world.shadow:
-        leader.mirror.observers["Pod"].append(handshakes.observe)
+    leader.watches.observers["Gang"] = [objects.observe]
+    await takeover.catch_up(leader.watches, leader.cache)
+    if not leader.cache.shadow:
+        leader.watches.observers["Pod"].append(handshakes.observe)
         for record in [
-            pod for pod in leader.world.pods.values() if pod.granted and pod.gate and not pod.finished
+            pod for pod in leader.cache.pods.values() if pod.granted and pod.gate and not pod.finished
         ]:
             if ALLOCATING in (record.granted or {}).values() and (
                 pod := await leader.kube.get(PODS, record.namespace, record.name)

@@ -1,14 +1,23 @@
-"""The kinds of object that a World is made of, and where to list them."""
+"""The kinds of object that a ClusterCache is made of, and where to list them."""
 
 from typing import NamedTuple
 
 from huddle_operator.api import names
-from huddle_operator.translate import devices, store, workloads
-from huddle_operator.translate.workloads.base import Kind
+from huddle_operator.read import devices, workloads
+from huddle_operator.read.kinds import (
+    BUDGET,
+    CONFIG_MAP,
+    MODELS,
+    NAMESPACE,
+    STORAGE_CLASS,
+    VOLUME,
+    VOLUME_CLAIM,
+)
+from huddle_operator.read.workloads.base import ResourceKind
 
 
 class Source(NamedTuple):
-    kind: Kind
+    kind: ResourceKind
     namespace: str | None = None
     name: str | None = None
 
@@ -17,17 +26,17 @@ class Source(NamedTuple):
         return {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
 
 
-POD = Kind("", "Pod", "pods")
-GANG = Kind(names.GROUP, "Gang", "gangs")
+POD = ResourceKind("", "Pod", "pods")
+GANG = ResourceKind(names.GROUP, "Gang", "gangs")
 #: Nothing can be planned safely without these.
-ESSENTIAL = (Kind("", "Node", "nodes"), POD, GANG)
+ESSENTIAL = (ResourceKind("", "Node", "nodes"), POD, GANG)
 #: Their lists fail for as long as a conversion webhook is down, which must not stop other workloads.
 DISPENSABLE = tuple(kind for kind in workloads.KINDS if "." in kind.group)
 SOURCES = (
     *map(Source, ESSENTIAL),
-    *(Source(Kind(names.GROUP, kind, model.plural)) for kind, model in store.MODELS.items()),
-    *map(Source, (store.NAMESPACE, store.VOLUME, store.VOLUME_CLAIM, store.STORAGE_CLASS, store.BUDGET)),
-    Source(store.CONFIG_MAP, names.SYSTEM_NAMESPACE),
-    Source(store.CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP),
+    *(Source(ResourceKind(names.GROUP, kind, model.plural)) for kind, model in MODELS.items()),
+    *map(Source, (NAMESPACE, VOLUME, VOLUME_CLAIM, STORAGE_CLASS, BUDGET)),
+    Source(CONFIG_MAP, names.SYSTEM_NAMESPACE),
+    Source(CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP),
     *map(Source, workloads.KINDS),
 )

@@ -1,7 +1,7 @@
 """Doubles for the node's side of HAMi, Huawei vNPU and Huawei vGPU. Add `admit` to the kubelet's admissions.
 
 Like the real plugins, they are told only how many devices some container wants, and must work out from the
-annotations whose turn it is. They share no code with `translate.devices`, so that each checks the other.
+annotations whose turn it is. They share no code with `read.devices`, so that each checks the other.
 """
 
 from dataclasses import dataclass, replace

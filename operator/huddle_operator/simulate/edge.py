@@ -9,25 +9,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from huddle_operator.api import values
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.snapshot import snapshot_of
 from huddle_operator.errors import InputError
 from huddle_operator.files.documents import parse_documents
 from huddle_operator.files.manifests import read_objects
 from huddle_operator.files.matrices import read_matrix
 from huddle_operator.files.text import expand, name_of, read_text
+from huddle_operator.offline.load import Sourced, load
 from huddle_operator.raw import Json
-from huddle_operator.translate import wording
-from huddle_operator.translate.loading import Sourced, load
-from huddle_operator.translate.snapshots import snapshot_of
-from huddle_operator.translate.world import World
+from huddle_operator.report import wording
 from huddle_placement.cycle import decide
-from huddle_placement.gang import Gang
-from huddle_placement.latency import RoundTrips
-from huddle_placement.ledger import Room, backup_room
-from huddle_placement.plan import Placed, Reason, Waiting
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import LedgerView, backup_room
+from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.round_trips import RoundTrips
+from huddle_placement.model.selectors import Requirement
+from huddle_placement.model.snapshot import MonitoredPod, Snapshot
+from huddle_placement.model.state import State
 from huddle_placement.queue.backups import least_possible
-from huddle_placement.scene import Scene
-from huddle_placement.selectors import Requirement
-from huddle_placement.snapshot import Resident, Snapshot
 
 MEMORY = "memory"
 _ROLE, _CLOUD = "kubernetes.io/role", "cloud"
@@ -37,18 +37,18 @@ _AMPLE = {"cpu": "1M", "ephemeral-storage": "1Ei", "pods": "1M"}
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    room: Room
-    residents: tuple[Resident, ...]
+    room: LedgerView
+    monitored: tuple[MonitoredPod, ...]
     waiting: tuple[Waiting, ...]
 
     @property
     def load(self) -> int:
         """The memory of the pods that have a backup, which is what dedicated spares would take."""
-        return sum(dict(r.claim.resources).get(MEMORY, 0) for r in self.residents if r.claim.backup)
+        return sum(dict(r.claim.resources).get(MEMORY, 0) for r in self.monitored if r.claim.backup)
 
     @property
     def backup_memory(self) -> int:
-        nodes = {resident.claim.backup for resident in self.residents} - {""}
+        nodes = {monitored_pod.claim.backup for monitored_pod in self.monitored} - {""}
         return sum(backup_room(self.room.load(node).wards)[MEMORY] for node in nodes)
 
 
@@ -61,14 +61,14 @@ def run(args: argparse.Namespace) -> int:
     if missing := [flag for flag, value in given.items() if not value]:
         raise InputError(f"--latency-matrix, --nodes and --pods go together; add {' and '.join(missing)}")
     matrix = read_matrix(args.latency_matrix, args.latency_names)
-    world = World(live=False)
-    load(world, [*_nodes(args.nodes), *read_objects([args.pods])], "default", 0.0, lambda pod: pod)
-    if not world.cluster.index.keys() & set(matrix.names):
+    cache = ClusterCache(live=False)
+    load(cache, [*_nodes(args.nodes), *read_objects([args.pods])], "default", 0.0, lambda pod: pod)
+    if not cache.cluster.index.keys() & set(matrix.names):
         raise InputError(f"{args.nodes}: no node is named in {args.latency_matrix}")
-    for view in world.views.values():
-        if view.stall:
-            raise InputError(f"{args.pods}: {view.id.name}: {view.stall.message}")
-    start = snapshot_of(world)
+    for gang_state in cache.gang_states.values():
+        if gang_state.not_ready:
+            raise InputError(f"{args.pods}: {gang_state.id.name}: {gang_state.not_ready.message}")
+    start = snapshot_of(cache)
     if not start.gangs:
         raise InputError(f"{args.pods}: there is no pod to place")
     gangs = [_preferring_cloud(gang) for gang in sorted(start.gangs, key=lambda gang: gang.key)]
@@ -79,9 +79,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def arrive(room: Room, maps: tuple[RoundTrips, ...], batches: Sequence[Sequence[Gang]]) -> Outcome:
+def arrive(room: LedgerView, maps: tuple[RoundTrips, ...], batches: Sequence[Sequence[Gang]]) -> Outcome:
     """One planning pass for each batch. A pod whose origin has yet to arrive is tried again with the next."""
-    residents: list[Resident] = []
+    monitored: list[MonitoredPod] = []
     waiting: dict[str, Waiting] = {}
     for batch in batches:
         early = [each.gang for each in waiting.values() if each.reason is Reason.ORIGIN]
@@ -92,28 +92,28 @@ def arrive(room: Room, maps: tuple[RoundTrips, ...], batches: Sequence[Sequence[
             if isinstance(decision, Placed):
                 waiting.pop(gang.key, None)
                 placed = zip(decision.claims(0.0), gang.unplaced, strict=True)
-                residents += [Resident(claim, gang, gang.pods[rank].shape) for claim, rank in placed]
+                monitored += [MonitoredPod(claim, gang, gang.pods[rank].shape) for claim, rank in placed]
             else:
                 waiting[gang.key] = decision
-    return Outcome(room, tuple(residents), tuple(waiting.values()))
+    return Outcome(room, tuple(monitored), tuple(waiting.values()))
 
 
 def reoptimised(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> Outcome:
     """After the operator's background pass, which moves no pod."""
     snapshot = Snapshot(
-        outcome.room, (), time.perf_counter, round_trips=maps, residents=outcome.residents, reoptimise=True
+        outcome.room, (), time.perf_counter, round_trips=maps, monitored=outcome.monitored, reoptimise=True
     )
     backups = decide(snapshot, 0.0).backups
-    residents = tuple(
+    monitored = tuple(
         replace(r, claim=replace(r.claim, backup=backups.get(r.claim.id, r.claim.backup)))
-        for r in outcome.residents
+        for r in outcome.monitored
     )
-    room = outcome.room.change((r.claim for r in residents), (r.claim for r in outcome.residents))
-    return Outcome(room, residents, outcome.waiting)
+    room = outcome.room.change((r.claim for r in monitored), (r.claim for r in outcome.monitored))
+    return Outcome(room, monitored, outcome.waiting)
 
 
 def lower_bound(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> int:
-    return least_possible(Scene(outcome.room, 0.0, time.perf_counter, maps), outcome.residents, MEMORY)
+    return least_possible(State(outcome.room, 0.0, time.perf_counter, maps), outcome.monitored, MEMORY)
 
 
 def _nodes(source: str) -> Iterator[Sourced]:
@@ -154,8 +154,8 @@ def _result(online: Outcome, maps: tuple[RoundTrips, ...], gangs: Sequence[Gang]
     return {
         "nodes": len(online.room.cluster),
         "pods": sum(len(gang.unplaced) for gang in gangs),
-        "placed": len(online.residents),
-        "withBackup": sum(bool(resident.claim.backup) for resident in better.residents),
+        "placed": len(online.monitored),
+        "withBackup": sum(bool(monitored_pod.claim.backup) for monitored_pod in better.monitored),
         "loadBytes": better.load,
         "backupBytes": {
             "online": online.backup_memory,

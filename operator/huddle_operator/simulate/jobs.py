@@ -10,10 +10,10 @@ from itertools import accumulate
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
 from huddle_operator.simulate.site import CARD_FAMILY, GPU_MODEL, MIB, Site
-from huddle_placement.cards import Ask
-from huddle_placement.cluster import resources
-from huddle_placement.gang import NodeRule, Shape
-from huddle_placement.selectors import Requirement
+from huddle_placement.model.cards import CardRequest
+from huddle_placement.model.cluster import resources
+from huddle_placement.model.gang import NodeRule, Shape
+from huddle_placement.model.selectors import Requirement
 
 _MEDIAN_SECONDS, _LONGEST_SECONDS = 2 * 3600, 48 * 3600
 _QOS_PRIORITY = {"BE": 0, "Burstable": 1, "LS": 2, "Guaranteed": 2}
@@ -90,7 +90,7 @@ def _openb_job(pod: traces.OpenbPod) -> Job:
     shape = Shape(
         resources({"cpu": pod.cpu_milli, "memory": min(pod.memory_mib * MIB, 2**62), "pods": 1}),
         node_rules=(models,) if pod.gpu_models else (),
-        asks=(Ask(CARD_FAMILY, 0, pod.gpus, percent, memory_percent=percent),) if pod.gpus else (),
+        asks=(CardRequest(CARD_FAMILY, 0, pod.gpus, percent, memory_percent=percent),) if pod.gpus else (),
     )
     duration = max(pod.deleted - (pod.created if pod.scheduled is None else pod.scheduled), 0)
     gpus = pod.gpus * percent / 100

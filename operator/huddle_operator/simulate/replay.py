@@ -14,15 +14,15 @@ from functools import partial
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.result import Result, Run, Sample, summarise
 from huddle_operator.simulate.site import Site
-from huddle_placement.cluster import Level
 from huddle_placement.cycle import decide
 from huddle_placement.diagnose import never_fits
-from huddle_placement.gang import Gang, Pod, Policy, Shape
-from huddle_placement.ledger import Claim, Kind, Room
-from huddle_placement.memory import Memory
-from huddle_placement.plan import Placed
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Decisions, Reservation, Snapshot, Tenant
+from huddle_placement.model.cluster import Level
+from huddle_placement.model.gang import Gang, Pod, Policy, Shape
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.snapshot import Decisions, EvictionCandidate, Reservation, Snapshot
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
 
 NAMESPACE = "simulated"
 
@@ -45,7 +45,7 @@ class Rules:
 class Replay:
     result: Result
     runs: list[Run]
-    peak: Room  # when most GPUs were in use
+    peak: LedgerView  # when most GPUs were in use
 
 
 def replay(
@@ -56,7 +56,7 @@ def replay(
     progress: Callable[[int], object] = lambda settled: None,
 ) -> Replay:
     """`jobs` are in order of submission. `progress` is told how many no longer wait or are to come."""
-    state = _State(site, jobs, rules, planner or partial(decide, memory=Memory()))
+    state = _State(site, jobs, rules, planner or partial(decide, memory=RefusalCache()))
     while (now := state.next_event()) < math.inf:
         state.step(now)
         progress(len(jobs) - len(state.arrivals) - len(state.queue))
@@ -74,13 +74,13 @@ class _Running:
 class _State:
     def __init__(self, site: Site, jobs: Sequence[Job], rules: Rules, planner: Planner) -> None:
         self.jobs, self.rules, self.planner = jobs, rules, planner
-        self.room = self.peak = Room(site.cluster)
-        self.empty = Scene(self.room, 0.0, time.process_time)
+        self.room = self.peak = LedgerView(site.cluster)
+        self.empty = State(self.room, 0.0, time.process_time)
         self.reservations: tuple[Reservation, ...] = (rules.reservation,) if rules.reservation else ()
         self.arrivals = deque(range(len(jobs)))
         self.queue: dict[str, Gang] = {}
         self.running: dict[str, _Running] = {}
-        self.tenants: dict[str, Tenant] = {}
+        self.evictable: dict[str, EvictionCandidate] = {}
         self.ends: list[tuple[float, str]] = []  # a heap; an evicted run leaves its entry behind
         self.wake_at = math.inf
         self.runs: list[Run] = []
@@ -141,7 +141,7 @@ class _State:
     def _plan(self, now: float) -> None:
         gangs = tuple(self.queue.values())
         snapshot = Snapshot(
-            self.room, gangs, time.process_time, self.reservations, dict(self.tenants), explain=False
+            self.room, gangs, time.process_time, self.reservations, dict(self.evictable), explain=False
         )
         began = time.process_time()
         decisions = self.planner(snapshot, now)
@@ -159,16 +159,16 @@ class _State:
 
     def _start(self, gang: Gang, placed: Placed, now: float) -> None:
         job = self.jobs[gang.arrival]
-        claims = [replace(claim, kind=Kind.BOUND) for claim in placed.claims(now)]
+        claims = [replace(claim, kind=ClaimKind.BOUND) for claim in placed.claims(now)]
         run = Run(job, now, now + job.duration, placed.spread, placed.optimal)
         self.room = self.room.change(claims)
         self.running[gang.key] = _Running(self.queue.pop(gang.key), run, claims)
-        self.tenants[gang.key] = Tenant(gang.priority)
+        self.evictable[gang.key] = EvictionCandidate(gang.priority)
         heapq.heappush(self.ends, (run.end, gang.key))
 
     def _stop(self, key: str) -> _Running:
         running = self.running.pop(key)
-        del self.tenants[key]
+        del self.evictable[key]
         self.room = self.room.change(remove=running.claims)
         return running
 

@@ -8,16 +8,16 @@ from itertools import product
 from math import prod
 
 from huddle_operator.api.values import shown
+from huddle_operator.cache.objects import Store
+from huddle_operator.cache.settings import cluster_levels
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
 from huddle_operator.files.manifests import read_objects
-from huddle_operator.translate import schema
-from huddle_operator.translate.config import cluster_levels
-from huddle_operator.translate.levels import find_level
-from huddle_operator.translate.nodes import node_of
-from huddle_operator.translate.store import Store
-from huddle_placement.cards import Card
-from huddle_placement.cluster import NODE, Cluster, Level, Node
+from huddle_operator.offline import schema
+from huddle_operator.read.levels import find_level
+from huddle_operator.read.nodes import node_of
+from huddle_placement.model.cards import Card
+from huddle_placement.model.cluster import NODE, Cluster, Level, Node
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"

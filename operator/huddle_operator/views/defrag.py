@@ -1,8 +1,8 @@
 """`huddle defrag` for a terminal."""
 
 from huddle_operator.raw import Json
-from huddle_operator.translate.wording import listed
 from huddle_operator.views.terminal import Terminal
+from huddle_operator.words import listed
 
 
 def show_moves(out: Terminal, goal: str, plan: Json) -> None:

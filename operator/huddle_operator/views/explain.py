@@ -1,11 +1,11 @@
 """`huddle explain` for a terminal."""
 
 from huddle_operator.raw import Json
-from huddle_operator.translate.wording import counted, listed
 from huddle_operator.views.plan import notes
 from huddle_operator.views.ranks import show_ranks
 from huddle_operator.views.terminal import Terminal, state
-from huddle_placement.cluster import Tree
+from huddle_operator.words import counted, listed
+from huddle_placement.model.cluster import Tree
 
 _MOST_DOMAINS = 48
 

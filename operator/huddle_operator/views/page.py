@@ -10,24 +10,29 @@ from itertools import groupby
 from pathlib import Path
 
 from huddle_operator.errors import InputError
-from huddle_operator.translate.wording import counted, holder_name
-from huddle_operator.views.ranks import runs
-from huddle_operator.views.usage import Meter, outage
-from huddle_placement.cluster import Level, Node
-from huddle_placement.ledger import Claim, Kind, Room
+from huddle_operator.report.ranks import runs
+from huddle_operator.report.usage import Meter, outage
+from huddle_operator.report.wording import holder_name
+from huddle_operator.words import counted
+from huddle_placement.model.cluster import Level, Node
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 
 _PALETTE = ("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2", "#edc948", "#9c755f", "#ff9da7")
 _GOLDEN_ANGLE = 137.508
 _MOST_IN_LEGEND = 24
 _MOST_IN_TIP = 12
-_KEPT = {Kind.RESERVED: "reserved by", Kind.AWAITED: "held for", Kind.BACKUP: "backup room of"}
-_STAGES = {Kind.HELD: "planned", Kind.PINNED: "pinned"}
+_KEPT = {
+    ClaimKind.RESERVED: "reserved by",
+    ClaimKind.STARVATION: "held for",
+    ClaimKind.BACKUP: "backup room of",
+}
+_STAGES = {ClaimKind.HELD: "planned", ClaimKind.PINNED: "pinned"}
 
 
 def write_page(
     path: str | Path,
     title: str,
-    room: Room,
+    room: LedgerView,
     levels: tuple[Level, ...],
     ranks: Mapping[str, int] = {},
     plots: Sequence[str] = (),
@@ -63,14 +68,14 @@ def _base64(data: bytes) -> str:
 
 
 class _Map:
-    def __init__(self, room: Room, levels: tuple[Level, ...], ranks: Mapping[str, int]) -> None:
+    def __init__(self, room: LedgerView, levels: tuple[Level, ...], ranks: Mapping[str, int]) -> None:
         self.room, self.ranks = room, ranks
         self.meter, self.network = Meter(room.cluster), room.cluster.tree(levels)
         self.amounts: Counter[str] = Counter()
         for node in room.cluster.nodes:
             for claim in self._claims(node):
                 self.amounts[claim.holder] += self.meter.taken(claim) if claim.is_pod else 0
-        planned = {claim.holder for claim in room.notable.values() if claim.kind is Kind.HELD}
+        planned = {claim.holder for claim in room.special_claims.values() if claim.kind is ClaimKind.HELD}
         in_legend = sorted(self.amounts, key=lambda h: (h not in planned, -self.amounts[h], h))
         self.numbers = {holder: number for number, holder in enumerate(in_legend)}
 
@@ -125,7 +130,7 @@ class _Map:
     def _node(self, node: Node) -> str:
         capacity = self.meter.capacity(node)
         pods: dict[str, list[Claim]] = {}
-        kept: dict[str, Kind] = {}
+        kept: dict[str, ClaimKind] = {}
         for claim in self._claims(node):
             if claim.is_pod:
                 pods.setdefault(claim.holder, []).append(claim)

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from huddle_operator.raw import Json
-from huddle_operator.translate.wording import counted, listed, spread_words
-from huddle_operator.views.outlook import Outlook
+from huddle_operator.report.dry_run import DryRun
+from huddle_operator.report.wording import spread_words
 from huddle_operator.views.ranks import show_ranks
 from huddle_operator.views.terminal import Cell, Terminal, state
-from huddle_placement.plan import Decision, Placed
+from huddle_operator.words import counted, listed
+from huddle_placement.model.plan import Decision, Placed
 
 _MOST_DOMAINS = 12
 _MOST_NAMES = 6
 
 
-def show_plan(out: Terminal, outlook: Outlook) -> None:
+def show_plan(out: Terminal, outlook: DryRun) -> None:
     decisions = {id(entry): outlook.decided[key] for key, entry in outlook.entries.items()}
     gangs = [(gang, decisions.get(id(gang))) for gang in outlook.report["gangs"]]
     if gangs:
@@ -26,7 +27,7 @@ def show_plan(out: Terminal, outlook: Outlook) -> None:
         for sentence in (gang["message"], *notes(gang)):
             out.sentence(sentence)
         if decision and gang["pods"]:
-            tree = outlook.world.cluster.tree(decision.gang.policy.levels)
+            tree = outlook.cache.cluster.tree(decision.gang.policy.levels)
             show_ranks(out, tree, gang["pods"], _MOST_DOMAINS)
     if reservations := outlook.report.get("reservations"):
         out.line()
@@ -55,12 +56,12 @@ def notes(gang: Json) -> list[str]:
     return [f"{label}: {listed(words, _MOST_NAMES)}" for label, words in lists.items() if words]
 
 
-def summary(outlook: Outlook) -> dict[str, object]:
+def summary(outlook: DryRun) -> dict[str, object]:
     """For the page."""
     gangs = outlook.report["gangs"]
     waiting = [f"{gang['namespace']}/{gang['name']}" for gang in gangs if gang["state"] == "Waiting"]
     return {
-        "Nodes": len(outlook.world.cluster),
+        "Nodes": len(outlook.cache.cluster),
         "Gangs placed": len(gangs) - len(waiting),
         "Waiting": listed(waiting) or "none",
     }

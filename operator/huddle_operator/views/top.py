@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from huddle_operator.raw import Json
-from huddle_operator.translate.wording import counted
 from huddle_operator.views.terminal import Cell, Terminal
+from huddle_operator.words import counted
 
 _MOST_ROWS = 48
 _BAR = 20

@@ -23,7 +23,7 @@ _LONGEST_ERROR = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class View:
+class AdmissionInputs:
     namespace: str
     namespace_labels: Mapping[str, str]
     policies: Sequence[PlacementPolicy] = ()
@@ -39,13 +39,13 @@ def usable(obj: Json) -> Profile | str:
         return str(error)
 
 
-def admit(pod: Json, view: View) -> Changed:
+def admit(pod: Json, view: AdmissionInputs) -> Changed:
     """A changed copy of the pod, and warnings for whoever created it."""
     pod, warnings = _with_asked_profile(clone(pod), view)
     return Changed(_with_policy(pod, view), warnings)
 
 
-def _with_asked_profile(pod: Json, view: View) -> Changed:
+def _with_asked_profile(pod: Json, view: AdmissionInputs) -> Changed:
     annotations = annotations_of(pod)
     name = annotations.get(names.NETWORK_PROFILE)
     if name is None:
@@ -65,7 +65,7 @@ def _with_asked_profile(pod: Json, view: View) -> Changed:
         return Changed(pod, [f"the network profile was not applied: {cause}"])
 
 
-def _find(name: str, view: View) -> Profile:
+def _find(name: str, view: AdmissionInputs) -> Profile:
     if isinstance(found := view.profiles.get(name), str):
         raise InputError(found)
     if found:
@@ -80,7 +80,7 @@ def _builtin(name: str) -> Profile:
     return resolve(builtin_profiles()[name])
 
 
-def _check_allowed(pod: Json, profile: Profile, view: View) -> None:
+def _check_allowed(pod: Json, profile: Profile, view: AdmissionInputs) -> None:
     if _MIRROR in annotations_of(pod):
         raise InputError("a static pod runs from its node's file; use `huddle inject` on that")
     refusal = f"profile {profile.name} is not allowed in namespace {view.namespace}"
@@ -91,7 +91,7 @@ def _check_allowed(pod: Json, profile: Profile, view: View) -> None:
         raise InputError(f"{refusal}: an administrator must label it {PROFILES_LABEL}={PROFILES_ALLOWED}")
 
 
-def _with_policy(pod: Json, view: View) -> Json:
+def _with_policy(pod: Json, view: AdmissionInputs) -> Json:
     if _has_its_node(pod):
         return pod
     scheduler = mapping(pod, "spec").get("schedulerName") or DEFAULT_SCHEDULER

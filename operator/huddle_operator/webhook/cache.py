@@ -11,7 +11,7 @@ from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import NAMESPACES, POLICIES, ours
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json
-from huddle_operator.webhook.admission import View, usable
+from huddle_operator.webhook.admission import AdmissionInputs, usable
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,12 @@ class Cache:
             Watch(kube, PROFILES, self._on_profile, self._on_profile_gone),
         )
 
-    def view(self, namespace: str) -> View:
-        return View(namespace, self._labels.get(namespace, {}), list(self._policies.values()), self._profiles)
+    def view(self, namespace: str) -> AdmissionInputs:
+        return AdmissionInputs(
+            namespace, self._labels.get(namespace, {}), list(self._policies.values()), self._profiles
+        )
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> View:
+    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs:
         """With the namespace and one profile read anew: they may have been made an instant before the pod."""
         view = self.view(namespace)
         try:

@@ -11,7 +11,7 @@ from huddle_operator.api import names
 from huddle_operator.inject.fields import annotations_of
 from huddle_operator.inject.pod import Changed
 from huddle_operator.raw import Json, describe, dig
-from huddle_operator.webhook.admission import OPT_IN, OPT_IN_LABEL, View, admit
+from huddle_operator.webhook.admission import OPT_IN, OPT_IN_LABEL, AdmissionInputs, admit
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +19,9 @@ _MOST_WARNINGS = 8
 
 
 class Views(Protocol):
-    def view(self, namespace: str) -> View: ...
+    def view(self, namespace: str) -> AdmissionInputs: ...
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> View: ...
+    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs: ...
 
 
 async def review(request: Json, views: Views, own_namespace: str) -> Json:

@@ -9,13 +9,13 @@ from operator import attrgetter
 
 import numpy as np
 
-from huddle_placement.cluster import Resources
-from huddle_placement.diagnose import briefly
+from huddle_placement.diagnose import with_short_limit
 from huddle_placement.eligibility import satisfying
-from huddle_placement.gang import Gang, Spot
-from huddle_placement.ledger import Claim, Kind
-from huddle_placement.plan import Placed
-from huddle_placement.scene import Scene
+from huddle_placement.model.cluster import Resources
+from huddle_placement.model.gang import Gang, PodPlacement
+from huddle_placement.model.ledger import Claim, ClaimKind
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.state import State
 from huddle_placement.solver.problem import by_shape
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate, cheapest
@@ -23,7 +23,7 @@ from huddle_placement.verify import violations
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Hold:
+class StarvationHold:
     start: float  # infinite if a pod in the way declares no duration
     claims: tuple[Claim, ...]
     not_before: float = -math.inf  # the start of an earlier hold that it queues behind
@@ -36,39 +36,41 @@ class Hold:
         return now + gang.duration > (self.not_before if math.isinf(self.start) else self.start)
 
 
-def hold_for(scene: Scene, gang: Gang, *, search: bool) -> Hold | None:
+def hold_for(state: State, gang: Gang, *, search: bool) -> StarvationHold | None:
     """The nodes held before, unless they no longer do or a `search` finds some that free up sooner."""
     before = None
     if gang.held_nodes:
-        before = _soonest(scene, gang, among=gang.held_nodes)
+        before = _soonest(state, gang, among=gang.held_nodes)
     if before and not search:
         return before
-    return _soonest(scene, gang, rival=before) or before
+    return _soonest(state, gang, rival=before) or before
 
 
-def _soonest(scene: Scene, gang: Gang, among: tuple[str, ...] = (), rival: Hold | None = None) -> Hold | None:
+def _soonest(
+    state: State, gang: Gang, among: tuple[str, ...] = (), rival: StarvationHold | None = None
+) -> StarvationHold | None:
     """The first hold there can be, on these nodes or on any, if it starts sooner than the rival."""
-    claims = (c for node in among for c in scene.room.load(node).claims) if among else scene.room.claims()
+    claims = (c for node in among for c in state.room.load(node).claims) if among else state.room.claims()
     passing = [
         claim
         for claim in claims
         if (rival is None or claim.ends_at < rival.start)
-        and not (claim.permanent or claim.kind is Kind.RESERVED or claim.holder == gang.key)
+        and not (claim.permanent or claim.kind is ClaimKind.RESERVED or claim.holder == gang.key)
     ]
     passing.sort(key=attrgetter("ends_at"))
     ends = [claim.ends_at for claim in passing]
     times = sorted({*ends} if rival else {*ends, math.inf})
-    enough = _counter(scene, gang, passing, among)
+    enough = _counter(state, gang, passing, among)
     del times[: bisect.bisect_left(times, True, key=lambda when: enough(bisect.bisect_right(ends, when)))]
     if not times:
         return None
 
     def fit(when: float, gone: list[Claim]) -> Placed | None:
-        later = replace(scene.change(remove=gone), now=when if scene.now < when < math.inf else scene.now)
-        if among and not any(violations(later, gang, one_a_node := tuple(map(Spot, among)))):
+        later = replace(state.change(remove=gone), now=when if state.now < when < math.inf else state.now)
+        if among and not any(violations(later, gang, one_a_node := tuple(map(PodPlacement, among)))):
             return Placed(gang, one_a_node, (), (), False)
         result = solve(
-            later, briefly(gang.confined(among, "held nodes") if among else gang), any_will_do=True
+            later, with_short_limit(gang.confined(among, "held nodes") if among else gang), first_fit=True
         )
         return result if isinstance(result, Placed) else None
 
@@ -82,17 +84,19 @@ def _soonest(scene: Scene, gang: Gang, among: tuple[str, ...] = (), rival: Hold 
     if not (placed := fit_at(start)):
         return None
     if start == math.inf and not among:  # with no durations to go by, wait for the fewest GPUs to finish
-        placed = fit(start, _least_to_finish(scene, briefly(gang), passing, placed)) or placed
+        placed = fit(start, _least_to_finish(state, with_short_limit(gang), passing, placed)) or placed
     ending = start + gang.duration
-    held = tuple(replace(c, kind=Kind.AWAITED, starts_at=start, ends_at=ending) for c in placed.claims(0))
-    ahead = (claim for spot in placed.spots for claim in scene.room.load(spot.node).claims)
-    known = [c.starts_at for c in ahead if c.kind is Kind.AWAITED and math.isfinite(c.starts_at)]
-    return Hold(start, held, min(known, default=-math.inf))
+    held = tuple(
+        replace(c, kind=ClaimKind.STARVATION, starts_at=start, ends_at=ending) for c in placed.claims(0)
+    )
+    ahead = (claim for spot in placed.spots for claim in state.room.load(spot.node).claims)
+    known = [c.starts_at for c in ahead if c.kind is ClaimKind.STARVATION and math.isfinite(c.starts_at)]
+    return StarvationHold(start, held, min(known, default=-math.inf))
 
 
-def _counter(scene: Scene, gang: Gang, passing: list[Claim], among: tuple[str, ...]) -> Callable[[int], bool]:
+def _counter(state: State, gang: Gang, passing: list[Claim], among: tuple[str, ...]) -> Callable[[int], bool]:
     """A quick test of whether the gang might fit once so many of the claims have ended. No is certain."""
-    room, cluster = scene.room, scene.cluster
+    room, cluster = state.room, state.cluster
     if any(claim.backup or claim.node not in cluster.index for claim in passing):
         return lambda ended: True
     nodes = np.array([cluster.index[claim.node] for claim in passing], np.int64)
@@ -119,7 +123,7 @@ def _counter(scene: Scene, gang: Gang, passing: list[Claim], among: tuple[str, .
     return enough
 
 
-def _least_to_finish(scene: Scene, gang: Gang, passing: list[Claim], known: Placed) -> list[Claim]:
+def _least_to_finish(state: State, gang: Gang, passing: list[Claim], known: Placed) -> list[Claim]:
     by_holder: dict[str, list[Claim]] = {}
     for claim in passing:
         by_holder.setdefault(claim.holder, []).append(claim)
@@ -128,5 +132,5 @@ def _least_to_finish(scene: Scene, gang: Gang, passing: list[Claim], known: Plac
     }
     nodes = {spot.node for spot in known.spots}
     start = {claim.holder for claim in passing if claim.node in nodes}
-    holders, _ = cheapest(scene, gang, candidates, {}, start, scene.stopwatch() + gang.policy.time_limit)
+    holders, _ = cheapest(state, gang, candidates, {}, start, state.stopwatch() + gang.policy.time_limit)
     return [claim for holder in holders or () for claim in by_holder[holder]]

@@ -5,41 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from huddle_placement.cluster import Ints
 from huddle_placement.eligibility import allowed, exclusions
-from huddle_placement.gang import Bound, Gang, Shape
-from huddle_placement.latency import reach, times_from, workload_called
-from huddle_placement.ledger import Claim, Room
-from huddle_placement.plan import Placed, Reason, Waiting
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Resident
-from huddle_placement.solver.backup import Pair, Tally, Ward, least_of, least_room
-from huddle_placement.solver.problem import pose
+from huddle_placement.model.cluster import Ints
+from huddle_placement.model.gang import Gang, LatencyBound, Shape
+from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.round_trips import reach, times_from, workload_called
+from huddle_placement.model.snapshot import MonitoredPod
+from huddle_placement.model.state import State
+from huddle_placement.solver.backup import BackedUpPod, Pair, Tally, least_of, least_room
+from huddle_placement.solver.problem import build_problem
 from huddle_placement.verify import violations
 
 
-def _in_range(scene: Scene, gang: Gang, shape: Shape) -> Ints:
+def _in_range(state: State, gang: Gang, shape: Shape) -> Ints:
     """The best backups first: those that most other pods could share or, with no bound, the cloud's."""
-    nodes = np.flatnonzero(allowed(scene.cluster, exclusions(scene, gang, shape)))
+    nodes = np.flatnonzero(allowed(state.cluster, exclusions(state, gang, shape)))
     if shape.bounds:
-        merit = reach(scene.cluster, scene.round_trips, min(bound.microseconds for bound in shape.bounds))
+        merit = reach(state.cluster, state.round_trips, min(bound.microseconds for bound in shape.bounds))
     else:
-        merit = scene.cluster.matching(gang.policy.cloud or ()).astype(np.int64)
+        merit = state.cluster.matching(gang.policy.cloud or ()).astype(np.int64)
     return nodes[np.argsort(-merit[nodes], kind="stable")]
 
 
-def _ward(scene: Scene, gang: Gang, shape: Shape, host: str | None) -> Ward:
+def _ward(state: State, gang: Gang, shape: Shape, host: str | None) -> BackedUpPod:
     """With no `host`, it may go to any node where it fits: the emptiest first, which keeps choices open."""
-    nodes = _in_range(scene, gang, shape)
+    nodes = _in_range(state, gang, shape)
     if host is not None:
-        return Ward(shape.requests, [scene.cluster.index[host]], nodes.tolist(), charged=True)
-    (batch,) = pose(scene, gang).batches
+        return BackedUpPod(shape.requests, [state.cluster.index[host]], nodes.tolist(), charged=True)
+    (batch,) = build_problem(state, gang).batches
     hosts = nodes[::-1][batch.room_for[nodes[::-1]] > 0]
-    cloud = scene.cluster.matching(gang.policy.cloud or ())[hosts]
+    cloud = state.cluster.matching(gang.policy.cloud or ())[hosts]
     if cloud.any() and not shape.bounds:
         hosts = hosts[cloud]
     hosts = hosts[np.argsort(-batch.room_for[hosts], kind="stable")]
-    return Ward(shape.requests, hosts.tolist(), nodes.tolist())
+    return BackedUpPod(shape.requests, hosts.tolist(), nodes.tolist())
 
 
 def _may_roam(placed: Placed) -> bool:
@@ -49,23 +49,23 @@ def _may_roam(placed: Placed) -> bool:
     return len(placed.spots) == 1 and simple and not (placed.kept or placed.victims)
 
 
-def _with_pair(scene: Scene, placed: Placed, rank: int, pair: Pair) -> Placed:
-    host, backup = (scene.cluster.nodes[index].name for index in pair)
+def _with_pair(state: State, placed: Placed, rank: int, pair: Pair) -> Placed:
+    host, backup = (state.cluster.nodes[index].name for index in pair)
     spot = replace(placed.spots[rank], node=host, backup=backup)
     return replace(placed, spots=(*placed.spots[:rank], spot, *placed.spots[rank + 1 :]))
 
 
-def _choose(scene: Scene, tally: Tally, ward: Ward, shape: Shape) -> Pair | None:
+def _choose(state: State, tally: Tally, ward: BackedUpPod, shape: Shape) -> Pair | None:
     """Room on a new node is opened where it serves most origins that the other backup nodes do not."""
     pair, opened = tally.cheapest(ward), {node for node, _ in tally.size}
     if pair is None or pair[1] in opened or not shape.bounds:
         return pair
     limit = min(bound.microseconds for bound in shape.bounds)
-    merit = reach(scene.cluster, scene.round_trips, limit, tuple(sorted(opened)))
+    merit = reach(state.cluster, state.round_trips, limit, tuple(sorted(opened)))
     return tally.cheapest(replace(ward, backups=sorted(ward.backups, key=lambda node: -merit[node])))
 
 
-def protect(scene: Scene, placed: Placed) -> Placed | Waiting:
+def assign_backups(state: State, placed: Placed) -> Placed | Waiting:
     """Adds a backup for each pod that wants one. A replacement runs even if none is left for it."""
     gang = placed.gang
     ranks = [
@@ -74,19 +74,19 @@ def protect(scene: Scene, placed: Placed) -> Placed | Waiting:
     if not ranks:
         return placed
     roams = _may_roam(placed)
-    tally = Tally(scene.room if roams else scene.room.change(placed.claims(scene.now)))
+    tally = Tally(state.room if roams else state.room.change(placed.claims(state.now)))
     for rank in ranks:
         shape = gang.pods[rank].shape
-        ward = _ward(scene, gang, shape, None if roams else placed.spots[rank].node)
-        if pair := _choose(scene, tally, ward, shape):
+        ward = _ward(state, gang, shape, None if roams else placed.spots[rank].node)
+        if pair := _choose(state, tally, ward, shape):
             tally.add(ward, pair)
-            placed = _with_pair(scene, placed, rank, pair)
+            placed = _with_pair(state, placed, rank, pair)
         elif not (gang.repair or placed.kept) and (shape.backup or len(ward.backups) > 1):
             return Waiting(gang, Reason.NO_BACKUP, detail=str(len(ward.backups)))
     return placed
 
 
-def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[Placed]:
+def rearrange(state: State, plans: Sequence[Placed], origins: set[str]) -> list[Placed]:
     """Chooses hosts and backups again, jointly, for the lone pods of one pass. `scene` holds them.
 
     A pod whose workload is among the `origins` of some bound keeps its host.
@@ -94,15 +94,15 @@ def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[
     plans = [plan for plan in plans if _may_roam(plan) and plan.spots[0].backup]
     if len(plans) < 2:
         return []
-    claims = [plan.claims(scene.now)[0] for plan in plans]
-    named = origins.difference(*(one.row for one in scene.round_trips))
+    claims = [plan.claims(state.now)[0] for plan in plans]
+    named = origins.difference(*(one.row for one in state.round_trips))
     followed = {
-        (namespace, workload_called(origin, namespace, scene.room))
+        (namespace, workload_called(origin, namespace, state.room))
         for namespace in {plan.gang.namespace for plan in plans}
         for origin in named
     }
     stays = [(plan.gang.namespace, plan.gang.workload) in followed for plan in plans]
-    bare = scene.change(
+    bare = state.change(
         [replace(c, backup="") for c, stay in zip(claims, stays, strict=True) if stay], claims
     )
     wards = [
@@ -110,40 +110,42 @@ def rearrange(scene: Scene, plans: Sequence[Placed], origins: set[str]) -> list[
         for plan, stay in zip(plans, stays, strict=True)
     ]
     pairs = least_room(
-        bare.room, wards, [_pair(scene, claim) for claim in claims], plans[0].gang.policy.time_limit
+        bare.room, wards, [_pair(state, claim) for claim in claims], plans[0].gang.policy.time_limit
     )
-    better = [_with_pair(scene, plan, 0, pair) for plan, pair in zip(plans, pairs, strict=True)]
-    after = scene.change([plan.claims(scene.now)[0] for plan in better], claims)
+    better = [_with_pair(state, plan, 0, pair) for plan, pair in zip(plans, pairs, strict=True)]
+    after = state.change([plan.claims(state.now)[0] for plan in better], claims)
     changed = [new for new, old in zip(better, plans, strict=True) if new.spots != old.spots]
     sound = not any(any(violations(after.change(remove=p.claims(0)), p.gang, p.spots)) for p in changed)
     return changed if sound else []
 
 
-def _pair(scene: Scene, claim: Claim) -> Pair:
-    return scene.cluster.index[claim.node], scene.cluster.index[claim.backup]
+def _pair(state: State, claim: Claim) -> Pair:
+    return state.cluster.index[claim.node], state.cluster.index[claim.backup]
 
 
-def _in_limbo(scene: Scene, resident: Resident) -> bool:
+def _in_limbo(state: State, monitored_pod: MonitoredPod) -> bool:
     """A pod keeps the backup it has while its node is down, or an origin of its is between pods."""
-    node, namespace = scene.cluster.node(resident.claim.node), resident.gang.namespace
-    origins = (times_from(b.origin, namespace, scene.room, scene.round_trips) for b in resident.shape.bounds)
+    node, namespace = state.cluster.node(monitored_pod.claim.node), monitored_pod.gang.namespace
+    origins = (
+        times_from(b.origin, namespace, state.room, state.round_trips) for b in monitored_pod.shape.bounds
+    )
     return node is None or not node.ready or any(times is None for times in origins)
 
 
-def upkeep(scene: Scene, residents: Sequence[Resident], *, reoptimise: bool) -> dict[str, str]:
+def upkeep(state: State, monitored: Sequence[MonitoredPod], *, reoptimise: bool) -> dict[str, str]:
     """New backups, by claim. No pod is moved."""
-    cluster = scene.cluster
-    wanting = [r for r in residents if r.shape.backup is not False and not _in_limbo(scene, r)]
+    cluster = state.cluster
+    wanting = [r for r in monitored if r.shape.backup is not False and not _in_limbo(state, r)]
     if not wanting:
         return {}
-    bare = scene.change([replace(r.claim, backup="") for r in wanting], [r.claim for r in wanting])
+    bare = state.change([replace(r.claim, backup="") for r in wanting], [r.claim for r in wanting])
     wards = {r.claim.id: _ward(bare, r.gang, r.shape, r.claim.node) for r in wanting}
     tally, pairs = Tally(bare.room), {}
-    for resident in wanting:  # first keep what is still good
-        ward = wards[resident.claim.id]
-        pair = (ward.hosts[0], cluster.index.get(resident.claim.backup, -1))
+    for monitored_pod in wanting:  # first keep what is still good
+        ward = wards[monitored_pod.claim.id]
+        pair = (ward.hosts[0], cluster.index.get(monitored_pod.claim.backup, -1))
         if pair[1] in ward.backups and tally.fits(pair[1], tally.growth(ward, pair)):
-            pairs[resident.claim.id] = pair
+            pairs[monitored_pod.claim.id] = pair
             tally.add(ward, pair)
     for claim_id, ward in wards.items():
         if claim_id not in pairs and (found := tally.cheapest(ward)):
@@ -159,22 +161,25 @@ def upkeep(scene: Scene, residents: Sequence[Resident], *, reoptimise: bool) -> 
     return {r.claim.id: backups[r.claim.id] for r in wanting if backups[r.claim.id] != r.claim.backup}
 
 
-def least_possible(scene: Scene, residents: Sequence[Resident], resource: str) -> int:
+def least_possible(state: State, monitored: Sequence[MonitoredPod], resource: str) -> int:
     """Proven: the pods that have a backup need this much room, wherever in their present ranges they run."""
-    protected = [resident for resident in residents if resident.claim.backup]
+    protected = [monitored_pod for monitored_pod in monitored if monitored_pod.claim.backup]
     if not protected:
         return 0
-    ranges = [_in_range(scene, r.gang, r.shape).tolist() for r in protected]
-    wards = [Ward(r.shape.requests, nodes, nodes) for r, nodes in zip(protected, ranges, strict=True)]
-    return least_of(Room(scene.cluster), wards, resource, protected[0].gang.policy.time_limit)
+    ranges = [_in_range(state, r.gang, r.shape).tolist() for r in protected]
+    wards = [BackedUpPod(r.shape.requests, nodes, nodes) for r, nodes in zip(protected, ranges, strict=True)]
+    return least_of(LedgerView(state.cluster), wards, resource, protected[0].gang.policy.time_limit)
 
 
-def drifted(scene: Scene, residents: Sequence[Resident]) -> dict[str, Bound]:
+def drifted(state: State, monitored: Sequence[MonitoredPod]) -> dict[str, LatencyBound]:
     """The pods that are measured to be out of a bound. An unknown time is no reason to move a running pod."""
     found = {}
-    for resident in residents:
-        for bound in resident.shape.bounds if resident.claim.node in scene.cluster.index else ():
-            times = times_from(bound.origin, resident.gang.namespace, scene.room, scene.round_trips)
-            if times is not None and times[scene.cluster.index[resident.claim.node]] > bound.microseconds:
-                found[resident.claim.id] = bound
+    for monitored_pod in monitored:
+        for bound in monitored_pod.shape.bounds if monitored_pod.claim.node in state.cluster.index else ():
+            times = times_from(bound.origin, monitored_pod.gang.namespace, state.room, state.round_trips)
+            if (
+                times is not None
+                and times[state.cluster.index[monitored_pod.claim.node]] > bound.microseconds
+            ):
+                found[monitored_pod.claim.id] = bound
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from huddle_placement.gang import Gang
+from huddle_placement.model.gang import Gang
 
 
 def in_order(gangs: Iterable[Gang], now: float) -> list[Gang]:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from huddle_placement.gang import Gang
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.state import State
 from huddle_placement.packing import has_in_total
-from huddle_placement.plan import Placed
-from huddle_placement.scene import Scene
 from huddle_placement.solver.joint import is_plain, solve_jointly
 from huddle_placement.solver.solve import solve
 from huddle_placement.verify import violations
@@ -14,12 +14,12 @@ from huddle_placement.verify import violations
 _MOST_GANGS = 16
 
 
-def could_fit_in_total(scene: Scene, gang: Gang) -> bool:
+def could_fit_in_total(state: State, gang: Gang) -> bool:
     """Whether enough is free at all. Moving other gangs about changes where room is, not how much."""
-    return has_in_total(scene.room, gang.demand)
+    return has_in_total(state.room, gang.demand)
 
 
-def regroup(scene: Scene, newcomers: Sequence[Placed], gang: Gang, deadline: float) -> list[Placed] | None:
+def regroup(state: State, newcomers: Sequence[Placed], gang: Gang, deadline: float) -> list[Placed] | None:
     """Revised placements, the gang's last. Each earlier gang stays in, and is spread no wider."""
     if not is_plain(gang):
         return None
@@ -27,8 +27,8 @@ def regroup(scene: Scene, newcomers: Sequence[Placed], gang: Gang, deadline: flo
         -_MOST_GANGS:
     ]
     key = ("without", *(plan.gang.key for plan in earlier))
-    bare = scene.room.memo(
-        key, lambda: scene.change(remove=[c for p in earlier for c in p.claims(scene.now)])
+    bare = state.room.memo(
+        key, lambda: state.change(remove=[c for p in earlier for c in p.claims(state.now)])
     )
     if not earlier or not isinstance(first := solve(bare, gang), Placed):
         return None
@@ -36,16 +36,16 @@ def regroup(scene: Scene, newcomers: Sequence[Placed], gang: Gang, deadline: flo
     for plan in plans or ():
         if any(violations(bare, plan.gang, plan.spots)):
             return None
-        bare = bare.change(plan.claims(scene.now))
+        bare = bare.change(plan.claims(state.now))
     return plans
 
 
-def _gang_first(scene: Scene, earlier: Sequence[Placed], first: Placed) -> list[Placed] | None:
+def _gang_first(state: State, earlier: Sequence[Placed], first: Placed) -> list[Placed] | None:
     """The quick try: the gang takes its best place, and the others theirs around it."""
     plans = [first]
     for old in earlier:
-        scene = scene.change(plans[-1].claims(scene.now))
-        new = solve(scene, old.gang)
+        state = state.change(plans[-1].claims(state.now))
+        new = solve(state, old.gang)
         if not isinstance(new, Placed) or any(a > b for a, b in zip(new.spread, old.spread, strict=True)):
             return None
         plans.append(replace(old, spots=new.spots, spread=new.spread))

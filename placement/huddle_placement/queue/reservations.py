@@ -6,18 +6,18 @@ from fractions import Fraction
 
 import numpy as np
 
-from huddle_placement.cluster import Cluster, Mask, Node, Resources, is_accelerator
 from huddle_placement.diagnose import never_fits
 from huddle_placement.eligibility import allowed, out_of_service, untolerated
-from huddle_placement.gang import Gang, Shape
-from huddle_placement.ledger import Claim, Kind, Room
+from huddle_placement.model.cluster import Cluster, Mask, Node, Resources, is_accelerator
+from huddle_placement.model.gang import Gang, Shape
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
+from huddle_placement.model.snapshot import Booking, Reservation
+from huddle_placement.model.state import State
 from huddle_placement.queue.fill import Candidate, draw
-from huddle_placement.scene import Scene
-from huddle_placement.snapshot import Booking, Reservation
 from huddle_placement.solver.uniform import fewest_domains
 
 
-def book(room: Room, reservations: Sequence[Reservation], now: float) -> list[Booking]:
+def book(room: LedgerView, reservations: Sequence[Reservation], now: float) -> list[Booking]:
     """Those that already have nodes go first, then the oldest: a newcomer never takes another's nodes."""
     bookings: list[Booking] = []
     for wanted in sorted(reservations, key=lambda r: (not r.current, r.created, r.name)):
@@ -43,22 +43,30 @@ def book(room: Room, reservations: Sequence[Reservation], now: float) -> list[Bo
     return bookings
 
 
-def fences(bookings: Sequence[Booking]) -> list[Claim]:
+def reserved_claims(bookings: Sequence[Booking]) -> list[Claim]:
     return [
-        Claim(f"{r.name} reserves {node}", node, (), r.name, Kind.RESERVED, starts_at=r.start, ends_at=r.end)
+        Claim(
+            f"{r.name} reserves {node}",
+            node,
+            (),
+            r.name,
+            ClaimKind.RESERVED,
+            starts_at=r.start,
+            ends_at=r.end,
+        )
         for booking in bookings
         for r in (booking.reservation,)
         for node in booking.nodes
     ]
 
 
-def _members(room: Room, node: str, reservation: Reservation) -> list[Claim]:
+def _members(room: LedgerView, node: str, reservation: Reservation) -> list[Claim]:
     claims = room.load(node).claims
     return [c for c in claims if c.is_pod and not c.permanent and c.namespace in reservation.namespaces]
 
 
 def _pick(
-    room: Room, wanted: Reservation, taken: set[str], spoken_for: set[str], now: float
+    room: LedgerView, wanted: Reservation, taken: set[str], spoken_for: set[str], now: float
 ) -> tuple[str, ...]:
     """Keeps the nodes that are sound, and finds the rest as near to them as can be."""
     cluster = room.cluster
@@ -119,13 +127,13 @@ def _suitable(cluster: Cluster, wanted: Reservation) -> Mask:
     return mask
 
 
-def draw_in(scene: Scene, bookings: Sequence[Booking], gangs: list[Gang]) -> list[Gang]:
+def draw_in(state: State, bookings: Sequence[Booking], gangs: list[Gang]) -> list[Gang]:
     """The queue again. A gang that is drawn in now names the reservation, and queues behind those that did."""
     for booking in bookings:
         wanted = booking.reservation
-        if wanted.fill is None or not booking.nodes or not wanted.start <= scene.now:
+        if wanted.fill is None or not booking.nodes or not wanted.start <= state.now:
             continue
-        node = scene.cluster.nodes[scene.cluster.index[booking.nodes[0]]]
+        node = state.cluster.nodes[state.cluster.index[booking.nodes[0]]]
 
         def worth(gang: Gang, node: Node = node) -> Fraction:
             return sum(
@@ -134,7 +142,7 @@ def draw_in(scene: Scene, bookings: Sequence[Booking], gangs: list[Gang]) -> lis
             )
 
         running = [
-            _share(node, c.resources) for name in booking.nodes for c in _members(scene.room, name, wanted)
+            _share(node, c.resources) for name in booking.nodes for c in _members(state.room, name, wanted)
         ]
         vacant = (
             len(booking.nodes) - sum(running) - sum(worth(g) for g in gangs if g.reservation == wanted.name)
@@ -144,7 +152,7 @@ def draw_in(scene: Scene, bookings: Sequence[Booking], gangs: list[Gang]) -> lis
             for gang in gangs
             if gang.namespace in wanted.namespaces and not gang.reservation and not gang.policy.shadow
             if not any(pod.fixed or pod.held for pod in gang.pods)
-            if not never_fits(scene, inside := replace(gang, reservation=wanted.name))
+            if not never_fits(state, inside := replace(gang, reservation=wanted.name))
         }
         candidates = [Candidate(key, gang.name, worth(gang)) for key, gang in eligible.items()]
         drawn = {job.id: eligible[job.id] for job in draw(wanted.fill, candidates, vacant, overshoot=False)}

@@ -13,8 +13,8 @@ from itertools import islice
 
 from ortools.sat.python import cp_model
 
-from huddle_placement.cluster import PORT_PREFIX, Resources
-from huddle_placement.ledger import Room
+from huddle_placement.model.cluster import PORT_PREFIX, Resources
+from huddle_placement.model.ledger import LedgerView
 from huddle_placement.solver.search import new_solver
 from huddle_placement.solver.variables import total
 
@@ -27,7 +27,7 @@ _SOLVED = (cp_model.OPTIMAL, cp_model.FEASIBLE)
 
 
 @dataclass(frozen=True, slots=True)
-class Ward:
+class BackedUpPod:
     requests: Resources
     hosts: Sequence[int]  # the preferred first
     backups: Sequence[int]  # likewise
@@ -37,13 +37,13 @@ class Ward:
 class Tally:
     """The room as wards are added to it."""
 
-    def __init__(self, room: Room) -> None:
+    def __init__(self, room: LedgerView) -> None:
         self.room = room
         self.used: Counter[tuple[int, str]] = Counter()  # beyond the room's own
         self.size: Counter[tuple[int, str]] = Counter()
         self.sent: Counter[tuple[int, int, str]] = Counter()
         index, gone = room.cluster.index, dict[str, int]()
-        for claim in room.notable.values():
+        for claim in room.special_claims.values():
             for name, amount in claim.resources if claim.backup in index else ():
                 host = index[claim.node] if claim.node in index else gone.setdefault(claim.node, ~len(gone))
                 key = (host, index[claim.backup], name)
@@ -69,13 +69,13 @@ class Tally:
     def free(self, node: int, name: str) -> int:
         return int(self.room.free(name)[node]) - self.used[node, name]
 
-    def growth(self, ward: Ward, pair: Pair) -> Resources:
+    def growth(self, ward: BackedUpPod, pair: Pair) -> Resources:
         return tuple((n, max(self.sent[*pair, n] + a - self.size[pair[1], n], 0)) for n, a in ward.requests)
 
     def fits(self, node: int, requests: Resources) -> bool:
         return all(amount <= self.free(node, name) for name, amount in requests if amount)
 
-    def cheapest(self, ward: Ward, favoured: Mapping[int, int] | None = None) -> Pair | None:
+    def cheapest(self, ward: BackedUpPod, favoured: Mapping[int, int] | None = None) -> Pair | None:
         """The pair that adds least room. `favoured` is room, by backup node, that counts as paid for."""
         favoured = favoured or {}
         shared, alone = {backup for backup, _ in self.size} | favoured.keys(), self.price(ward.requests)
@@ -95,7 +95,7 @@ class Tally:
                     break  # no other host can do better
         return best[1] if best else None
 
-    def add(self, ward: Ward, pair: Pair) -> None:
+    def add(self, ward: BackedUpPod, pair: Pair) -> None:
         for (name, amount), (_, growth) in zip(ward.requests, self.growth(ward, pair), strict=True):
             self.sent[*pair, name] += amount
             self.size[pair[1], name] += growth
@@ -103,7 +103,9 @@ class Tally:
             self.used[pair[0], name] += 0 if ward.charged else amount
 
 
-def least_room(room: Room, wards: Sequence[Ward], start: Sequence[Pair], seconds: float) -> list[Pair]:
+def least_room(
+    room: LedgerView, wards: Sequence[BackedUpPod], start: Sequence[Pair], seconds: float
+) -> list[Pair]:
     """`start`, which must be valid, unless less room will do. `room` holds none of the wards' backups."""
     favoured, bound = _relax(Tally(room), wards, seconds / 3)
     options = [list(start), *filter(None, [_greedy(room, wards, favoured)])]
@@ -113,21 +115,21 @@ def least_room(room: Room, wards: Sequence[Ward], start: Sequence[Pair], seconds
     return best
 
 
-def least_of(room: Room, wards: Sequence[Ward], resource: str, seconds: float) -> int:
+def least_of(room: LedgerView, wards: Sequence[BackedUpPod], resource: str, seconds: float) -> int:
     """Proven: the wards cannot do with less room of this resource. `room` holds no backups."""
     tally = Tally(room)
     wards = [replace(ward, requests=tuple(r for r in ward.requests if r[0] == resource)) for ward in wards]
     return _relax(tally, wards, seconds)[1] // tally.rate(resource)
 
 
-def _cost(room: Room, wards: Sequence[Ward], pairs: Iterable[Pair]) -> int:
+def _cost(room: LedgerView, wards: Sequence[BackedUpPod], pairs: Iterable[Pair]) -> int:
     tally = Tally(room)
     for ward, pair in zip(wards, pairs, strict=True):
         tally.add(ward, pair)
     return tally.cost
 
 
-def _greedy(room: Room, wards: Sequence[Ward], favoured: Mapping[int, int]) -> list[Pair] | None:
+def _greedy(room: LedgerView, wards: Sequence[BackedUpPod], favoured: Mapping[int, int]) -> list[Pair] | None:
     """The wards with fewest ways to use the favoured room choose first, from the nodes least in demand."""
     tally, pairs = Tally(room), {}
     ways = [len(ward.hosts) * len(favoured.keys() & set(ward.backups)) for ward in wards]
@@ -156,7 +158,7 @@ class _Kind:
     backups: tuple[int, ...]
 
 
-def _relax(tally: Tally, wards: Sequence[Ward], seconds: float) -> tuple[dict[int, int], int]:
+def _relax(tally: Tally, wards: Sequence[BackedUpPod], seconds: float) -> tuple[dict[int, int], int]:
     """Room by node, and a lower bound on the cost, with hosts' capacity and the choice of hosts left out.
 
     Each ward needs a backup with room of its size; and what n hosts send a node is at most n times its room.
@@ -228,7 +230,9 @@ def _crowds(kinds: Mapping[_Kind, int]) -> Iterator[tuple[frozenset[int], list[_
             yield hosts, crowd
 
 
-def _options(wards: Sequence[Ward], start: Sequence[Pair], favoured: Iterable[int]) -> Iterator[list[Pair]]:
+def _options(
+    wards: Sequence[BackedUpPod], start: Sequence[Pair], favoured: Iterable[int]
+) -> Iterator[list[Pair]]:
     """Each ward's pairs: all of them if they are few, or else some with the backup nodes that look good."""
     complete = sum(len(ward.hosts) * len(ward.backups) for ward in wards) <= _MOST_OPTIONS // 2
     promising = {*favoured, *(backup for _, backup in start)}
@@ -242,7 +246,11 @@ def _options(wards: Sequence[Ward], start: Sequence[Pair], favoured: Iterable[in
 
 
 def _search(
-    room: Room, wards: Sequence[Ward], start: Sequence[Pair], favoured: Iterable[int], seconds: float
+    room: LedgerView,
+    wards: Sequence[BackedUpPod],
+    start: Sequence[Pair],
+    favoured: Iterable[int],
+    seconds: float,
 ) -> list[Pair] | None:
     """CP-SAT over pairs. Amounts are counted in their greatest common divisor, which makes proofs short."""
     tally, model, after = Tally(room), cp_model.CpModel(), Tally(room)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from huddle_placement.cluster import NODE
+from huddle_placement.model.cluster import NODE
 from huddle_placement.solver.reduce import clashes
 from huddle_placement.solver.variables import Loading, Variables, total
 
@@ -44,7 +44,7 @@ def _group_has_enough_nodes(v: Variables, loading: Loading) -> None:
 
 
 def _lone_node_holds_its_pods(v: Variables, loading: Loading) -> None:
-    batches, room = v.problem.batches, v.problem.scene.room
+    batches, room = v.problem.batches, v.problem.state.room
     (node,) = loading.group.nodes
     kept: dict[str, Counter[str]] = {holder: Counter() for holder in loading.group.victims}
     for claim in v.evictable.before.load(room.cluster.nodes[node].name).claims if v.evictable else ():
@@ -90,7 +90,7 @@ def rivals_stay_apart(v: Variables) -> None:
             continue  # part of each node's patterns
         sides = [tie.these - tie.those, tie.those - tie.these]
         both = v.classes_of(tie.these & tie.those)
-        for domain, cells in v.by_domain(v.problem.scene.cluster.partition(tie.key)).items():
+        for domain, cells in v.by_domain(v.problem.state.cluster.partition(tie.key)).items():
             if domain >= 0:
                 present = [
                     v.any_of(v.pods_in(cells, v.classes_of(side)), len(side)) for side in sides if side
@@ -101,7 +101,7 @@ def rivals_stay_apart(v: Variables) -> None:
 def followers_stay_near(v: Variables) -> None:
     for tie in v.problem.near:
         these, those = v.classes_of(tie.these), v.classes_of(tie.those)
-        for cells in v.by_domain(v.problem.scene.cluster.partition(tie.key)).values():
+        for cells in v.by_domain(v.problem.state.cluster.partition(tie.key)).values():
             lonely = [cell for cell in cells if not tie.satisfied[cell.node]]
             v.model.add(total(v.pods_in(lonely, these)) <= len(tie.these) * total(v.pods_in(cells, those)))
 
@@ -109,7 +109,7 @@ def followers_stay_near(v: Variables) -> None:
 def spread_stays_even(v: Variables) -> None:
     for tie in v.problem.even:
         these, those = v.classes_of(tie.these), v.classes_of(tie.those)
-        cells = v.by_domain(v.problem.scene.cluster.partition(tie.key))
+        cells = v.by_domain(v.problem.state.cluster.partition(tie.key))
         enough_domains = len(tie.existing) >= tie.skew.min_domains
         emptiest = v.count(min(tie.existing.values(), default=0) + len(tie.those) if enough_domains else 0)
         for domain, existing in tie.existing.items():

@@ -17,10 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from huddle_placement import sharing
-from huddle_placement.cards import ALONE, Ask, Card, Grant
-from huddle_placement.cluster import Ints, Node, Resources
-from huddle_placement.ledger import Load, Room
-from huddle_placement.per_node import per_node
+from huddle_placement.model.cards import ALONE, Card, CardGrant, CardRequest
+from huddle_placement.model.cluster import Ints, Node, Resources
+from huddle_placement.model.ledger import LedgerView, Load
+from huddle_placement.model.per_node import per_node
 from huddle_placement.solver.problem import Batch, Problem
 
 _MOST_KINDS = 64  # of pods; rarer ones are not planned for
@@ -47,7 +47,7 @@ class _Kind(NamedTuple):
 
 def share_harm(problem: Problem, batch: Batch) -> Ints:
     """By node, zero or more: what putting one pod of the batch there costs later pods."""
-    room, asks = problem.scene.room, batch.shape.asks
+    room, asks = problem.state.room, batch.shape.asks
     harm = np.zeros(len(room.cluster), np.int64)
     nodes = np.flatnonzero(batch.room_for)
     if not len(nodes):
@@ -67,7 +67,7 @@ def share_harm(problem: Problem, batch: Batch) -> Ints:
     return harm
 
 
-def _free_shares(room: Room, asks: tuple[Ask, ...], nodes: Ints) -> Ints:
+def _free_shares(room: LedgerView, asks: tuple[CardRequest, ...], nodes: Ints) -> Ints:
     """What is free by node and card: now, and with one more pod."""
     width = room.cluster.memo("most cards", lambda: max(len(node.cards) for node in room.cluster.nodes))
 
@@ -99,7 +99,7 @@ def _host_amounts(requests: Resources) -> list[int]:
     return [amounts.get(name, 0) for name in _HOST]
 
 
-def _kind(cards: Iterable[Card], grants: Sequence[Grant], requests: Resources) -> _Kind | None:
+def _kind(cards: Iterable[Card], grants: Sequence[CardGrant], requests: Resources) -> _Kind | None:
     by_id = {card.id: card for card in cards}
     held = [(by_id[grant.card], grant) for grant in grants if grant.card in by_id]
     if not held:
@@ -109,7 +109,7 @@ def _kind(cards: Iterable[Card], grants: Sequence[Grant], requests: Resources) -
     return _Kind(held[0][0].family, len(held), cores, max(memory, 1), *_host_amounts(requests))
 
 
-def _mix(room: Room, batch: Batch, example: int) -> dict[_Kind, int]:
+def _mix(room: LedgerView, batch: Batch, example: int) -> dict[_Kind, int]:
     """The commonest kinds of pod that use this family of cards, the batch's own among them."""
 
     def kinds_on(node: Node, load: Load) -> list[_Kind]:

@@ -10,9 +10,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from huddle_placement.cluster import Ints, Node, is_accelerator
-from huddle_placement.ledger import Load
-from huddle_placement.per_node import per_node
+from huddle_placement.model.cluster import Ints, Node, is_accelerator
+from huddle_placement.model.ledger import Load
+from huddle_placement.model.per_node import per_node
 from huddle_placement.solver.fragmentation import share_harm
 from huddle_placement.solver.problem import Batch, Problem
 
@@ -25,9 +25,9 @@ _RACK_FREE, _RACK_IDLE, _RACK_SIZE = 4, 4, 1.5
 _BLOCK_FREE, _BLOCK_IDLE, _BLOCK_LOST = 0.125, 0.0625, 0.3
 
 
-def harm(problem: Problem, batch: Batch) -> list[Ints]:
+def placement_cost(problem: Problem, batch: Batch) -> list[Ints]:
     """By depth and domain, what using it costs."""
-    room, tree = problem.scene.room, problem.tree
+    room, tree = problem.state.room, problem.tree
     requests = dict(batch.shape.requests)
     scarce = next(filter(is_accelerator, requests), "cpu" if "cpu" in requests else "memory")
     offered = room.cluster.allocatable(scarce)
@@ -52,7 +52,7 @@ def harm(problem: Problem, batch: Batch) -> list[Ints]:
 
 
 def _by_node(problem: Problem, batch: Batch, free: Ints) -> Ints:
-    room, shape = problem.scene.room, batch.shape
+    room, shape = problem.state.room, batch.shape
     cost = share_harm(problem, batch) if shape.asks else free.copy()
     for name in room.cluster.accelerators():
         if name not in dict(shape.requests) and not shape.asks:  # its CPU and memory could strand them
@@ -67,7 +67,7 @@ def _idle_during_run(problem: Problem, scarce: str, share: NDArray[np.floating])
 
     A gang beside others that end sooner keeps their domain from becoming whole again.
     """
-    scene, duration = problem.scene, problem.gang.duration
+    state, duration = problem.state, problem.gang.duration
     if problem.what_if or not 0 < duration < math.inf:
         return np.zeros(len(share), np.int64)
 
@@ -75,8 +75,8 @@ def _idle_during_run(problem: Problem, scarce: str, share: NDArray[np.floating])
         takers = (c for c in load.claims if not c.permanent and any(r == scarce for r, _ in c.resources))
         return max((c.ends_at for c in takers), default=-math.inf if node.offers(scarce) else math.inf)
 
-    ends = np.array(per_node(scene.room, ("last end", scarce), last_end))
-    busy = (1 - share) * ((ends - scene.now) / duration).clip(0, 1)
+    ends = np.array(per_node(state.room, ("last end", scarce), last_end))
+    busy = (1 - share) * ((ends - state.now) / duration).clip(0, 1)
     idle: Ints = np.rint((1 - busy) * _STEPS).astype(np.int64)
     return idle
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from huddle_placement.gang import Gang
-from huddle_placement.plan import Placed
-from huddle_placement.scene import Scene
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Placed
+from huddle_placement.model.state import State
 from huddle_placement.solver import objective, search
-from huddle_placement.solver.problem import Assignment, merge, pose
+from huddle_placement.solver.problem import Assignment, build_problem, merge
 from huddle_placement.solver.search import Outcome, Score
 from huddle_placement.solver.solve import score, spots_of
 from huddle_placement.solver.variables import Variables
@@ -21,10 +21,10 @@ def is_plain(gang: Gang) -> bool:
 
 
 def solve_jointly(
-    scene: Scene, earlier: Sequence[Placed], gang: Gang, deadline: float
+    state: State, earlier: Sequence[Placed], gang: Gang, deadline: float
 ) -> list[Placed] | None:
     """New placements for all, in which no earlier gang is spread wider. `scene` holds none of them."""
-    problems = [pose(scene, one) for one in (*(placed.gang for placed in earlier), gang)]
+    problems = [build_problem(state, one) for one in (*(placed.gang for placed in earlier), gang)]
     v = Variables(merge(problems))
     if not search.build(v, deadline):
         return None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from huddle_placement.cluster import Ints, Tree
+from huddle_placement.model.cluster import Ints, Tree
 from huddle_placement.solver.problem import Assignment, Problem
 
 _MOST_BANDS = 24

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from huddle_placement.affinity import Apart, Even, Near, ties_of
-from huddle_placement.cluster import NODE, Ints, Mask, Tree
 from huddle_placement.eligibility import Exclusion, allowed, exclusions
-from huddle_placement.gang import Gang, Shape
+from huddle_placement.model.cluster import NODE, Ints, Mask, Tree
+from huddle_placement.model.gang import Gang, Shape
+from huddle_placement.model.plan import Cause
+from huddle_placement.model.state import State
 from huddle_placement.packing import capacity
-from huddle_placement.plan import Cause
-from huddle_placement.scene import Scene
 
 #: The node of each rank, as an index into the cluster.
 Assignment = dict[int, int]
@@ -39,7 +39,7 @@ class Runs:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Problem:
-    scene: Scene
+    state: State
     gang: Gang
     tree: Tree
     batches: list[Batch]
@@ -67,13 +67,13 @@ class Problem:
         return replace(self, batches=[replace(b, room_for=b.room_for * nodes) for b in self.batches])
 
 
-def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
+def build_problem(state: State, gang: Gang, neighbours: State | None = None) -> Problem:
     """`neighbours`, if given, is the scene whose pods the rules between pods are judged against."""
-    cluster = scene.cluster
+    cluster = state.cluster
     tree = cluster.tree(gang.policy.levels)
     fixed = {r: cluster.index[pod.fixed] for r, pod in enumerate(gang.pods) if pod.fixed in cluster.index}
     shapes = by_shape(gang)
-    ties = ties_of(neighbours or scene, gang, shapes)
+    ties = ties_of(neighbours or state, gang, shapes)
 
     together = [Runs([tuple(sorted(ranks))], cluster.partition(key), None) for ranks, key in ties.same_domain]
     for rule in gang.together:
@@ -101,13 +101,13 @@ def pose(scene: Scene, gang: Gang, neighbours: Scene | None = None) -> Problem:
                 traits = (tuple(map(id, ties.excluded[rank])), tuple(rank in those for those in tied))
                 alike.setdefault(traits, []).append(rank)
         for group in alike.values():
-            excluded = exclusions(scene, gang, shape) + ties.excluded[group[0]]
-            room_for = capacity(scene.room, shape) * allowed(cluster, excluded)
+            excluded = exclusions(state, gang, shape) + ties.excluded[group[0]]
+            room_for = capacity(state.room, shape) * allowed(cluster, excluded)
             if any(r.key == NODE.label and group[0] in r.these and group[0] in r.those for r in ties.apart):
                 room_for = np.minimum(room_for, 1)
             batches.append(Batch(shape, tuple(group), excluded, room_for))
     batches.sort(key=lambda batch: batch.ranks[0])
-    return Problem(scene, gang, tree, batches, fixed, together, ties.apart, ties.near, ties.even)
+    return Problem(state, gang, tree, batches, fixed, together, ties.apart, ties.near, ties.even)
 
 
 def by_shape(gang: Gang) -> dict[Shape, list[int]]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from huddle_placement import sharing
-from huddle_placement.cluster import NODE, Ints
-from huddle_placement.ledger import Room
+from huddle_placement.model.cluster import NODE, Ints
+from huddle_placement.model.ledger import LedgerView
 from huddle_placement.packing import cards_left
 from huddle_placement.solver.problem import Problem
 
@@ -29,10 +29,10 @@ class Group:
     spared: list[Pattern] | None = None  # with victims: the patterns if none is evicted
 
 
-def _kinds(problem: Problem, room: Room) -> Ints:
+def _kinds(problem: Problem, room: LedgerView) -> Ints:
     """A number for each node, equal where the problem's pods see no difference."""
     columns = [np.minimum(batch.room_for, len(batch.ranks)) for batch in problem.batches]
-    if len(columns) > 1 or room is not problem.scene.room:
+    if len(columns) > 1 or room is not problem.state.room:
         for name in sorted({name for batch in problem.batches for name, _ in batch.shape.requests}):
             amounts = [dict(batch.shape.requests).get(name, 0) for batch in problem.batches]
             step = max(int(np.gcd.reduce(amounts)), 1)
@@ -64,7 +64,7 @@ def clashes(problem: Problem) -> set[tuple[int, int]]:
     }
 
 
-def patterns(problem: Problem, room: Room, node: int) -> list[Pattern] | None:
+def patterns(problem: Problem, room: LedgerView, node: int) -> list[Pattern] | None:
     """The fullest ways to load a node, for each set of gangs that could share it. None if there are too many."""
     if len(problem.batches) > _MOST_BATCHES:
         return None
@@ -87,7 +87,7 @@ def patterns(problem: Problem, room: Room, node: int) -> list[Pattern] | None:
     def more(pattern: Pattern, i: int) -> Pattern:
         return (*pattern[:i], pattern[i] + 1, *pattern[i + 1 :])
 
-    if len(batches) == 1 and room is problem.scene.room:
+    if len(batches) == 1 and room is problem.state.room:
         return [(limits[0],)]
     feasible = [(0,) * len(batches)]
     for i, limit in enumerate(limits):
@@ -115,28 +115,28 @@ def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
     bound: Ints = np.sum(alone, axis=0)
     wants = [(w, dict(b.shape.requests)) for w, b in zip(weights, problem.batches, strict=True) if w]
     for name in set.intersection(*(set(amounts) for _, amounts in wants)):
-        most = problem.scene.room.free(name).clip(0) * max(w / amounts[name] for w, amounts in wants)
+        most = problem.state.room.free(name).clip(0) * max(w / amounts[name] for w, amounts in wants)
         bound = np.minimum(bound, most + 1e-6).astype(np.int64)
     if len(problem.batches) > _MOST_BATCHES:
         return bound
-    kinds = _kinds(problem, problem.scene.room)
+    kinds = _kinds(problem, problem.state.room)
     examples = np.unique(kinds, return_index=True)[1]
     by_kind = bound[examples]
     for kind, node in enumerate(examples.tolist()[:200]):  # the bound above will do for the rest
-        if options := patterns(problem, problem.scene.room, node):
+        if options := patterns(problem, problem.state.room, node):
             by_kind[kind] = (np.array(options) @ weights).max()
     exact: Ints = by_kind[kinds]
     return exact
 
 
 def cells(
-    problem: Problem, partitions: Sequence[Ints], victims: Mapping[int, tuple[str, ...]], before: Room
+    problem: Problem, partitions: Sequence[Ints], victims: Mapping[int, tuple[str, ...]], before: LedgerView
 ) -> list[list[Group]]:
     """The usable nodes, as groups within cells. No rule tells the nodes of a cell apart.
 
     `victims` are by node, and `before` is the room with them still there.
     """
-    room = problem.scene.room
+    room = problem.state.room
     cell = number_rows([np.zeros(len(room.cluster), np.int64), *partitions]).tolist()
     kinds = _kinds(problem, room).tolist()
     kinds_before = _kinds(problem, before).tolist() if victims else kinds
@@ -149,7 +149,7 @@ def cells(
 
     known: dict[tuple[bool, int], list[Pattern] | None] = {}
 
-    def listed(view: Room, node: int) -> list[Pattern] | None:
+    def listed(view: LedgerView, node: int) -> list[Pattern] | None:
         key = (view is room, (kinds if view is room else kinds_before)[node])
         if key not in known:
             known[key] = patterns(problem, view, node)

@@ -33,7 +33,7 @@ class Outcome:
 
 
 def build(v: Variables, deadline: float) -> bool:
-    if v.size > _VARIABLES_A_SECOND * (deadline - v.problem.scene.stopwatch()):
+    if v.size > _VARIABLES_A_SECOND * (deadline - v.problem.state.stopwatch()):
         return False
     v.create()
     constraints.add_all(v)
@@ -62,7 +62,7 @@ def minimise(
         if most >= bound[i]:
             value.with_domain(cp_model.Domain(bound[i], most))
             v.model.minimize(value)
-            solver = new_solver(deadline - v.problem.scene.stopwatch(), effort)
+            solver = new_solver(deadline - v.problem.state.stopwatch(), effort)
             status = solver.solve(v.model)
             effort -= solver.deterministic_time
             if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from huddle_placement import sharing
-from huddle_placement.cluster import Mask
-from huddle_placement.gang import Gang, Spot
+from huddle_placement.model.cluster import Mask
+from huddle_placement.model.gang import Gang, PodPlacement
+from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.state import State
 from huddle_placement.packing import has_in_total
-from huddle_placement.plan import Placed, Reason, Waiting
-from huddle_placement.scene import Scene
 from huddle_placement.solver import objective, pipeline, search
-from huddle_placement.solver.problem import Assignment, Problem, pose
+from huddle_placement.solver.problem import Assignment, Problem, build_problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.search import Found, Outcome, Score
 from huddle_placement.solver.start import Relaxation, around, relax, starts
@@ -23,19 +23,21 @@ from huddle_placement.verify import violations
 _NEARBY_EFFORT = 0.05
 
 
-def solve(scene: Scene, gang: Gang, *, any_will_do: bool = False) -> Placed | Waiting:
+def solve(state: State, gang: Gang, *, first_fit: bool = False) -> Placed | Waiting:
     """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
-    if not has_in_total(scene.room, gang.demand):
+    if not has_in_total(state.room, gang.demand):
         return Waiting(gang, Reason.NO_ROOM)
-    deadline = scene.stopwatch() + gang.policy.time_limit
-    problem = pose(scene, replace(gang, pipeline_size=0) if any_will_do and gang.pipeline_size else gang)
-    problem = replace(problem, what_if=any_will_do)
+    deadline = state.stopwatch() + gang.policy.time_limit
+    problem = build_problem(
+        state, replace(gang, pipeline_size=0) if first_fit and gang.pipeline_size else gang
+    )
+    problem = replace(problem, what_if=first_fit)
     relaxations = relax(problem)
     if relaxations is None:
         return Waiting(gang, Reason.NO_ROOM)
-    outcome = _best_start(problem, relaxations, deadline, any_will_do)
-    if not outcome.proven and not (any_will_do and outcome.best):
-        outcome = _search(problem, relaxations, outcome, deadline, any_will_do)
+    outcome = _best_start(problem, relaxations, deadline, first_fit)
+    if not outcome.proven and not (first_fit and outcome.best):
+        outcome = _search(problem, relaxations, outcome, deadline, first_fit)
     if outcome.best is None:
         return Waiting(gang, Reason.NO_ROOM if outcome.proven else Reason.UNDECIDED)
     levels = len(gang.policy.levels)
@@ -49,29 +51,27 @@ def score(problem: Problem, assignment: Assignment) -> Score:
     return pipeline.measure(problem, whole) + problem.tree.spread(np.fromiter(whole.values(), np.int64))
 
 
-def spots_of(problem: Problem, assignment: Assignment) -> tuple[Spot, ...]:
+def spots_of(problem: Problem, assignment: Assignment) -> tuple[PodPlacement, ...]:
     """Each rank's node by name, with its cards. Where no cards are found, the verifier says so."""
-    nodes, pods = problem.scene.cluster.nodes, problem.gang.pods
-    spots = [Spot(pod.fixed or nodes[assignment[rank]].name) for rank, pod in enumerate(pods)]
+    nodes, pods = problem.state.cluster.nodes, problem.gang.pods
+    spots = [PodPlacement(pod.fixed or nodes[assignment[rank]].name) for rank, pod in enumerate(pods)]
     sharers: dict[int, list[int]] = {}
     for rank in (rank for batch in problem.batches if batch.shape.asks for rank in batch.ranks):
         sharers.setdefault(assignment[rank], []).append(rank)
     for index, ranks in sharers.items():
         node = nodes[index]
-        granted = problem.scene.room.load(node.name).grants
+        granted = problem.state.room.load(node.name).grants
         grants = sharing.grant_all(node.cards, granted, [pods[rank].shape.asks for rank in ranks])
         for rank, cards in zip(ranks, grants or (), strict=False):
-            spots[rank] = Spot(node.name, cards)
+            spots[rank] = PodPlacement(node.name, cards)
     return tuple(spots)
 
 
 def is_valid(problem: Problem, assignment: Assignment) -> bool:
-    return not any(violations(problem.scene, problem.gang, spots_of(problem, assignment)))
+    return not any(violations(problem.state, problem.gang, spots_of(problem, assignment)))
 
 
-def _best_start(
-    problem: Problem, relaxations: list[Relaxation], deadline: float, any_will_do: bool
-) -> Outcome:
+def _best_start(problem: Problem, relaxations: list[Relaxation], deadline: float, first_fit: bool) -> Outcome:
     bound = relaxations[0].spread
     if problem.gang.pipeline_size:
         bound = pipeline.least_measure(problem, heaviest(problem, [1] * len(problem.batches))) + bound
@@ -81,14 +81,14 @@ def _best_start(
         found = Found(assignment, score(problem, assignment))
         if (best is None or found.score < best.score) and is_valid(problem, assignment):
             best = found
-        late = tried >= owed and problem.scene.stopwatch() > deadline
-        if best and (best.score == bound or any_will_do or late):
+        late = tried >= owed and problem.state.stopwatch() > deadline
+        if best and (best.score == bound or first_fit or late):
             break
     return Outcome(best, bound, best is not None and best.score == bound)
 
 
 def _search(
-    problem: Problem, relaxations: list[Relaxation], outcome: Outcome, deadline: float, any_will_do: bool
+    problem: Problem, relaxations: list[Relaxation], outcome: Outcome, deadline: float, first_fit: bool
 ) -> Outcome:
     """CP-SAT on ever wider parts of the cluster. A part proves nothing unless it meets the bound."""
     seeds = list(relaxations[0].counts) + list(outcome.best.assignment.values() if outcome.best else ())
@@ -98,13 +98,13 @@ def _search(
         if searched < nearby.usable.sum() < problem.usable.sum():
             searched = int(nearby.usable.sum())
             effort = _NEARBY_EFFORT * problem.gang.policy.time_limit
-            best = _improve(nearby, outcome, deadline, effort, any_will_do).best
+            best = _improve(nearby, outcome, deadline, effort, first_fit).best
             outcome = Outcome(best, outcome.bound, best is not None and best.score == outcome.bound)
-            if outcome.proven or (any_will_do and best):
+            if outcome.proven or (first_fit and best):
                 return outcome
     if outcome.best and not problem.gang.pipeline_size:
         problem = problem.confined(_could_win(problem, relaxations, outcome.best.score[0]))
-    return _improve(problem, outcome, deadline, math.inf, any_will_do)
+    return _improve(problem, outcome, deadline, math.inf, first_fit)
 
 
 def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int) -> Mask:
@@ -116,11 +116,11 @@ def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int
     return keep[problem.tree.domain[0]]
 
 
-def _improve(problem: Problem, start: Outcome, deadline: float, effort: float, any_will_do: bool) -> Outcome:
-    v = Variables(problem, ranked=not any_will_do)
+def _improve(problem: Problem, start: Outcome, deadline: float, effort: float, first_fit: bool) -> Outcome:
+    v = Variables(problem, ranked=not first_fit)
     if not search.build(v, deadline):
         return start
-    if any_will_do:
+    if first_fit:
         found = search.minimise(
             v, [v.count(0)], lambda *_: (0,), Outcome(None, (0,), False), deadline, effort
         )

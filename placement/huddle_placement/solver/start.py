@@ -11,12 +11,12 @@ from math import gcd
 
 import numpy as np
 
-from huddle_placement.cluster import Ints, Mask, is_accelerator
-from huddle_placement.gang import Spot
-from huddle_placement.ledger import hold
+from huddle_placement.model.cluster import Ints, Mask, is_accelerator
+from huddle_placement.model.gang import PodPlacement
+from huddle_placement.model.ledger import claim_for_seat
 from huddle_placement.packing import capacity
 from huddle_placement.solver import pipeline
-from huddle_placement.solver.harm import harm
+from huddle_placement.solver.harm import placement_cost
 from huddle_placement.solver.problem import Assignment, Batch, Problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.uniform import fewest_domains
@@ -63,7 +63,7 @@ def _place(
         if rule.depth is None and set(rule.runs[0]).issuperset(batch.ranks):
             totals = np.bincount(rule.domain + 1, batch.room_for)
             choices = [batch.room_for * (rule.domain + 1 == d) for d in np.flatnonzero(totals >= need)]
-    harms = harm(problem, batch)
+    harms = placement_cost(problem, batch)
     found = (fewest_domains(problem.tree, room_for, need, quanta, anchors, harms) for room_for in choices)
     options = [counts for counts in found if counts]
     if len(options) < 2:
@@ -165,7 +165,7 @@ def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
     by_size = sorted(problem.batches, key=nodes_needed, reverse=True)
     for order in (by_bulk, by_size) if by_bulk != by_size else (by_bulk,):
         assignment: Assignment = {}
-        room, gang = problem.scene.room, problem.gang
+        room, gang = problem.state.room, problem.gang
         for batch in order:
             room_for = np.minimum(batch.room_for, capacity(room, batch.shape))
             for rule in problem.together:
@@ -185,7 +185,8 @@ def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
             placed = dict(zip(batch.ranks, _slots(counts), strict=True))
             assignment |= placed
             room = room.change(
-                hold(gang, gang.pods[r], Spot(room.cluster.nodes[n].name), 0) for r, n in placed.items()
+                claim_for_seat(gang, gang.pods[r], PodPlacement(room.cluster.nodes[n].name), 0)
+                for r, n in placed.items()
             )
         else:
             yield assignment

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from huddle_placement.cluster import Ints, Tree
+from huddle_placement.model.cluster import Ints, Tree
 
 Costs = NDArray[Any]  # int64, or Python integers for a tree too deep for that
 _NONE: Ints = np.empty(0, np.int64)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
-from huddle_placement.cluster import NODE, Ints
-from huddle_placement.ledger import Room
+from huddle_placement.model.cluster import NODE, Ints
+from huddle_placement.model.ledger import LedgerView
 from huddle_placement.solver import pipeline, reduce
 from huddle_placement.solver.problem import Problem
 from huddle_placement.solver.reduce import Group, Pattern
@@ -16,7 +16,7 @@ from huddle_placement.solver.reduce import Group, Pattern
 class Evictable:
     """The holders that the problem's room has been cleared of, and that the model may choose to keep."""
 
-    before: Room
+    before: LedgerView
     by_node: Mapping[int, tuple[str, ...]]
 
 
@@ -44,7 +44,7 @@ class Variables:
     def __init__(self, problem: Problem, evictable: Evictable | None = None, *, ranked: bool = True) -> None:
         """With `ranked` false, the tree does not matter to the objective and more nodes merge."""
         self.problem, self.evictable, self.model = problem, evictable, CpModel()
-        cluster, tree = problem.scene.cluster, problem.tree
+        cluster, tree = problem.state.cluster, problem.tree
         measured = pipeline.measured_depths(problem) if ranked else []
         self.classes, self.run_types = reduce.classes(problem, singly=bool(measured))
         self.class_of = {rank: c for c, (_, ranks) in enumerate(self.classes) for rank in ranks}
@@ -57,7 +57,7 @@ class Variables:
         ]
         by_node = evictable.by_node if evictable else {}
         self.groups = reduce.cells(
-            problem, self.partitions, by_node, evictable.before if evictable else problem.scene.room
+            problem, self.partitions, by_node, evictable.before if evictable else problem.state.room
         )
         self.cells: list[Cell] = []
         self.evict: dict[str, IntVar] = {}

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from huddle_placement.gang import Gang
-from huddle_placement.ledger import Claim
-from huddle_placement.scene import Scene
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import Claim
+from huddle_placement.model.state import State
 from huddle_placement.solver import search
-from huddle_placement.solver.problem import pose
+from huddle_placement.solver.problem import build_problem
 from huddle_placement.solver.search import Found, Outcome
 from huddle_placement.solver.variables import Evictable, Variables, total
 
@@ -20,7 +20,7 @@ class Candidate:
 
 
 def cheapest(
-    scene: Scene,
+    state: State,
     gang: Gang,
     candidates: Mapping[str, Candidate],
     budgets: Mapping[str, int],
@@ -32,16 +32,16 @@ def cheapest(
 
     `start` is a set that is known to do. No set in `ruled_out` is offered.
     """
-    cleared = scene.change(remove=[claim for candidate in candidates.values() for claim in candidate.claims])
+    cleared = state.change(remove=[claim for candidate in candidates.values() for claim in candidate.claims])
     # Rules between pods are judged with the victims still there, so that sparing any of them is safe.
-    problem = pose(cleared, gang, neighbours=scene)
+    problem = build_problem(cleared, gang, neighbours=state)
 
     by_node: dict[int, dict[str, None]] = {}
     for holder, candidate in sorted(candidates.items()):
         for claim in candidate.claims:
-            if claim.node in scene.cluster.index:
-                by_node.setdefault(scene.cluster.index[claim.node], {})[holder] = None
-    v = Variables(problem, Evictable(scene.room, {n: tuple(h) for n, h in by_node.items()}), ranked=False)
+            if claim.node in state.cluster.index:
+                by_node.setdefault(state.cluster.index[claim.node], {})[holder] = None
+    v = Variables(problem, Evictable(state.room, {n: tuple(h) for n, h in by_node.items()}), ranked=False)
     if not search.build(v, deadline):
         return None if start is None else tuple(start), False
     for budget, allowed in budgets.items():

@@ -1,0 +1,1 @@
+"""The writes that an administrator asks for with a command."""

@@ -1,0 +1,69 @@
+"""Lifts Huddle's gates for `huddle release`. It reads pods only, so it works when all else is broken."""
+
+import asyncio
+from collections.abc import Sequence
+
+from huddle_operator.errors import MALFORMED
+from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.resources import PODS
+from huddle_operator.raw import Json
+from huddle_operator.read.pins import release_patch
+from huddle_operator.read.pods import Scope
+from huddle_operator.read.workloads import member_of
+from huddle_operator.read.workloads.base import owner_of, workload_of
+from huddle_operator.report.lookup import no_such_gang
+
+_PATCHES_AT_ONCE = 32
+_TRIES = 3  # another controller may be lifting its own gate meanwhile
+
+
+async def gated_pods(kube: Kube, scope: Scope, namespace: str | None, gang: str | None) -> list[Json]:
+    """`gang` is the name of a gang, or of a workload with all its gangs."""
+    pages = kube.pages(PODS, namespace, fieldSelector="status.phase=Pending")
+    pods = [pod async for page in pages for pod in page["items"] if scope.gates_of(pod)]
+    if gang is None:
+        return pods
+    named = [(pod, _names(pod, scope)) for pod in pods]
+    if found := [pod for pod, its in named if gang in its]:
+        return found
+    known = {(pod["metadata"]["namespace"], its[0]) for pod, its in named}
+    raise no_such_gang(gang, namespace, known, "gated gang")
+
+
+def _names(pod: Json, scope: Scope) -> list[str]:
+    owner = owner_of(pod)
+    try:
+        member = member_of(pod, owner, scope.gates_of(pod)[0])
+    except MALFORMED:
+        member = None
+    return [*((member.gang.name, member.gang.workload) if member else ()), workload_of(pod, owner)[1]]
+
+
+async def lift(kube: Kube, scope: Scope, pods: Sequence[Json]) -> list[str | None]:
+    """For each pod, why it is still gated, or None."""
+    slots = asyncio.Semaphore(_PATCHES_AT_ONCE)
+
+    async def one(pod: Json) -> str | None:
+        try:
+            async with slots:
+                await _lift(kube, scope, pod)
+        except ApiError as error:
+            return str(error)
+        return None
+
+    return await asyncio.gather(*map(one, pods))
+
+
+async def _lift(kube: Kube, scope: Scope, pod: Json) -> None:
+    namespace, name, uid = (pod["metadata"][key] for key in ("namespace", "name", "uid"))
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            await kube.patch(PODS, namespace, name, release_patch(pod, scope.gates_of(pod), None, {}))
+            return
+        except ApiError as error:
+            if error.status not in (404, 409, 422) or not tries_left:
+                raise
+        found = await kube.get(PODS, namespace, name)
+        if found is None or found["metadata"]["uid"] != uid or not scope.gates_of(found):
+            return
+        pod = found

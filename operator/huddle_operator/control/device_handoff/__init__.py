@@ -1,0 +1,1 @@
+"""Hands pods that share cards to their nodes' device plugins."""

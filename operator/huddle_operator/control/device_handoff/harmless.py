@@ -1,0 +1,32 @@
+"""Whether one pod may be evicted outside the planning loop, by the planner's rule and from fresh reads."""
+
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.kube.client import Kube
+from huddle_operator.kube.resources import JOBS, PODS
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.pods import record_of
+from huddle_operator.read.workloads.base import owner_of
+
+_JOB_UID = "batch.kubernetes.io/controller-uid"
+_UNCOUNTED = "batch.kubernetes.io/job-tracking"  # a finalizer, until the Job's status has the pod's end
+
+
+async def can_evict(kube: Kube, pod: Json) -> bool:
+    """A Job's status lags, so its pods that have failed or are leaving count as evicted along with this one."""
+    cache, owner, namespace = ClusterCache(), owner_of(pod), pod["metadata"]["namespace"]
+    lost = 0
+    if owner and (owner.group, owner.kind) == (JOBS.group, JOBS.kind):
+        # Pods first: one that the Job counts between the two reads is then counted twice, rather than never.
+        siblings = await kube.items(PODS, namespace, labelSelector=f"{_JOB_UID}={owner.uid}")
+        uids = {each["metadata"]["uid"] for each in siblings if _is_uncounted_loss(each)}
+        for job in await kube.items(JOBS, namespace, fieldSelector=f"metadata.name={owner.name}"):
+            cache.apply(job)
+            uids.update(dig(job, "status", "uncountedTerminatedPods", "failed") or ())
+        lost = len(uids)
+    return cache.can_evict([record_of(pod, cache.scope)] * (lost + 1))
+
+
+def _is_uncounted_loss(pod: Json) -> bool:
+    meta, phase = pod["metadata"], dig(pod, "status", "phase")
+    failing = phase == "Failed" or ("deletionTimestamp" in meta and phase != "Succeeded")
+    return failing and _UNCOUNTED in (meta.get("finalizers") or ())

@@ -1,0 +1,1 @@
+"""Each module publishes one kind of object after a planning pass."""

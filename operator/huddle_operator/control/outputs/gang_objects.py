@@ -1,0 +1,226 @@
+"""Stores the leader's records as Gang objects.
+
+Once replayed, the records in memory are the truth and the objects follow them. Writes to one object take
+turns, and each names the version it replaces, so a deposed leader cannot overwrite its successor.
+"""
+
+import asyncio
+import hashlib
+import logging
+import re
+import time
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+from huddle_operator.api import names
+from huddle_operator.api.gang import GangStatus
+from huddle_operator.control import metrics
+from huddle_operator.control.leader import Leader
+from huddle_operator.control.outputs import events, podgroups
+from huddle_operator.errors import InputError
+from huddle_operator.gangs import records
+from huddle_operator.gangs.state import GangState
+from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.lease import LeaseLost
+from huddle_operator.kube.resources import GANGS
+from huddle_operator.raw import Json, dig
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 4  # for changes that no commit waits on, so that a long queue cannot crowd commits out
+_SPACING = 1.0  # seconds between writes that change no phase or reason
+_ATTEMPTS = 5  # of such a write; then it makes way for those of other gangs
+_RETRY_SECONDS = 3.0
+_TURN_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class _Stored:
+    metadata: Json
+    status: GangStatus | None
+    written: float = 0.0
+
+
+class GangObjects:
+    def __init__(self, leader: Leader) -> None:
+        self._leader, self._kube, self._cache = leader, leader.kube, leader.cache
+        self._stored: dict[str, _Stored] = {}
+        self._names: dict[tuple[str, str], str] = {}  # gang keys, by namespace and object name
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._queued: set[str] = set()
+        self._epoch = leader.epoch
+        self.withheld: set[str] = set()  # records that must not be stored yet
+
+    async def replay(self) -> None:
+        for obj in await self._kube.items(GANGS):
+            key = records.gang_key(obj)
+            try:
+                record = records.record_from(obj)
+            except InputError as error:
+                log.warning("%s; it is planned anew", error)
+                record = records.GangRecord()
+            self._cache.records[key] = record
+            self._cache.touch(key)
+            self._remember(key, obj, record.status)
+            self._epoch = max(
+                self._epoch, record.status.leader_epoch or 0
+            )  # a Lease that was deleted counts anew
+
+    def observe(self, obj: Json, deleted: bool) -> None:
+        meta = obj["metadata"]
+        key = self._names.get((meta["namespace"], meta["name"]))
+        if key is None or key not in self._stored or self._stored[key].metadata["uid"] != meta["uid"]:
+            return
+        if deleted:
+            self._forget(key)
+            self.save_soon(key)
+        elif (record := self._cache.records.get(key)) and record.may_move != (
+            moves := records.approved_moves(obj)
+        ):
+            record.may_move = moves
+            self._cache.touch(key)
+            self._leader.wake()
+
+    def save_soon(self, key: str) -> None:
+        stored, record = self._stored.get(key), self._cache.records.get(key)
+        if stored and record and stored.status == record.status:
+            return
+        if not (stored and record and _headline(stored.status) == _headline(record.status)):
+            self._enqueue(key, 0)
+        elif key not in self._queued:
+            self._enqueue(key, stored.written + _SPACING - time.monotonic())
+
+    def _enqueue(self, key: str, wait: float) -> None:
+        self._queued.add(key)
+        if wait > 0:
+            asyncio.get_running_loop().call_later(wait, self._queue.put_nowait, key)
+        else:
+            self._queue.put_nowait(key)
+
+    async def run(self) -> None:
+        impatient = replace(self._kube, attempts=_ATTEMPTS)
+
+        async def work() -> None:
+            while True:
+                key = await self._queue.get()
+                if (turn := self._turns.get(key)) and turn.locked():  # a commit may keep it for long
+                    self._enqueue(key, _TURN_SECONDS)
+                    continue
+                self._queued.discard(key)
+                try:
+                    await self.save(key, impatient)
+                except ApiError as error:
+                    metrics.WRITE_ERRORS.inc()
+                    log.warning("cannot write the Gang: %s", error, extra={"gang": key})
+                    if key not in self._queued:
+                        self._enqueue(key, _RETRY_SECONDS)
+
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(_WRITERS):
+                workers.create_task(work())
+
+    async def save(self, key: str, kube: Kube | None = None) -> None:
+        """Returns once the object says what the record does, or is deleted along with the record."""
+        async with self._turns.setdefault(key, asyncio.Lock()):
+            while key not in self.withheld and not await self._try(key, kube or self._kube):
+                pass
+
+    async def _try(self, key: str, kube: Kube) -> bool:
+        gang_state, record, stored = (
+            self._cache.gang_states.get(key),
+            self._cache.records.get(key),
+            self._stored.get(key),
+        )
+        if gang_state is None or record is None:
+            if stored:
+                await _delete(kube, stored.metadata)
+                self._forget(key)
+            return True
+        status = record.status
+        if stored.status == status if stored else not gang_state.pods:
+            return True
+        meta = dict(stored.metadata) if stored else self._new_metadata(key, gang_state)
+        if gang_state.owner and (uid := gang_state.owner["metadata"].get("uid")):
+            owner = {
+                "apiVersion": gang_state.owner["apiVersion"],
+                "kind": gang_state.owner["kind"],
+                "uid": uid,
+            }
+            meta["ownerReferences"] = [owner | {"name": gang_state.owner["metadata"]["name"]}]
+        if not record.may_move:
+            meta["annotations"] = {
+                k: v for k, v in (meta.get("annotations") or {}).items() if k != names.MAKE_ROOM
+            }
+        body = {
+            "apiVersion": names.API_VERSION,
+            "kind": "Gang",
+            "metadata": meta,
+            "spec": {
+                "workload": dict(zip(("kind", "name"), gang_state.workload, strict=True)),
+                "id": key.partition("/")[2],
+            },
+            "status": status.dump() | {"leaderEpoch": self._epoch},
+        }
+        try:
+            obj = await (kube.update(GANGS, body) if stored else kube.create(GANGS, body))
+        except ApiError as error:
+            if error.status != 409 and not (stored and error.status == 404):
+                raise
+            await self._catch_up(key, meta)
+            return False
+        self._remember(key, obj, status)
+        if _headline(stored.status if stored else None) != _headline(status):
+            log.info("%s: %s", status.phase, status.message, extra={"gang": key, "reason": status.reason})
+            self._announce(obj, status)
+        self._leader.spawn(podgroups.tell(self._leader, gang_state, status))
+        return True
+
+    def _announce(self, obj: Json, status: GangStatus) -> None:
+        message = f"{status.reason}: {status.message}" if status.reason else status.message
+        warning = status.phase in ("Degraded", "Withdrawn") or status.reason in ("InvalidSpec", "NeverFits")
+        mark = obj["metadata"]["resourceVersion"]
+        self._leader.spawn(events.post(self._kube, obj, mark, status.phase, message, warning=warning))
+
+    async def _catch_up(self, key: str, meta: Json) -> None:
+        """Someone else changed the object, or an earlier try of ours got through unanswered."""
+        obj = await self._kube.get(GANGS, meta["namespace"], meta["name"])
+        before = self._stored[key].status if key in self._stored else None
+        self._forget(key)
+        if obj is None:
+            return
+        if (dig(obj, "status", "leaderEpoch") or 0) > self._epoch:
+            raise LeaseLost("a later leader has written a Gang; stopping")
+        theirs = records.gang_key(obj)
+        self._remember(theirs, obj, before.model_copy(update={"leader_epoch": -1}) if before else None)
+        if theirs == key and (record := self._cache.records.get(key)) and not record.entries:
+            record.may_move = records.approved_moves(obj)
+            self._cache.touch(key)
+            self._leader.wake()
+
+    def _new_metadata(self, key: str, gang_state: GangState) -> Json:
+        name = re.sub(r"[^a-z0-9]+", "-", gang_state.id.name.lower()).strip("-")[:200].rstrip("-") or "gang"
+        if self._names.get((gang_state.id.namespace, name), key) != key:
+            name += "-" + hashlib.sha256(key.encode()).hexdigest()[:8]
+        return {"namespace": gang_state.id.namespace, "name": name}
+
+    def _remember(self, key: str, obj: Json, status: GangStatus | None) -> None:
+        obj["metadata"].pop("managedFields", None)
+        self._stored[key] = _Stored(obj["metadata"], status, time.monotonic())
+        self._names[obj["metadata"]["namespace"], obj["metadata"]["name"]] = key
+
+    def _forget(self, key: str) -> None:
+        if stored := self._stored.pop(key, None):
+            self._names.pop((stored.metadata["namespace"], stored.metadata["name"]), None)
+
+
+async def _delete(kube: Kube, meta: Json) -> None:
+    try:
+        await kube.delete(GANGS, meta["namespace"], meta["name"], preconditions={"uid": meta["uid"]})
+    except ApiError as error:
+        if error.status != 409:  # else it is gone, and another has its name
+            raise
+
+
+def _headline(status: GangStatus | None) -> tuple[str, str] | None:
+    return (status.phase, status.reason) if status else None

@@ -1,0 +1,119 @@
+"""Writes each Reservation's status, and keeps the taints of those that ask for one."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from huddle_operator.api import names
+from huddle_operator.api.reservation import Reservation as ReservationModel
+from huddle_operator.control.leader import Leader
+from huddle_operator.errors import InputError
+from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.resources import NODES, RESERVATIONS
+from huddle_operator.raw import Json
+from huddle_operator.read.pins import reservation_toleration
+from huddle_operator.read.policy import reservation_of
+from huddle_operator.report import wording
+from huddle_placement.model.snapshot import Booking, Reservation
+
+log = logging.getLogger(__name__)
+
+
+class Reservations:
+    def __init__(self, leader: Leader) -> None:
+        self._leader = leader
+        self._statuses: dict[tuple[str, str], Json] = {}  # by name and UID
+        self._taints: dict[str, str] = {}  # a reservation's name, by node
+        self._writing = asyncio.Lock()
+
+    def with_current_nodes(self, reservations: Sequence[Reservation]) -> tuple[Reservation, ...]:
+        """The last pass knows them sooner than the watch does."""
+        known = {
+            name: tuple(status["nodes"])
+            for (name, uid), status in self._statuses.items()
+            if uid == self._uid(name)
+        }
+        return tuple(replace(each, current=known.get(each.name, each.current)) for each in reservations)
+
+    def _uid(self, name: str) -> str:
+        model = self._leader.cache.store.models(ReservationModel).get(name)
+        return str(model.metadata.get("uid")) if model else ""
+
+    def publish(self, bookings: Sequence[Booking], now: float) -> None:
+        cache = self._leader.cache
+        models, booked = cache.store.models(ReservationModel), {b.reservation.name: b for b in bookings}
+        statuses, self._taints = {}, {}
+        for name, model in models.items():
+            if booking := booked.get(name):
+                phase, message = wording.booking_state(booking, now)
+                status = {
+                    "phase": phase,
+                    "message": message,
+                    "nodes": list(booking.nodes),
+                    "nodesInUse": booking.in_use,
+                }
+                if model.spec.taint and phase == "Active" and not cache.shadow:
+                    self._taints |= dict.fromkeys(booking.nodes, str(reservation_toleration(name)["value"]))
+            else:
+                try:
+                    reservation_of(model, cache.levels)
+                    continue
+                except InputError as error:
+                    status = {"phase": "Refused", "message": str(error), "nodes": [], "nodesInUse": 0}
+            statuses[name, self._uid(name)] = status
+        changed = [key for key, status in statuses.items() if self._statuses.get(key) != status]
+        self._statuses = statuses
+        if changed or (self._mistainted() and not self._writing.locked()):
+            self._leader.spawn(self._write(changed))
+
+    def _mistainted(self) -> list[str]:
+        cache = self._leader.cache
+
+        def tainted() -> dict[str, str]:
+            taints = (
+                (name, t) for name, obj in cache.nodes.objects.items() for t in obj["spec"]["taints"] or ()
+            )
+            return {name: t.get("value", "") for name, t in taints if t["key"] == names.RESERVED_TAINT}
+
+        actual = cache.cluster.memo("reserved taints", tainted)
+        wrong = (node for node in {*actual, *self._taints} if actual.get(node) != self._taints.get(node))
+        return [] if cache.shadow else sorted(wrong)
+
+    async def _write(self, changed: list[tuple[str, str]]) -> None:
+        async with self._writing:
+            try:
+                for key in changed:
+                    if status := self._statuses.get(key):
+                        await self._leader.kube.patch(
+                            RESERVATIONS, None, key[0], {"status": status}, "status"
+                        )
+                for name in self._mistainted():
+                    await self._retaint(name)
+            except ApiError as error:
+                log.warning("cannot write a reservation's state: %s", error)
+                for key in changed:
+                    self._statuses.pop(key, None)
+                await asyncio.sleep(1)
+        self._leader.wake()
+
+    async def _retaint(self, name: str) -> None:
+        kube = self._leader.kube
+        while node := await kube.get(NODES, None, name):
+            before = node["spec"].get("taints") or []
+            taints = [taint for taint in before if taint["key"] != names.RESERVED_TAINT]
+            if name in self._taints:
+                taints.append(
+                    {"key": names.RESERVED_TAINT, "value": self._taints[name], "effect": "NoSchedule"}
+                )
+            patch = {
+                "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
+                "spec": {"taints": taints},
+            }
+            try:
+                if taints != before:
+                    await kube.patch(NODES, None, name, patch)
+                return
+            except ApiError as error:
+                if error.status != 409:
+                    raise

@@ -1,0 +1,163 @@
+"""A gang's phase, from what is observed.
+
+Forming --> Waiting --> Placed --> Bound <--> Degraded
+   ^                      |                      ^
+   +----- Withdrawn <-----+----------------------+   a pinned pod could not be bound
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from huddle_operator.api.base import with_condition
+from huddle_operator.api.values import rfc3339
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.gangs.records import GangRecord
+from huddle_operator.gangs.state import GangState
+from huddle_operator.report import wording
+from huddle_operator.report.plan import expected_start
+from huddle_operator.words import counted, listed
+from huddle_placement.model.cluster import Level
+from huddle_placement.model.gang import LatencyBound
+from huddle_placement.model.plan import Decision, Placed, Waiting
+
+PHASES = ("Forming", "Waiting", "Placed", "Bound", "Degraded", "Withdrawn")
+_LONGEST_MESSAGE = 4000
+
+
+class Phase(NamedTuple):
+    phase: str
+    reason: str
+    message: str
+
+
+def _state(
+    cache: ClusterCache,
+    gang_state: GangState,
+    record: GangRecord,
+    decision: Decision | None,
+    drift: dict[str, LatencyBound],
+) -> Phase | None:
+    """None leaves the phase as it is, until the planner has spoken."""
+    status, released = record.status, gang_state.released
+    replacing = (status.phase, status.reason) == ("Degraded", "BindDeadlineExceeded")
+    if status.victims and (status.phase == "Withdrawn" or (replacing and not gang_state.pods)):
+        return None
+    if not gang_state.pods:
+        return Phase(
+            "Bound" if record.started else "Withdrawn", "Finished", "none of its pods is left running"
+        )
+    if gang_state.not_ready:
+        half_running = released and gang_state.not_ready.phase != "Forming"
+        return Phase(
+            "Degraded" if half_running else gang_state.not_ready.phase,
+            gang_state.not_ready.reason,
+            gang_state.not_ready.message,
+        )
+    if gang_state.overdue:
+        names = listed([f"{pod.name} (pinned to {pod.pin})" for pod in gang_state.overdue])
+        cure = "it is being replaced" if cache.can_evict(gang_state.overdue) else _STUCK_ADVICE
+        return Phase("Degraded", "BindDeadlineExceeded", f"kube-scheduler has not bound {names}; {cure}")
+    if isinstance(decision, Waiting):
+        return Phase("Degraded" if released else "Waiting", decision.reason.value, wording.refusal(decision))
+    if (
+        gang_state.needs_placing
+        and decision is None
+        and not all(seat.key in record.entries for seat in gang_state.seats if not seat.pod or seat.pod.gated)
+    ):
+        return None
+    if replacing and not all(seat.pod and seat.pod.node for seat in gang_state.seats):
+        return Phase(status.phase, status.reason, status.message)
+    if gang_state.gang and gang_state.gang.policy.shadow and gang_state.needs_placing:
+        return Phase("Placed", "Shadow", "planned in shadow mode; no pod is touched")
+    if isinstance(decision, Placed) and decision.waits_for_room:
+        going = (
+            listed([f"{victim.namespace}/{victim.name}" for victim in status.victims]) or "terminating pods"
+        )
+        return Phase(
+            "Degraded" if record.started else "Placed",
+            "AwaitingRoom",
+            f"its nodes are held until {going} have gone",
+        )
+    lost = sorted(
+        {pod.node for pod in released if pod.node and not ((n := cache.cluster.node(pod.node)) and n.ready)}
+    )
+    if lost:
+        return Phase(
+            "Degraded",
+            "NodeLost",
+            f"{listed(lost)} failed; replacements are placed once Kubernetes removes the pods there",
+        )
+    empty = [seat for seat in gang_state.seats if not seat.pod]
+    if gang_state.missing or (record.started and empty):
+        held = "room is held for a replacement" if empty else "create them again, or delete the rest"
+        return Phase(
+            "Degraded", "PodsMissing", f"{counted(gang_state.missing or len(empty), 'pod')} gone; {held}"
+        )
+    if empty:
+        return Phase(
+            "Placed", "AwaitingPods", f"room is held for {counted(len(empty), 'pod')} yet to be made"
+        )
+    if not all(pod.node for pod in gang_state.pods):
+        return Phase("Placed", "Binding", "its pods are being pinned and bound")
+    for pod in released:
+        if bound := drift.get(pod.uid):
+            limit = f"{bound.microseconds / 1000:g} ms from {bound.origin}"
+            return Phase("Degraded", "LatencyExceeded", f"{pod.name} on {pod.node} is more than {limit}")
+    bare = [r for r in gang_state.monitored if r.shape.backup is not False and not r.claim.backup]
+    return Phase("Bound", "", "all pods are bound" + (f"; {len(bare)} without a backup node" if bare else ""))
+
+
+_STUCK_ADVICE = (
+    "evicting it would lose it or fail its Job, so the gang keeps its room: "
+    "free that node, or delete the pod and create it again"
+)
+
+
+def update(
+    cache: ClusterCache,
+    gang_state: GangState,
+    record: GangRecord,
+    decision: Decision | None,
+    drift: dict[str, LatencyBound],
+    refusal: str | None,
+    now: float,
+) -> None:
+    """Brings the record's status up to date, in memory. `refusal` is why its last commit failed."""
+    state = _state(cache, gang_state, record, decision, drift)
+    if refusal and gang_state.needs_placing:
+        state = Phase("Degraded" if gang_state.released else "Waiting", "CommitRefused", refusal)
+    if state is None:
+        return
+    status, bound = record.status, sum(bool(pod.node) for pod in gang_state.pods)
+    placed = state.phase in ("Placed", "Bound", "Degraded")
+    conditions = with_condition(
+        status.conditions, "Bound", state.phase == "Bound", state.reason, rfc3339(now)
+    )
+    started = state.phase == "Bound" or (record.started and placed)
+    waiting = decision if isinstance(decision, Waiting) else None
+    size = gang_state.size or len(gang_state.pods) or status.size
+    record.update(
+        phase=state.phase,
+        reason=state.reason,
+        message=state.message[:_LONGEST_MESSAGE],
+        size=size,
+        pods=f"{bound if placed else len(gang_state.pods)}/{size or 0}",
+        conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
+        unmodelled=gang_state.unmodelled,
+        held_nodes=list(waiting.held_nodes) if waiting else [],
+        expected_start=expected_start(waiting.expected_start) if waiting else None,
+    )
+    if not placed and state.reason != "CommitRefused":
+        record.update(spread={}, spread_summary="", optimal=None, lower_bound={}, solve_seconds=None)
+    elif (
+        not status.spread and gang_state.gang and gang_state.released
+    ):  # the record was lost; the pods still tell
+        levels = gang_state.gang.policy.levels
+        nodes = np.flatnonzero(cache.cluster.named(pod.place for pod in gang_state.released))
+        note_spread(record, gang_state.gang.policy.levels, cache.cluster.tree(levels).spread(nodes))
+
+
+def note_spread(record: GangRecord, levels: tuple[Level, ...], spread: tuple[int, ...]) -> None:
+    by_label = {level.label: count for level, count in zip(levels, spread, strict=True)}
+    record.update(spread=by_label, spread_summary=wording.spread_words(levels, spread))

@@ -1,0 +1,52 @@
+"""A Gang object as Huddle keeps it in memory."""
+
+from dataclasses import dataclass, field
+
+from huddle_operator.api import gang as api
+from huddle_operator.api import names
+from huddle_operator.raw import Json, dig
+from huddle_placement.model.cards import CardGrant
+from huddle_placement.model.gang import PodPlacement
+
+UID_PREFIX = 12  # this much of a pod's UID is stored with its seat
+
+
+@dataclass(slots=True)
+class GangRecord:
+    status: api.GangStatus = field(default_factory=api.GangStatus)
+    entries: dict[str, api.Entry] = field(default_factory=dict)  # by seat
+    may_move: frozenset[str] = frozenset()
+
+    @property
+    def started(self) -> bool:
+        return any(each.type == "Started" and each.status == "True" for each in self.status.conditions)
+
+    def update(self, **fields: object) -> None:
+        self.status = self.status.model_copy(update=fields)
+
+    def assign(self, entries: dict[str, api.Entry]) -> None:
+        if entries != self.entries:
+            self.entries = entries
+            self.update(assignment=api.pack(entries) if entries else "")
+
+
+def gang_key(obj: Json) -> str:
+    """A Gang object can only ever be about pods of its own namespace."""
+    return f"{obj['metadata'].get('namespace')}/{dig(obj, 'spec', 'id')}"
+
+
+def record_from(obj: Json) -> GangRecord:
+    status = api.Gang.parse(obj).status
+    return GangRecord(status, api.unpack(status.assignment), approved_moves(obj))
+
+
+def approved_moves(obj: Json) -> frozenset[str]:
+    return frozenset(filter(None, (dig(obj, "metadata", "annotations", names.MAKE_ROOM) or "").split("\n")))
+
+
+def spot_of(entry: api.Entry) -> PodPlacement:
+    return PodPlacement(entry.node, tuple(CardGrant._make(fields) for fields in entry.cards), entry.backup)
+
+
+def entry_of(spot: PodPlacement, uid: str) -> api.Entry:
+    return api.Entry(spot.node, uid[:UID_PREFIX], spot.backup, tuple((*grant,) for grant in spot.cards))

@@ -1,0 +1,53 @@
+"""All that is known of one gang at one moment."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from huddle_operator.gangs.seats import Seat
+from huddle_operator.raw import Json
+from huddle_operator.read.pods import PodRecord
+from huddle_operator.read.policy import ResolvedPolicy
+from huddle_operator.read.workloads.base import GangId
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import Claim
+from huddle_placement.model.snapshot import MonitoredPod
+
+
+class NotReadyReason(NamedTuple):
+    """Why a gang is not put to the planner."""
+
+    reason: str
+    message: str
+    phase: str = "Waiting"
+
+
+@dataclass(slots=True)
+class GangState:
+    id: GangId
+    workload: tuple[str, str]  # kind and name
+    owner: Json | None = None  # what owns its Gang object
+    size: int | None = None
+    seats: list[Seat] = field(default_factory=list)  # in the order of `gang.pods`
+    applied: ResolvedPolicy | None = None
+    gang: Gang | None = None
+    not_ready: NotReadyReason | None = None
+    claims: dict[str, Claim] = field(default_factory=dict)
+    monitored: list[MonitoredPod] = field(default_factory=list)
+    overdue: list[PodRecord] = field(default_factory=list)  # pinned, and unbound past the deadline
+    missing: int = 0  # pods that are gone, with no template to expect new ones from
+    unmodelled: list[str] = field(default_factory=list)
+    wake_at: float = math.inf
+
+    @property
+    def pods(self) -> list[PodRecord]:
+        """The live ones."""
+        return [seat.pod for seat in self.seats if seat.pod]
+
+    @property
+    def released(self) -> list[PodRecord]:
+        return [pod for pod in self.pods if not pod.gated]
+
+    @property
+    def needs_placing(self) -> bool:
+        return self.gang is not None and self.not_ready is None and bool(self.gang.unplaced)

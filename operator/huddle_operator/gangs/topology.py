@@ -1,0 +1,132 @@
+"""A gang's annotations, Huddle's and Kueue's, as rules about which ranks stay together."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from huddle_operator.api import names, values
+from huddle_operator.errors import InputError
+from huddle_operator.gangs.seats import Seat
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.levels import find_level
+from huddle_operator.read.requests import requests_of
+from huddle_operator.read.workloads.base import mark
+from huddle_operator.read.workloads.kueue import PREFIX as KUEUE
+from huddle_operator.words import counted
+from huddle_placement.model.cluster import Level, is_accelerator
+from huddle_placement.model.gang import Together
+
+_REQUIRED, _PREFERRED = KUEUE + "podset-required-topology", KUEUE + "podset-preferred-topology"
+_SLICE_LEVEL, _SLICE_SIZE = KUEUE + "podset-slice-required-topology", KUEUE + "podset-slice-size"
+_SLICES, _GROUP = _SLICE_LEVEL + "-constraints", KUEUE + "podset-group-name"
+
+
+def together(
+    seats: Sequence[Seat],
+    pods: Sequence[Json],
+    settings: Mapping[str, Any],
+    levels: Sequence[Level],
+    *,
+    whole: bool,
+) -> Iterator[Together]:
+    """`pods` are by seat. `whole` says that the gang is being placed from nothing, so sizes must divide."""
+    everyone = list(range(len(seats)))
+    if word := settings.get(names.REQUIRED_LEVEL):
+        yield Together(find_level(levels, word, names.REQUIRED_LEVEL), tuple(everyone), len(seats))
+    size, word = settings.get(names.SEGMENT_SIZE), settings.get(names.SEGMENT_LEVEL)
+    if (size is None) != (word is None):
+        raise InputError(f"{names.SEGMENT_SIZE} and {names.SEGMENT_LEVEL} need each other")
+    if size and word:
+        level = find_level(levels, word, names.SEGMENT_LEVEL)
+        yield from _segments(seats, _segmented(seats, pods, size), size, level, names.SEGMENT_SIZE, whole)
+
+    pod_sets: dict[str, list[int]] = {}
+    roles: dict[str, list[int]] = {}
+    for place, seat in enumerate(seats):
+        pod_sets.setdefault(seat.role.group or seat.role.name, []).append(place)
+        if seat.role.within or seat.role.segment:
+            roles.setdefault(seat.role.name, []).append(place)
+    joined: dict[tuple[object, Level], list[int]] = {}
+    for name, places in roles.items():
+        role = seats[places[0]].role
+        if role.within:
+            joined[("within", name), find_level(levels, role.within, "exclusive-topology")] = places
+        if role.segment:
+            level = find_level(levels, role.segment[0], "partitionPolicy")
+            yield from _segments(seats, places, max(role.segment[1], 1), level, "partitionSize", whole)
+    for name, places in pod_sets.items():
+        annotations = (dig(pods[place], "metadata", "annotations") or {} for place in places)
+        asked = {key: text for each in annotations for key, text in each.items() if key.startswith(KUEUE)}
+        if word := asked.get(_PREFERRED):
+            find_level(levels, word, _PREFERRED)  # the fewest domains are sought anyway
+        if word := asked.get(_REQUIRED):
+            joined.setdefault((asked.get(_GROUP) or (name,), find_level(levels, word, _REQUIRED)), []).extend(
+                places
+            )
+        for word, size in _slices(asked, len(seats[places[0]].role.indices)):
+            yield from _segments(
+                seats, places, size, find_level(levels, word, _SLICE_LEVEL), _SLICE_SIZE, whole
+            )
+    alike: dict[tuple[Level, int], list[int]] = {}  # equal runs make one rule, which the solver counts
+    for (_, level), places in joined.items():
+        if not set(places) & set(runs := alike.setdefault((level, len(places)), [])):
+            runs += sorted(places)
+        else:
+            yield Together(level, tuple(places), len(places))
+    yield from (Together(level, tuple(places), size) for (level, size), places in alike.items())
+
+
+def _segmented(seats: Sequence[Seat], pods: Sequence[Json], size: int) -> list[int]:
+    """The places that segments are made of. A launcher or head that would spoil the count is left out."""
+    everyone = list(range(len(seats)))
+    one_of = {seat.role.name: (seat.role, pod) for seat, pod in zip(seats, pods, strict=True)}
+    asking = {s.role.name for s, pod in zip(seats, pods, strict=True) if mark(pod, names.SEGMENT_SIZE)}
+    working = {
+        name for name, (_, pod) in one_of.items() if any(is_accelerator(r) for r, _ in requests_of(pod))
+    }
+    present = Counter(seat.role.name for seat in seats)
+    for roles in (asking, set(one_of), working):
+        if (
+            roles
+            and sum(max(one_of[n][0].width or len(one_of[n][0].indices), present[n]) for n in roles) % size
+            == 0
+        ):
+            return [place for place in everyone if seats[place].role.name in roles]
+    return everyone
+
+
+def _slices(asked: Json, job_size: int) -> list[tuple[str, int]]:
+    key = _SLICES if _SLICES in asked else _SLICE_SIZE
+    try:
+        if key == _SLICES:
+            if len(asked[key]) > names.MAX_ANNOTATION_LENGTH:
+                raise InputError(f"is over the limit of {names.MAX_ANNOTATION_LENGTH} characters")
+            return [(str(c["topology"]), values.count(c["size"], least=1)) for c in orjson.loads(asked[key])]
+        word = asked.get(_SLICE_LEVEL)
+        if key in asked and not word:
+            raise InputError(f"needs {_SLICE_LEVEL}")
+        return [(word, values.count(asked.get(key, job_size), least=1))] if word else []
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f'{key}: must be a JSON list of {{"topology": ..., "size": ...}}') from None
+
+
+def _segments(
+    seats: Sequence[Seat], places: list[int], size: int, level: Level, field: str, whole: bool
+) -> Iterator[Together]:
+    if whole:
+        if len(places) % size:
+            raise InputError(f"{field}: {size} does not divide the {counted(len(places), 'pod')}")
+        yield Together(level, tuple(places), size)
+        return
+    first = min(seats[place].base for place in places)
+    runs: dict[int, list[int]] = {}  # some pods may have finished, so the ranks say where runs begin
+    for place in places:
+        runs.setdefault((seats[place].rank - first) // size, []).append(place)
+    if all(len(run) == size for run in runs.values()):
+        yield Together(level, tuple(places), size)
+    else:
+        yield from (Together(level, tuple(run), len(run)) for run in runs.values())

@@ -1,0 +1,197 @@
+"""Fills a ClusterCache from objects in files, doing what the API server and the controllers would have done."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from huddle_operator.api import names, values
+from huddle_operator.api.latency import LatencyMap
+from huddle_operator.api.reservation import Reservation
+from huddle_operator.api.settings import did_you_mean
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.settings import own_config_maps
+from huddle_operator.errors import MALFORMED, InputError
+from huddle_operator.gangs import records
+from huddle_operator.latency.current import last_good, written_matrix
+from huddle_operator.offline import expand, schema
+from huddle_operator.raw import Json, describe, dig, group_of
+from huddle_operator.read import nodes, workloads
+from huddle_operator.read.kinds import CLUSTER_SCOPED, MODELS, PRIORITY_CLASS, Key, key_of
+from huddle_operator.read.pods import PodRecord
+from huddle_operator.read.policy import reservation_of
+from huddle_operator.read.requests import requests_of
+from huddle_operator.read.workloads.base import Member, has_ended, owner_of
+
+#: An object with where it came from.
+Sourced = tuple[str, Json]
+
+_NAMING_LABELS = {
+    "job-name": ("Job",),
+    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "TrainJob"),
+    "leaderworkerset.sigs.k8s.io/name": ("LeaderWorkerSet",),
+    "training.kubeflow.org/job-name": ("PyTorchJob", "MPIJob"),
+    "ray.io/cluster": ("RayCluster",),
+}
+_KINDS = {
+    kind.lower(): kind for kind in ("Node", "Pod", "Deployment", *(each.kind for each in workloads.KINDS))
+}
+
+
+def load(
+    cache: ClusterCache, objects: Sequence[Sourced], namespace: str, now: float, admit: Callable[[Json], Json]
+) -> list[str]:
+    """`admit` stands in for the webhook on the pods of expanded workloads. Returns warnings, or raises InputError."""
+    seen: dict[Key, Sourced] = {}
+    for source, obj in objects:
+        with _blaming(source, obj):
+            obj = _completed(obj, namespace, now, seen)
+            other_source, other = seen.setdefault(key_of(obj), (source, obj))
+            if other != obj:
+                raise InputError(f"is also in {other_source}, with other content")
+
+    for source, obj in sorted(seen.values(), key=lambda item: item[1]["kind"] == "Pod"):
+        with _blaming(source, obj):
+            if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
+                cache.records[records.gang_key(obj)] = records.record_from(obj)
+            elif obj["kind"] == "Pod":
+                _add_pod(cache, obj, now, None)
+            else:
+                if obj["kind"] == "Node":
+                    nodes.node_of(obj)
+                cache.apply(obj, now)
+
+    present = {name for pod in cache.pods.values() for name in _workloads_of(pod)}
+    remarks = []
+    for source, obj in seen.values():
+        with _blaming(source, obj):
+            if expand.is_workload(obj):
+                if not _is_running(obj, present):
+                    remarks += [f"{describe(obj)}: {remark}" for remark in _expand(cache, obj, now, admit)]
+            elif obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"):
+                remarks.append(
+                    f"{describe(obj)} is not planned, as this kind cannot be expanded; give its pods"
+                )
+    cache.refresh(now)
+    _check_resources(cache)
+    return remarks
+
+
+def _workloads_of(pod: PodRecord) -> Iterator[tuple[str, str, str]]:
+    """The namespace, kind and name of each workload that the pod shows to be running."""
+    if pod.owner:
+        yield pod.namespace, pod.owner.kind, pod.owner.name
+        yield pod.namespace, "Deployment", pod.workload if pod.owner.kind == "ReplicaSet" else ""
+    for label, kinds in _NAMING_LABELS.items():
+        yield from ((pod.namespace, kind, pod.labels[label]) for kind in kinds if label in pod.labels)
+
+
+def _is_running(obj: Json, present: set[tuple[str, str, str]]) -> bool:
+    meta, owner = obj["metadata"], owner_of(obj)
+    if owner and owner.kind in ("JobSet", "TrainJob", "LeaderWorkerSet", "MPIJob", "RayJob", "Pod"):
+        return True  # that one is planned in its place
+    cluster = dig(obj, "status", "rayClusterName") or ""
+    return not present.isdisjoint(
+        {(meta["namespace"], obj["kind"], meta["name"]), (meta["namespace"], "RayCluster", cluster)}
+    )
+
+
+def _expand(cache: ClusterCache, obj: Json, now: float, admit: Callable[[Json], Json]) -> set[str]:
+    """Adds the workload's pods, and returns what they will have that is not known here."""
+    running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, cache.store)
+    if has_ended(running):
+        return set()
+    cache.apply(running, now)
+    pods = list(expand.pods_of(running, cache.store))
+    for pod, _ in pods:
+        schema.check(pod)
+    opted_in = any(cache.scope.gates_of(pod) for pod, _ in pods)
+    for pod, member in pods:
+        if not opted_in:
+            pod["spec"]["schedulingGates"] = [
+                *(pod["spec"].get("schedulingGates") or ()),
+                {"name": names.GATE},
+            ]
+        _add_pod(cache, admit(pod), now, member)
+    unread = [
+        field
+        for field in ("podTemplateOverrides", "podSpecOverrides", "runtimePatches")
+        if obj["spec"].get(field)
+    ]
+    unread += {"runtimeClassName" for pod, _ in pods if pod["spec"].get("runtimeClassName")}
+    unread += [
+        key for key in dig(obj, "metadata", "annotations") or () if key.endswith("/exclusive-topology")
+    ]
+    return {f"what {field} adds to its pods is not known before they exist" for field in unread}
+
+
+@contextmanager
+def _blaming(source: str, obj: Json) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        cause = str(error).removeprefix(f"{describe(obj)}: ")
+        raise InputError(f"{source}: {describe(obj)}: {cause}") from None
+    except MALFORMED as error:
+        raise InputError(
+            f"{source}: {describe(obj)}: a field is missing or of the wrong type: {error}"
+        ) from None
+
+
+def _completed(obj: Json, namespace: str, now: float, seen: dict[Key, Sourced]) -> Json:
+    """With the name, namespace, UID and creation time that the API server would give it."""
+    schema.check(obj)
+    if group_of(obj) == names.GROUP and obj["kind"] not in (known := ("Gang", *MODELS)):
+        raise InputError(f"is not a kind of Huddle's; {did_you_mean(obj['kind'], known)}")
+    if not (obj["kind"].isascii() and obj["kind"].isalnum()):
+        raise InputError("is not a kind, which is written in plain letters and digits")
+    if (spelt := _KINDS.get(obj["kind"].lower(), obj["kind"])) != obj["kind"]:
+        raise InputError(f"is not a kind; did you mean {spelt}?")
+    obj = {**obj, "metadata": (meta := dict(obj["metadata"]))}
+    if obj["kind"] not in CLUSTER_SCOPED:
+        meta["namespace"] = meta.get("namespace") or namespace
+    if not meta.get("name"):
+        if not (base := str(meta.get("generateName") or "").rstrip("-")):
+            raise InputError("metadata.name: is missing")
+        meta["name"], copies = base, 1
+        while key_of(obj) in seen:
+            copies += 1
+            meta["name"] = f"{base}-{copies}"
+    meta["creationTimestamp"] = meta.get("creationTimestamp") or values.rfc3339(now)
+    if obj["kind"] == "Pod":
+        meta["uid"] = meta.get("uid") or f"{meta['namespace']}/{meta['name']}"
+    else:
+        meta["uid"] = meta.get("uid") or ""
+    return obj
+
+
+def _resumed(spec: Json) -> Json:
+    """A suspended workload, as Kueue leaves one, is planned as it would run."""
+    return {**spec, "suspend": False, "runPolicy": {**(spec.get("runPolicy") or {}), "suspend": False}}
+
+
+def _add_pod(cache: ClusterCache, pod: Json, now: float, member: Member | None) -> None:
+    spec = pod["spec"]
+    requests_of(pod)
+    if spec.get("priority") is None:
+        classes = cache.store.all(PRIORITY_CLASS)
+        if name := spec.get("priorityClassName"):
+            if not (found := cache.store.get(PRIORITY_CLASS, "", name) or _BUILT_IN_CLASSES.get(name)):
+                raise InputError(f"priorityClassName: there is no PriorityClass {name}; add it with -f")
+        else:
+            found = next((each for each in classes if each.get("globalDefault")), {})
+        policy = spec.get("preemptionPolicy") or found.get("preemptionPolicy")
+        pod = {**pod, "spec": {**spec, "priority": dig(found, "value") or 0, "preemptionPolicy": policy}}
+    cache.apply(pod, now, member)
+
+
+_BUILT_IN_CLASSES: dict[str, Json] = {
+    "system-cluster-critical": {"value": 2_000_000_000},
+    "system-node-critical": {"value": 2_000_001_000},
+}
+
+
+def _check_resources(cache: ClusterCache) -> None:
+    for reservation in cache.store.models(Reservation).values():
+        reservation_of(reservation, cache.levels)
+    for latency_map in cache.store.models(LatencyMap).values():
+        if not last_good(latency_map):
+            written_matrix(latency_map, own_config_maps(cache.store))

@@ -1,0 +1,75 @@
+"""What a vendor's file provides. A module of this package that has a `DIALECT` is found by itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from huddle_operator.api import names
+from huddle_operator.raw import Json
+from huddle_operator.read.devices.chips import Templates
+from huddle_placement.model.cards import Card, CardGrant, CardRequest
+
+Annotations = Mapping[str, str]
+
+#: The bind phases. Huddle writes the first, and the device plugin one of the others.
+ALLOCATING, SUCCESS, FAILED = "allocating", "success", "failed"
+#: On a pod that is `allocating` past its time and could not be evicted: since when.
+STALLED = f"devices.{names.GROUP}/stalled"
+
+
+@dataclass(frozen=True, slots=True)
+class Keys:
+    """The annotations of a handshake. The lock is on the node, and the rest on the pod."""
+
+    lock: str
+    node: str
+    allocated: str  # stays, and usage is rebuilt from it
+    to_allocate: str  # the same at first; the plugin consumes it container by container
+    bind_phase: str
+    bind_time: str
+    ticks: int = 1  # of the bind time, in a second
+
+
+class Dialect(ABC):
+    """One device plugin's formats."""
+
+    family: str
+    keys: Keys
+    node_annotations: tuple[str, ...]
+    count_resource: str  # the one that the plugin advertises to the kubelet
+    #: Whether another plugin, which shares nothing, advertises `count_resource` too.
+    count_is_ambiguous = False
+
+    @abstractmethod
+    def describes_share(self, resource: str) -> bool:
+        """Whether the resource says what a container wants of a card, rather than how many cards."""
+
+    @abstractmethod
+    def cards(self, annotations: Annotations, templates: Templates) -> Iterator[Card | str]:
+        """The node's cards, and a sentence for whatever is left out."""
+
+    @abstractmethod
+    def ask(self, annotations: Annotations, container: "Container") -> CardRequest:
+        """What a container with a count of 1 or more wants. Raises InputError with the rule it breaks."""
+
+    @abstractmethod
+    def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
+        """What a pod holds. Raises InputError if that cannot be read."""
+
+    @abstractmethod
+    def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
+        """The allocation as the plugin reads it."""
+
+    def stamps(self, now: float) -> dict[str, str]:
+        return {self.keys.bind_time: str(int(now * self.keys.ticks))}
+
+
+@dataclass(frozen=True, slots=True)
+class Container:
+    """A container, as far as one dialect cares."""
+
+    index: int  # init containers come first
+    init: bool
+    privileged: bool
+    count: int
+    shares: Mapping[str, int]  # by resource

@@ -1,0 +1,24 @@
+"""The kinds of object that Huddle reads besides pods, nodes and workloads."""
+
+from huddle_operator.api.crds import custom_resources
+from huddle_operator.raw import Json, group_of
+from huddle_operator.read.workloads.base import ResourceKind
+
+NAMESPACE = ResourceKind("", "Namespace", "namespaces")
+VOLUME = ResourceKind("", "PersistentVolume", "persistentvolumes")
+VOLUME_CLAIM = ResourceKind("", "PersistentVolumeClaim", "persistentvolumeclaims")
+CONFIG_MAP = ResourceKind("", "ConfigMap", "configmaps")
+STORAGE_CLASS = ResourceKind("storage.k8s.io", "StorageClass", "storageclasses")
+PRIORITY_CLASS = ResourceKind("scheduling.k8s.io", "PriorityClass", "priorityclasses")
+BUDGET = ResourceKind("policy", "PodDisruptionBudget", "poddisruptionbudgets")
+MODELS = {model.__name__: model for model in custom_resources() if model.user_written}
+CLUSTER_SCOPED = {"Node", "ClusterTrainingRuntime", *MODELS}
+CLUSTER_SCOPED |= {kind.kind for kind in (NAMESPACE, VOLUME, STORAGE_CLASS, PRIORITY_CLASS)}
+#: Group, kind, namespace and name.
+Key = tuple[str, str, str, str]
+
+
+def key_of(obj: Json) -> Key:
+    meta = obj["metadata"]
+    namespace = "" if obj["kind"] in CLUSTER_SCOPED else meta.get("namespace") or ""
+    return group_of(obj), obj["kind"], namespace, meta["name"]

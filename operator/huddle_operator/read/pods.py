@@ -1,0 +1,156 @@
+"""The compact record kept of every pod. Only Huddle's own pods keep their spec."""
+
+import math
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+from huddle_operator.api import names, values
+from huddle_operator.raw import Json, dig
+from huddle_operator.read import devices
+from huddle_operator.read.pins import pin_of, unpinned
+from huddle_operator.read.requests import requests_of
+from huddle_operator.read.selectors import required_terms
+from huddle_operator.read.workloads import member_of
+from huddle_operator.read.workloads.base import GangId, Member, Owner, index_in, owner_of, workload_of
+from huddle_placement.model.cluster import Resources
+
+T = TypeVar("T")
+_META = ("name", "namespace", "uid", "labels", "annotations")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Which gated pods are Huddle's."""
+
+    gate_prefix: str = names.GKE_GATE_PREFIX
+    ignored_namespaces: frozenset[str] = frozenset()
+
+    def gates_of(self, pod: Json) -> list[str]:
+        if pod["metadata"].get("namespace") in self.ignored_namespaces:
+            return []
+        gates = (gate["name"] for gate in dig(pod, "spec", "schedulingGates") or ())
+        return [gate for gate in gates if gate == names.GATE or gate.startswith(self.gate_prefix)]
+
+
+@dataclass(slots=True)
+class PodRecord:
+    uid: str
+    namespace: str
+    name: str
+    labels: Mapping[str, str]
+    workload: str
+    owner: Owner | None
+    member: Member | None
+    rank: int | None  # as it states it
+    requests: Resources
+    priority: int
+    created: float
+    node: str  # where it is bound
+    pin: str  # where it is tied to, if it is ungated and not yet bound
+    finished: str  # Succeeded, Failed or empty
+    deleted_at: float  # when its grace runs out; infinite if it is not being deleted
+    ends_at: float  # by its own deadline
+    permanent: bool
+    repels: list[Json] | None
+    granted: Json | None  # its annotations, if they give it cards
+    gate: str  # Huddle's gate, whether still on or lifted; empty for a pod that is not Huddle's
+    gated: bool  # by Huddle
+    other_gates: tuple[str, ...]
+    raw: Json | None
+
+    @property
+    def place(self) -> str:
+        return self.node or self.pin
+
+    @property
+    def holder(self) -> str:
+        return self.member.gang.key if self.member else f"{self.namespace}/Pod/{self.name}/"
+
+    @property
+    def role(self) -> str:
+        return self.member.role if self.member else ""
+
+    @property
+    def json(self) -> Json:
+        """The pod as its owner wrote it. Of a pod that is not Huddle's, only its name and labels are known."""
+        if self.raw is None:
+            return {
+                "metadata": {"name": self.name, "namespace": self.namespace, "labels": self.labels},
+                "spec": {},
+            }
+        return self.raw if self.gated else {**self.raw, "spec": unpinned(self.raw["spec"])}
+
+    @property
+    def annotations(self) -> Json:
+        return dig(self.raw, "metadata", "annotations") or {}
+
+
+@lru_cache(maxsize=8192)
+def _shared(value: T) -> T:
+    """One copy of a value that many pods have."""
+    return value
+
+
+def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecord:
+    """`member` is given for a pod that was expanded from a workload, and so lacks its controller's labels."""
+    meta, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
+    annotations = meta.get("annotations") or {}
+    gates = [gate["name"] for gate in spec.get("schedulingGates") or ()]
+    ours = scope.gates_of(pod) if gates else []
+    node = sys.intern(spec.get("nodeName") or "")
+    pin = "" if node or gates else pin_of(spec)
+    gate = ours[0] if ours else annotations.get(names.RELEASED_GATE, "") if node or pin else ""
+    if pin and not gate:  # a stranger takes room only while kube-scheduler may be about to bind it
+        refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
+        pin = "" if refused or spec.get("schedulerName") not in (None, "default-scheduler") else pin
+    owner = owner_of(pod)
+    deadline = spec.get("activeDeadlineSeconds")
+    started, deleted = status.get("startTime"), meta.get("deletionTimestamp")
+    return PodRecord(
+        uid=meta["uid"],
+        namespace=sys.intern(meta["namespace"]),
+        name=meta["name"],
+        labels={sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()},
+        workload=sys.intern(workload_of(pod, owner)[1]),
+        owner=_shared(owner),
+        member=member_of(pod, owner, gate, member),
+        rank=index_in(pod, names.RANK),
+        requests=_shared(requests_of(pod)),
+        priority=spec.get("priority") or 0,
+        created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
+        node=node,
+        pin=pin,
+        finished=status["phase"] if status.get("phase") in ("Succeeded", "Failed") else "",
+        deleted_at=values.timestamp(deleted) if deleted else math.inf,
+        ends_at=values.timestamp(started) + deadline if deadline and started else math.inf,
+        permanent=owner is not None and owner.kind in ("DaemonSet", "Node"),
+        repels=required_terms(spec, "podAntiAffinity") or None,
+        granted=annotations if devices.has_grants(annotations) else None,
+        gate=gate,
+        gated=bool(ours),
+        other_gates=tuple(name for name in gates if name not in ours),
+        raw={"metadata": {key: meta.get(key) for key in _META}, "spec": _trimmed(spec)} if gate else None,
+    )
+
+
+def workload_of_gang(gang: GangId, pods: list[PodRecord]) -> tuple[str, str]:
+    """Kind and name. Pods that name their own gang still belong to a workload, if all to the same one."""
+    owners = {pod.owner for pod in pods}
+    if gang.kind == "Pod" and len(owners) == 1 and (owner := owners.pop()):
+        return "Deployment" if owner.name != pods[0].workload else owner.kind, pods[0].workload
+    return gang.kind, gang.workload
+
+
+def _trimmed(spec: Json) -> Json:
+    """Without the commands, environments and mounts that make up most of a spec."""
+    kept = ("name", "resources", "ports", "restartPolicy", "securityContext")
+    spec = dict(spec)
+    for field in ("containers", "initContainers"):
+        spec[field] = [{key: each[key] for key in kept if key in each} for each in spec.get(field) or ()]
+    spec["volumes"] = [
+        v for v in spec.get("volumes") or () if "persistentVolumeClaim" in v or "ephemeral" in v
+    ]
+    return spec

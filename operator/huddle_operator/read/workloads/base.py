@@ -1,0 +1,175 @@
+"""What a workload's adapter says: which gang a pod is in, and who should be in that gang."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from huddle_operator.api import values
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, dig, group_of
+
+
+class ResourceKind(NamedTuple):
+    group: str
+    kind: str
+    plural: str
+
+
+class Owner(NamedTuple):
+    group: str
+    kind: str
+    name: str
+    uid: str
+    api_version: str
+
+
+class GangId(NamedTuple):
+    namespace: str
+    kind: str  # of the workload
+    workload: str
+    run: str = ""  # tells one run of the workload from the next
+    part: str = ""  # where a workload makes several gangs
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.kind}/{self.name}/{self.run}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload}-{self.part}" if self.part else self.workload
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    gang: GangId
+    adapter: "Adapter"
+    role: str = ""
+    index: int | None = None  # within the role; None if its pods are not numbered
+    base: "Member | None" = None  # what it would be, had it not joined a group that spans workloads
+
+    def role_in_group(self, role: str) -> str:
+        """What one of its workload's roles is called in a group that spans workloads."""
+        return f"{self.gang.name} {role}".strip()
+
+    def joining(self, base: "Member | None") -> "Member":
+        """A group's member takes its role and index from its own workload, if it has one."""
+        if base is None:
+            return self
+        return Member(self.gang, self.adapter, base.role_in_group(base.role), base.index, base)
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    indices: Sequence[int]  # of the pods that should exist now; only their number counts if they have none
+    template: Json | None = None
+    group: str = ""  # what Kueue calls a pod set, if that is several roles
+    first: int = 0  # the index of its lowest rank
+    width: int | None = None  # how many ranks it spans, if not as many as `indices`
+    numbered: bool = True
+    completions: int | None = None  # if a pod that succeeds is followed by another: how many there are in all
+    within: str = ""  # a node label whose value its pods must share
+    segment: tuple[str, int] | None = None  # a level, and how many consecutive pods share a domain of it
+
+
+@dataclass(frozen=True, slots=True)
+class ExpectedPods:
+    roles: Sequence[Role] = ()
+    size: int | None = None  # where there are no roles to count; None if it cannot be known
+    owner: Json | None = None
+    staged: bool = False  # some pods are made only after others run, so room is held from the templates
+    required: str = ""  # a level that the workload's own spec requires
+    deadline: float | None = None
+    missing: str = ""  # the object that must exist before the gang can be judged
+    unmodelled: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int | None:
+        return sum(len(role.indices) for role in self.roles) if self.roles else self.size
+
+
+#: An object of the gang's namespace, by kind and name.
+Lookup = Callable[[ResourceKind, str], Json | None]
+
+
+class Adapter(Protocol):
+    """One module of this package."""
+
+    @property
+    def KINDS(self) -> Sequence[ResourceKind]:
+        """What `roster` looks up. The first, if any, is what `huddle plan` may expand."""
+
+    def member(self, pod: Json, owner: Owner | None) -> Member | None: ...
+
+    def expected_pods(self, gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods: ...
+
+
+def owner_of(obj: Json) -> Owner | None:
+    references = obj["metadata"].get("ownerReferences")
+    if not references:
+        return None
+    chosen = next((each for each in references if each.get("controller")), references[0])
+    return Owner(
+        group_of(chosen), chosen["kind"], chosen["name"], chosen.get("uid", ""), chosen.get("apiVersion", "")
+    )
+
+
+def workload_of(pod: Json, owner: Owner | None) -> tuple[str, str]:
+    """The kind and name that a person would know the pod by."""
+    if owner is None:
+        return "Pod", pod["metadata"]["name"]
+    if owner.kind == "ReplicaSet" and (suffix := mark(pod, "pod-template-hash")):
+        return "Deployment", owner.name.removesuffix(f"-{suffix}")
+    return owner.kind, owner.name
+
+
+def mark(obj: Json, key: str) -> str:
+    """An annotation or else a label; empty if there is neither."""
+    meta = obj.get("metadata") or {}
+    return (meta.get("annotations") or {}).get(key) or (meta.get("labels") or {}).get(key) or ""
+
+
+def index_in(pod: Json, key: str) -> int | None:
+    text = mark(pod, key)
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+
+
+def number(obj: Json | None, *path: str, default: int) -> int:
+    """A count in a workload's spec."""
+    value = dig(obj, *path)
+    try:
+        if isinstance(value, str) and value.isdigit():
+            raise InputError(f"{value!r} is text; write it without quotes")
+        return default if value is None else values.count(value)
+    except InputError as error:
+        raise InputError(f"{'.'.join(path)}: {error}") from None
+
+
+def stated_size(pods: Sequence[Json], key: str) -> int | None:
+    """The size that the pods give under this key. They must agree."""
+    first_with = {text: pod["metadata"]["name"] for pod in reversed(pods) if (text := mark(pod, key))}
+    if len(first_with) > 1:
+        sides = [f"{values.shown(text)} on pod {name}" for text, name in sorted(first_with.items())[:2]]
+        raise InputError(f"{key}: the pods disagree: {' but '.join(sides)}")
+    try:
+        return values.count(next(iter(first_with)), least=1) if first_with else None
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+
+
+def has_ended(obj: Json) -> bool:
+    """Whether the workload will make no more pods."""
+    conditions = dig(obj, "status", "conditions") or ()
+    ends = ("Complete", "Completed", "Succeeded", "Failed", "FailureTarget", "SuccessCriteriaMet")
+    return bool(
+        obj["metadata"].get("deletionTimestamp")
+        or dig(obj, "spec", "suspend")
+        or dig(obj, "spec", "runPolicy", "suspend")
+        or any(each.get("type") in ends and each.get("status") == "True" for each in conditions)
+    )
+
+
+def current(lookup: Lookup, kind: ResourceKind, name: str, uid: str) -> Json | None:
+    """The object, unless it is a later one of the same name."""
+    obj = lookup(kind, name)
+    return obj if obj and (not uid or obj["metadata"].get("uid", uid) == uid) else None

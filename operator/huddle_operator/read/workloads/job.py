@@ -1,0 +1,76 @@
+"""batch/v1 Job, indexed or not."""
+
+import sys
+from collections.abc import Sequence
+from itertools import islice
+
+from huddle_operator.api import names
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    Role,
+    current,
+    index_in,
+    number,
+)
+
+JOB = ResourceKind("batch", "Job", "jobs")
+KINDS = (JOB,)
+INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    if owner is None or (owner.group, owner.kind) != JOB[:2]:
+        return None
+    gang = GangId(pod["metadata"]["namespace"], "Job", owner.name, owner.uid)
+    return Member(gang, sys.modules[__name__], index=index_in(pod, INDEX))
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    if (job := current(lookup, JOB, gang.workload, gang.run)) is None:
+        return ExpectedPods()
+    return ExpectedPods([role_of("", job)], owner=job, deadline=dig(job, "spec", "activeDeadlineSeconds"))
+
+
+def role_of(name: str, job: Json, *, indexed_by_default: bool = False) -> Role:
+    """The pods that the Job controller wants now. `job` may be a template, with no status."""
+    parallelism = number(job, "spec", "parallelism", default=1)
+    succeeded = number(job, "status", "succeeded", default=0)
+    completions = number(job, "spec", "completions", default=0 if succeeded else parallelism)
+    mode = dig(job, "spec", "completionMode")
+    indexed = mode == "Indexed" or (mode is None and indexed_by_default)
+    wanted: Sequence[int] = range(max(min(parallelism, completions - succeeded), 0))
+    if indexed and len(wanted) <= names.MAX_GANG_SIZE:
+        ended = _indices(dig(job, "status", "completedIndexes")) | _indices(
+            dig(job, "status", "failedIndexes")
+        )
+        wanted = list(islice((index for index in range(completions) if index not in ended), parallelism))
+    width = completions if indexed else None
+    return Role(
+        name, wanted, dig(job, "spec", "template"), width=width, numbered=indexed, completions=completions
+    )
+
+
+def _indices(text: str | None) -> set[int]:
+    """`0,3-5`"""
+    ends = [part.split("-") for part in text.split(",")] if text else []
+    return {index for pair in ends for index in range(int(pair[0]), int(pair[-1]) + 1)}
+
+
+def survives(job: Json, evictions: int) -> bool:
+    """Whether the Job would make new pods after this many were evicted."""
+    for rule in dig(job, "spec", "podFailurePolicy", "rules") or ():
+        if any(each.get("type") == "DisruptionTarget" for each in rule.get("onPodConditions") or ()):
+            if rule.get("action") != "Count":
+                return bool(rule.get("action") == "Ignore")
+            break
+    if dig(job, "spec", "backoffLimitPerIndex") == 0:
+        return False
+    return number(job, "status", "failed", default=0) + evictions <= number(
+        job, "spec", "backoffLimit", default=6
+    )

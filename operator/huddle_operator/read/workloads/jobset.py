@@ -1,0 +1,63 @@
+"""JobSet, and so Kubeflow's TrainJob, which runs as a JobSet of the same name."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from huddle_operator.api import names
+from huddle_operator.errors import InputError
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads import job
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    Role,
+    has_ended,
+    index_in,
+    mark,
+    number,
+)
+
+JOB_SET = ResourceKind("jobset.x-k8s.io", "JobSet", "jobsets")
+KINDS = (JOB_SET, job.JOB)
+_PREFIX = "jobset.sigs.k8s.io/"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    if not (name := mark(pod, _PREFIX + "jobset-name")):
+        return None
+    run = f"{mark(pod, _PREFIX + 'jobset-uid')} {mark(pod, _PREFIX + 'restart-attempt')}"
+    role = f"{mark(pod, _PREFIX + 'replicatedjob-name')}-{index_in(pod, _PREFIX + 'job-index') or 0}"
+    gang = GangId(pod["metadata"]["namespace"], "JobSet", name, run)
+    return Member(gang, sys.modules[__name__], role, index_in(pod, job.INDEX))
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    if (obj := lookup(JOB_SET, gang.workload)) is None:
+        return ExpectedPods()
+    roles: list[Role] = []
+    staged = dig(obj, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
+    for replicated in dig(obj, "spec", "replicatedJobs") or ():
+        within = mark(replicated["template"], _EXCLUSIVE) or mark(obj, _EXCLUSIVE)
+        staged |= bool(within or replicated.get("dependsOn"))
+        if (replicas := number(replicated, "replicas", default=1)) > names.MAX_GANG_SIZE:
+            raise InputError(f"replicas: {replicas} is over the limit of {names.MAX_GANG_SIZE} pods")
+        for index in range(replicas):
+            name = f"{replicated['name']}-{index}"
+            child = lookup(job.JOB, f"{gang.workload}-{name}")
+            role = job.role_of(name, child or replicated["template"], indexed_by_default=True)
+            over = child is not None and has_ended(child) and not dig(child, "spec", "suspend")
+            roles.append(
+                replace(role, group=replicated["name"], within=within, indices=() if over else role.indices)
+            )
+    deadlines = [
+        dig(each, "template", "spec", "activeDeadlineSeconds")
+        for each in dig(obj, "spec", "replicatedJobs") or ()
+    ]
+    deadline = (sum(deadlines) if staged else max(deadlines)) if deadlines and all(deadlines) else None
+    return ExpectedPods(roles, owner=obj, staged=staged, deadline=deadline)

@@ -1,0 +1,56 @@
+"""PyTorchJob and MPIJob."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    Role,
+    index_in,
+    mark,
+    number,
+)
+
+PYTORCH = ResourceKind("kubeflow.org", "PyTorchJob", "pytorchjobs")
+MPI = ResourceKind("kubeflow.org", "MPIJob", "mpijobs")
+KINDS = (PYTORCH, MPI)
+_PREFIX = "training.kubeflow.org/"
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    """An MPI launcher is owned by a Job in between, so the labels decide and the owner's UID cannot."""
+    if not (name := mark(pod, _PREFIX + "job-name")):
+        return None
+    operator, kind = mark(pod, _PREFIX + "operator-name"), owner.kind if owner else ""
+    namespace = pod["metadata"]["namespace"]
+    if kind == "MPIJob" or operator.startswith("mpi"):
+        role = mark(pod, _PREFIX + "job-role") or mark(pod, _PREFIX + "replica-type")
+        index = 0 if role == "launcher" else index_in(pod, _PREFIX + "replica-index")
+        return Member(GangId(namespace, "MPIJob", name), sys.modules[__name__], role, index)
+    if kind == "PyTorchJob" or operator.startswith("pytorch"):
+        gang = GangId(namespace, "PyTorchJob", name, owner.uid if owner else "")
+        role, index = mark(pod, _PREFIX + "replica-type"), index_in(pod, _PREFIX + "replica-index")
+        return Member(gang, sys.modules[__name__], role, index)
+    return None
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    mpi = gang.kind == "MPIJob"
+    if (obj := lookup(MPI if mpi else PYTORCH, gang.workload)) is None:
+        return ExpectedPods()
+    field = "mpiReplicaSpecs" if mpi else "pytorchReplicaSpecs"
+    roles = []
+    for name in sorted(dig(obj, "spec", field) or (), key=lambda name: name == "Worker"):
+        first = int(name == "Worker" and bool(dig(obj, "spec", "runLauncherAsWorker")))
+        indices = range(first, first + number(obj, "spec", field, name, "replicas", default=1))
+        roles.append(Role(name.lower(), indices, dig(obj, "spec", field, name, "template"), first=first))
+    staged = dig(obj, "spec", "launcherCreationPolicy") == "WaitForWorkersReady"
+    return ExpectedPods(
+        roles, owner=obj, staged=staged, deadline=dig(obj, "spec", "runPolicy", "activeDeadlineSeconds")
+    )

@@ -1,0 +1,32 @@
+"""Kueue's groups of plain pods."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    index_in,
+    mark,
+    stated_size,
+)
+
+KINDS: tuple[ResourceKind, ...] = ()
+PREFIX = "kueue.x-k8s.io/"
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    if not (name := mark(pod, PREFIX + "pod-group-name")):
+        return None
+    index = index_in(pod, mark(pod, PREFIX + "pod-group-pod-index-label") or PREFIX + "pod-group-pod-index")
+    gang = GangId(pod["metadata"]["namespace"], "Pod", name, "kueue")
+    return Member(gang, sys.modules[__name__], mark(pod, PREFIX + "role-hash"), index)
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    return ExpectedPods(size=stated_size(pods, PREFIX + "pod-group-total-count"))

@@ -1,0 +1,45 @@
+"""RayCluster, and so RayJob, which makes one. A RayJob's submitter is a Job, and a gang of its own."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    Role,
+    mark,
+    number,
+)
+
+RAY_CLUSTER = ResourceKind("ray.io", "RayCluster", "rayclusters")
+KINDS = (RAY_CLUSTER,)
+_HEAD = "head"
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    name, node_type = mark(pod, "ray.io/cluster"), mark(pod, "ray.io/node-type")
+    if not name or node_type not in (_HEAD, "worker"):
+        return None
+    gang = GangId(pod["metadata"]["namespace"], "RayCluster", name, owner.uid if owner else "")
+    if node_type == _HEAD:
+        return Member(gang, sys.modules[__name__], _HEAD, 0)
+    return Member(gang, sys.modules[__name__], f"{mark(pod, 'ray.io/group')}-worker")  # replicas come and go
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    if (obj := lookup(RAY_CLUSTER, gang.workload)) is None:
+        return ExpectedPods()
+    roles = [Role(_HEAD, [0], dig(obj, "spec", "headGroupSpec", "template"))]
+    for group in dig(obj, "spec", "workerGroupSpecs") or ():
+        replicas = max(number(group, "replicas", default=0), number(group, "minReplicas", default=0))
+        replicas = (
+            0 if group.get("suspend") else min(replicas, number(group, "maxReplicas", default=replicas))
+        )
+        size = replicas * number(group, "numOfHosts", default=1)
+        roles.append(Role(f"{group['groupName']}-worker", range(size), group.get("template"), numbered=False))
+    return ExpectedPods(roles, owner=obj)

@@ -1,0 +1,53 @@
+"""Volcano's Job."""
+
+import sys
+from collections.abc import Sequence
+
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Owner,
+    ResourceKind,
+    Role,
+    index_in,
+    mark,
+    number,
+)
+from huddle_operator.read.workloads.podgroups import hard_tier, unread_topology
+
+VOLCANO_JOB = ResourceKind("batch.volcano.sh", "Job", "jobs")
+KINDS = (VOLCANO_JOB,)
+
+
+def member(pod: Json, owner: Owner | None) -> Member | None:
+    if owner is None or (owner.group, owner.kind) != VOLCANO_JOB[:2]:
+        return None
+    gang = GangId(
+        pod["metadata"]["namespace"], "Job", owner.name, f"{owner.uid} {mark(pod, 'volcano.sh/job-version')}"
+    )
+    role, index = mark(pod, "volcano.sh/task-spec"), index_in(pod, "volcano.sh/task-index")
+    return Member(gang, sys.modules[__name__], role, index)
+
+
+def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+    if (obj := lookup(VOLCANO_JOB, gang.workload)) is None:
+        return ExpectedPods()
+    tasks = dig(obj, "spec", "tasks") or ()
+    roles = []
+    for index, task in enumerate(tasks):
+        parts = task.get("partitionPolicy")
+        segment = (level, number(parts, "partitionSize", default=1)) if (level := hard_tier(parts)) else None
+        indices = range(number(task, "replicas", default=0))
+        roles.append(
+            Role(task.get("name") or f"default{index}", indices, task.get("template"), segment=segment)
+        )
+    return ExpectedPods(
+        roles,
+        owner=obj,
+        staged=any(task.get("dependsOn") for task in tasks),
+        required=hard_tier(obj["spec"]),
+        unmodelled=unread_topology(obj["spec"], *(task.get("partitionPolicy") for task in tasks)),
+    )

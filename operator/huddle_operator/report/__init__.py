@@ -1,0 +1,1 @@
+"""Turns decisions into sentences, and into the JSON that each command prints."""

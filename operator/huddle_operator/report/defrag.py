@@ -1,0 +1,143 @@
+"""The fewest gangs to move so that another fits, and the JSON of `huddle defrag`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.evictable import eviction_candidates
+from huddle_operator.errors import InputError
+from huddle_operator.gangs.state import GangState
+from huddle_operator.raw import Json
+from huddle_operator.report.dry_run import DryRun
+from huddle_operator.report.ranks import by_domain
+from huddle_operator.report.usage import Meter, outage, units
+from huddle_operator.report.wording import holder_name, spread_words
+from huddle_operator.words import counted, listed
+from huddle_placement.diagnose import never_fits
+from huddle_placement.model.cards import CardRequest
+from huddle_placement.model.cluster import Cluster, Level, Node, Resources, resources
+from huddle_placement.model.gang import Gang, Pod, Policy, Shape
+from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.selectors import Taint, Toleration
+from huddle_placement.queue.preemption import EvictionPool, make_room
+from huddle_placement.queue.regroup import could_fit_in_total
+from huddle_placement.solver.solve import solve
+
+#: The reasons for waiting that moving others could cure.
+CURABLE = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.UNDECIDED)
+
+
+@dataclass(frozen=True, slots=True)
+class Moves:
+    feasible: bool
+    message: str
+    placed: Placed | None = None  # where the gang would go
+    movers: Sequence[Placed] = ()  # where each of the others would
+
+
+def moves_for_gang(outlook: DryRun, gang_state: GangState, seconds: float) -> Moves:
+    decision = outlook.decided.get(gang_state.id.key)
+    if gang_state.not_ready:
+        return Moves(False, f"no move would help: {gang_state.not_ready.message}")
+    if decision is None:
+        return Moves(True, "it is already placed")
+    if not isinstance(decision, Waiting):
+        how = "preempts others" if decision.victims else "fits now"
+        return Moves(True, f"it {how}, so nothing has to move", decision)
+    if decision.reason not in CURABLE:
+        return Moves(False, f"no move would help: {outlook.entries[gang_state.id.key]['message']}")
+    return find_moves(outlook, decision.gang, seconds)
+
+
+def find_moves(outlook: DryRun, gang: Gang, seconds: float) -> Moves:
+    state = outlook.scene_for(gang)
+    gang = replace(gang, policy=replace(gang.policy, time_limit=seconds))
+    if isinstance(placed := solve(state, gang), Placed):
+        return Moves(True, "it fits now, so nothing has to move", placed)
+    evictable, budgets = eviction_candidates(outlook.cache)
+    occupancy = EvictionPool(state, {h: t for h, t in evictable.items() if h not in outlook.decided}, budgets)
+    began = state.stopwatch()
+    if found := make_room(occupancy, gang):
+        proof = "proven fewest" if found[0].cheapest_victims else "the fewest found, not proven"
+        return Moves(True, f"move {counted(len(found[1]), 'gang')} ({proof})", *found)
+    if state.stopwatch() - began >= seconds:
+        return Moves(False, f"no plan was found in {seconds:g} s, though one may exist; raise --time-limit")
+    return Moves(False, _why_not(occupancy, gang))
+
+
+def _why_not(occupancy: EvictionPool, gang: Gang) -> str:
+    if never_fits(occupancy.state, gang):
+        return "no move would help: it never fits this cluster, even when that is empty"
+    if not could_fit_in_total(occupancy.state, gang):
+        return "no move would help: too little is free in the whole cluster"
+    holders = sorted(h for h in occupancy.evictable if h in occupancy.claims and occupancy.gpus(h))
+    stuck = {
+        "not safe to restart": [h for h in holders if not occupancy.evictable[h].restart],
+        "kept by a disruption budget": [h for h in holders if not occupancy.allows([h])],
+    }
+    causes = [f"{why}: {listed([*map(holder_name, who)])}" for why, who in stuck.items() if who]
+    return "; ".join(["no moves were found that free the room and leave each mover a place", *causes])
+
+
+def whole_nodes(cache: ClusterCache, count: int, level: Level) -> Gang:
+    """A gang that fills so many nodes in one domain, of the cluster's most common kind."""
+    meter = Meter(cache.cluster)
+
+    def kind(node: Node) -> tuple[Resources, tuple[CardRequest, ...], tuple[Taint, ...]]:
+        if node.cards:
+            return (
+                (),
+                (CardRequest(node.cards[0].family, 0, len(node.cards), hard=node.cards[0].hard),),
+                node.taints,
+            )
+        return resources({name: node.offers(name) for name in meter.accelerators}), (), node.taints
+
+    kinds = {
+        node.name: kind(node) for node in cache.cluster.nodes if meter.capacity(node) and not outage(node)
+    }
+    if meter.unit != "GPU" or not kinds:
+        raise InputError("--nodes needs working nodes with accelerators, and there are none; name a gang")
+    requests, asks, taints = usual = Counter(kinds.values()).most_common(1)[0][0]
+    shape = Shape(
+        requests, tolerations=tuple(Toleration(taint.key, taint.value) for taint in taints), asks=asks
+    )
+    pods = tuple(Pod(f"/{rank}", shape) for rank in range(count))
+    gang = Gang("defrag", "", "defrag", pods, Policy(cache.levels), one_per_node=True)
+    alike = tuple(name for name, its in kinds.items() if its[:2] == usual[:2])
+    return replace(gang, together=(gang.within(level),)).confined(alike, "usual kind of node")
+
+
+def moves_json(outlook: DryRun, moves: Moves) -> Json:
+    cluster, placed = outlook.cache.cluster, moves.placed
+    return {
+        "feasible": moves.feasible,
+        "message": moves.message,
+        "provenFewest": moves.feasible and (not moves.movers or bool(placed and placed.cheapest_victims)),
+        "room": _where(cluster, placed.gang, [spot.node for spot in placed.spots]) if placed else None,
+        "moves": [_move(outlook, mover) for mover in moves.movers],
+    }
+
+
+def _move(outlook: DryRun, mover: Placed) -> Json:
+    cache, gang = outlook.cache, mover.gang
+    gang_state, meter = cache.gang_states[gang.key], Meter(cache.cluster)
+    return {
+        "namespace": gang.namespace,
+        "name": outlook.names[gang.key],
+        "pods": [pod.name for pod in gang_state.pods],
+        "gpus": units(meter.total(gang_state.claims.values())) if meter.unit == "GPU" else 0,
+        "from": _where(cache.cluster, gang, [pod.place for pod in gang_state.released]),
+        "to": _where(cache.cluster, gang, [spot.node for spot in mover.spots]),
+    }
+
+
+def _where(cluster: Cluster, gang: Gang, nodes: list[str]) -> Json:
+    tree, nodes = cluster.tree(gang.policy.levels), list(dict.fromkeys(nodes))
+    depth = (tree.distinct[:-1] or tree.distinct)[-1]
+    return {
+        "nodes": nodes,
+        "level": tree.levels[depth].name,
+        "domains": list(by_domain(tree, depth, [{"node": node} for node in nodes])),
+        "spreadSummary": spread_words(tree.levels, tree.spread(cluster.named(nodes).nonzero()[0])),
+    }

@@ -1,0 +1,129 @@
+"""What a planning pass means for each gang, as the JSON of `huddle plan`. Its fields are public."""
+
+from collections import Counter
+
+from huddle_operator.api import names, values
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.gangs.seats import is_live
+from huddle_operator.gangs.state import GangState
+from huddle_operator.raw import Json
+from huddle_operator.read import devices
+from huddle_operator.read.pods import PodRecord
+from huddle_operator.report import wording
+from huddle_operator.report.pipelines import pipeline_spread
+from huddle_placement.model.gang import Pod, PodPlacement
+from huddle_placement.model.plan import Decision, Placed
+from huddle_placement.model.snapshot import Decisions
+
+
+def release_annotations(
+    cache: ClusterCache, record: PodRecord, pod: Pod, spot: PodPlacement, now: float
+) -> dict[str, str]:
+    """What Huddle writes on a pod as it releases it."""
+    annotations = {names.RELEASED_GATE: record.gate, names.PINNED_AT: values.rfc3339(now, "milliseconds")}
+    if pod.shape.asks and record.raw and (node := cache.cluster.node(spot.node)):
+        annotations |= devices.allocation_annotations(record.raw, pod.shape.asks, spot, node, now)
+    return annotations
+
+
+def victims_of(cache: ClusterCache, placed: Placed) -> list[PodRecord]:
+    holders = set(placed.victims)
+    pods = (pod for pod in cache.pods.values() if pod.holder in holders) if holders else ()
+    return sorted((pod for pod in pods if is_live(pod, ())), key=lambda pod: (pod.namespace, pod.name))
+
+
+def gang_names(cache: ClusterCache) -> dict[str, str]:
+    """By key: the workload's name, with a suffix only where that is not unique."""
+    plain = {
+        key: (gang_state.id.namespace, gang_state.id.workload)
+        for key, gang_state in cache.gang_states.items()
+        if gang_state.pods
+    }
+    uses = Counter(plain.values())
+    shown = {
+        key: (name[0], name[1] if uses[name] == 1 else cache.gang_states[key].id.name)
+        for key, name in plain.items()
+    }
+    uses = Counter(shown.values())
+    return {
+        key: name[1] + (f"-{cache.gang_states[key].id.kind.lower()}" if uses[name] > 1 else "")
+        for key, name in shown.items()
+    }
+
+
+def report(cache: ClusterCache, decisions: Decisions, now: float) -> Json:
+    decided = {decision.gang.key: decision for decision in decisions.gangs}
+    stalled = sorted(
+        key
+        for key, gang_state in cache.gang_states.items()
+        if gang_state.not_ready and any(p.gated for p in gang_state.pods)
+    )
+    shown_as = gang_names(cache)
+    gangs = [
+        _gang(cache, cache.gang_states[k], shown_as[k], decided.get(k), now) for k in (*decided, *stalled)
+    ]
+    reservations = [
+        {"name": booking.reservation.name, "phase": phase, "message": message, "nodes": list(booking.nodes)}
+        for booking in decisions.bookings
+        for phase, message in (wording.booking_state(booking, now),)
+    ]
+    return {"gangs": gangs, "reservations": reservations} if reservations else {"gangs": gangs}
+
+
+def _gang(
+    cache: ClusterCache, gang_state: GangState, name: str, decision: Decision | None, now: float
+) -> Json:
+    result: Json = {
+        "namespace": gang_state.id.namespace,
+        "name": name,
+        "workload": {"kind": gang_state.workload[0], "name": gang_state.workload[1]},
+        "state": "Waiting",
+        "reason": None,
+        "message": "",
+        "optimal": False,
+        "spread": {},
+        "lowerBound": {},
+        "pipelineSpread": None,
+        "solveSeconds": round(decision.seconds, 6) if decision else 0.0,
+        "victims": [],
+        "pods": [],
+        "heldNodes": [],
+        "expectedStart": None,
+        "unmodelled": gang_state.unmodelled,
+    }
+    if decision is None:
+        assert gang_state.not_ready is not None
+        return result | {"reason": gang_state.not_ready.reason, "message": gang_state.not_ready.message}
+    if not isinstance(decision, Placed):
+        return result | {
+            "reason": decision.reason.value,
+            "message": wording.refusal(decision),
+            "heldNodes": list(decision.held_nodes),
+            "expectedStart": expected_start(decision.expected_start),
+        }
+    labels = [level.label for level in decision.gang.policy.levels]
+    matrix = pipeline_spread(cache.cluster, decision.gang, [spot.node for spot in decision.spots])
+    return result | {
+        "state": "Placed",
+        "message": wording.placement(decision, matrix.words() if matrix else ""),
+        "optimal": decision.optimal,
+        "spread": dict(zip(labels, decision.spread, strict=True)),
+        "lowerBound": {} if decision.kept else dict(zip(labels, decision.lower_bound, strict=True)),
+        "pipelineSpread": matrix.json() if matrix else None,
+        "victims": [{"namespace": pod.namespace, "name": pod.name} for pod in victims_of(cache, decision)],
+        "pods": [
+            {
+                "name": seat.name,
+                "rank": seat.rank,
+                "node": spot.node,
+                "annotations": release_annotations(cache, seat.pod, pod, spot, now) if seat.pod else {},
+                "backupNode": spot.backup or None,
+            }
+            for seat, pod, spot in zip(gang_state.seats, decision.gang.pods, decision.spots, strict=True)
+            if not pod.fixed
+        ],
+    }
+
+
+def expected_start(when: float) -> str | None:
+    return values.rfc3339(when) if when < float("inf") else None

@@ -1,0 +1,102 @@
+"""Free and held capacity along the tree, as the JSON of `huddle top`. Nothing is solved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.settings import reservations
+from huddle_operator.raw import Json
+from huddle_operator.report.usage import Meter, outage, units
+from huddle_placement.model.cluster import Ints, Level, Node, Tree, resources
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView, Load, backup_room
+from huddle_placement.queue.reservations import book, reserved_claims
+
+
+class _Use(NamedTuple):
+    """One node's. The last four add up to `total`."""
+
+    nodes: int
+    free_nodes: int
+    total: int
+    free: int
+    used: int
+    held: int
+    down: int
+
+
+def present_room(cache: ClusterCache, now: float) -> LedgerView:
+    """The ledger, with open reservations and the nodes that the records hold for starving gangs."""
+    bookings = book(cache.room, tuple(reservations(cache.store, cache.levels)), now)
+    awaited = [
+        Claim(f"{key} awaits {node}", node, (), key, ClaimKind.STARVATION)
+        for key, record in cache.records.items()
+        if key in cache.gang_states
+        for node in record.status.held_nodes
+    ]
+    return cache.room.change(
+        [*(claim for claim in reserved_claims(bookings) if claim.starts_at <= now), *awaited]
+    )
+
+
+def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Json:
+    """Domains are listed down to `deepest`, or else to the last level that groups nodes."""
+    meter, tree = Meter(room.cluster), room.cluster.tree(cache.levels)
+    rows = [_use(meter, node, room.load(node.name)) for node in room.cluster.nodes]
+    uses = np.array(rows, np.int64).reshape(-1, len(_Use._fields))
+    sums = [np.stack([tree.totals(d, column) for column in uses.T], axis=1) for d in range(len(tree.levels))]
+    depths = tree.distinct[:-1] or tree.distinct
+    if deepest:
+        depths = [*(depth for depth in tree.distinct if depth < tree.depth(deepest)), tree.depth(deepest)]
+    in_tree_order = sorted(
+        (start, depth, domain) for depth in depths for domain, start in enumerate(tree.starts[depth].tolist())
+    )
+    domains = [
+        {"level": tree.levels[depth].name, "path": tree.path(depth, domain), **_figures(sums[depth][domain])}
+        for _, depth, domain in in_tree_order
+    ]
+    return {
+        "unit": meter.unit,
+        "cluster": _figures(uses.sum(axis=0)),
+        "gangsWaiting": sum(
+            any(pod.gated for pod in gang_state.pods) for gang_state in cache.gang_states.values()
+        ),
+        "levels": [_level(tree, depth, totals) for depth, totals in enumerate(sums)],
+        "domains": [domain for domain in domains if domain["total"]],
+    }
+
+
+def _use(meter: Meter, node: Node, load: Load) -> _Use:
+    total, kinds = meter.capacity(node), {claim.kind for claim in load.claims}
+    used = min(meter.total(c for c in load.claims if c.kind in (ClaimKind.BOUND, ClaimKind.PINNED)), total)
+    down = total - used if outage(node) else 0
+    left = total - used - down
+    if kinds & {ClaimKind.RESERVED, ClaimKind.STARVATION}:
+        held = left
+    else:
+        backup = Claim("", node.name, resources(backup_room(load.wards)), "")
+        held = min(meter.total([backup, *(c for c in load.claims if c.kind is ClaimKind.HELD)]), left)
+    return _Use(total > 0, 0 < total == left - held, total, left - held, used, held, down)
+
+
+def _figures(row: Ints) -> Json:
+    use = _Use(*row.tolist())
+    amounts = {name: units(getattr(use, name)) for name in ("total", "free", "used", "held", "down")}
+    return {"nodes": use.nodes, "freeNodes": use.free_nodes, **amounts}
+
+
+def _level(tree: Tree, depth: int, totals: Ints) -> Json:
+    """With the largest gang that one domain has room for: of whole nodes, and of any pods."""
+    uses = [_Use(*row) for row in totals.tolist()]
+    best = max(range(len(uses)), key=lambda i: (uses[i].free_nodes, uses[i].free), default=None)
+    nodes = 0 if best is None else uses[best].free_nodes
+    return {
+        "name": tree.levels[depth].name,
+        "nodeLabel": tree.levels[depth].label,
+        "domains": sum(use.total > 0 for use in uses),
+        "largestGang": {
+            "nodes": nodes,
+            "domain": tree.path(depth, best) if nodes and best is not None else None,
+        },
+        "mostFree": units(max((use.free for use in uses), default=0)),
+    }

@@ -1,0 +1,176 @@
+"""Decisions as sentences."""
+
+import math
+from collections.abc import Sequence
+
+from huddle_operator.api import names
+from huddle_operator.api.values import rfc3339
+from huddle_operator.words import counted, listed
+from huddle_placement.model.cluster import Level
+from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
+from huddle_placement.model.snapshot import Booking
+
+_CAUSES = {
+    Cause.SELECTOR: "outside the {}",
+    Cause.TOO_SMALL: "too small in {}",
+    Cause.OUT_OF_RANGE: "not within {}",
+    Cause.CORDONED: "cordoned",
+    Cause.NOT_READY: "not ready",
+    Cause.FAULT: "unusable: {}",
+    Cause.TAINT: "tainted {}",
+    Cause.RESERVED: "reserved by {}",
+    Cause.OTHER_PODS: "ruled out by {}",
+    Cause.HELD: "held for {}, which is ahead in the queue",
+    Cause.BUSY: "short of free {}",
+    Cause.CARDS: "refused: {}",
+}
+_CURES = {
+    Cause.CORDONED: "uncordoning",
+    Cause.NOT_READY: "the return of",
+    Cause.TAINT: "tolerating the taint on",
+}
+_RESERVATION = {
+    "missing": "does not exist",
+    "namespace": "is not for this namespace",
+    "early": "has not started",
+    "over": "has ended",
+    "empty": "has no nodes",
+}
+_MOST_OBSTACLES = 6
+
+
+def holder_name(holder: str) -> str:
+    """`ml/train` for a holder's key."""
+    parts = holder.split("/")
+    return f"{parts[0]}/{parts[2]}" if len(parts) > 2 else holder
+
+
+def spread_words(levels: Sequence[Level], spread: Sequence[int]) -> str:
+    """A level that only counts the nodes again is left out."""
+    pairs = zip(levels, spread, strict=True)
+    return ", ".join(
+        counted(n, level.name)
+        for level, n in pairs
+        if level.name != "host" or n != spread[-1] or level is levels[-1]
+    )
+
+
+def placement(placed: Placed, pipelines: str = "") -> str:
+    levels = placed.gang.policy.levels
+    text = f"{counted(len(placed.spots), 'pod')} on {spread_words(levels, placed.spread)}"
+    if pipelines:
+        text += f"; {pipelines}"
+    if placed.optimal:
+        text += "; proven optimal"
+    elif placed.gang.pipeline_size and not placed.kept:
+        text += "; the spread of its pipelines is the least found in the time limit, but not proven"
+    elif not placed.kept:
+        known = sum(map(bool, placed.lower_bound))
+        text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
+    if placed.victims:
+        text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
+        text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found in the time limit)"
+    return text
+
+
+def refusal(waiting: Waiting) -> str:
+    gang, reason = waiting.gang, waiting.reason
+    parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS) if waiting.shortage else []
+    if reason is Reason.NEVER_FITS:
+        parts = parts or ["the pods' rules cannot all hold"]
+        where = f"reservation {gang.reservation}" if gang.reservation else "this cluster"
+        if running := len(gang.pods) - len(gang.unplaced):
+            parts[0] = f"cannot fit beside its {counted(running, 'running pod')}: {parts[0]}"
+            parts.append("add a node there, or restart the gang to place it afresh")
+        else:
+            parts[0] = f"never fits {where}, even when it is empty: {parts[0]}"
+    elif reason is Reason.PREFERRED and gang.preferred:
+        parts.insert(0, f"waits until {rfc3339(gang.created + gang.max_wait)} for one {gang.preferred.name}")
+    elif reason is Reason.UNDECIDED:
+        parts = [
+            f"no placement was found in {gang.policy.time_limit:g} s, though one may exist; raise solveTimeLimit"
+        ]
+    elif reason is Reason.RESERVATION:
+        parts = [f"the reservation {gang.reservation} {_RESERVATION[waiting.detail]}"]
+    elif reason is Reason.ORIGIN:
+        parts = [
+            f"the latency origin {waiting.detail} is no node, site or running workload of this namespace"
+        ]
+    elif reason is Reason.NO_BACKUP:
+        parts = [
+            f"of {counted(int(waiting.detail), 'node')} in range, no second one has backup room",
+            f'add one, or set {names.BACKUP}: "false"',
+        ]
+    elif not parts:
+        parts = ["each kind of pod has room by itself, but they do not fit together under their rules"]
+    if waiting.fits_within and reason is not Reason.PREFERRED:
+        level, looser = waiting.fits_within
+        parts.append(
+            f"it would run now {f'with {looser} in place of' if looser else 'without the rule on'} {level}"
+        )
+    if waiting.held_nodes:
+        parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it")
+    if math.isfinite(waiting.expected_start):
+        parts.append(f"expected to start at {rfc3339(waiting.expected_start)}")
+    return "; ".join(parts)
+
+
+def _shortage(short: Shortage, never: bool) -> list[str]:
+    need = counted(short.need, "node") if short.whole_nodes else f"room for {counted(short.need, 'pod')}"
+    if short.seat:
+        need += f" for the pods like {_seat_name(short.seat)}"
+    if short.level:
+        need += f" in one {short.level.name}"
+    if short.segment:
+        need += f", in runs of {short.segment[0]} that each share a {short.segment[1].name}"
+    where = f"the best, {short.domain}," if short.domain else "the cluster"
+    parts = [f"needs {need}", f"{where} has {short.have}"]
+    obstacles = sorted(short.obstacles, key=lambda o: (o.cause is not Cause.CARDS, -o.gain))[:_MOST_OBSTACLES]
+    parts += [_obstacle(obstacle, " there" if short.domain else "") for obstacle in obstacles]
+    missing = short.need - short.have
+    cure = next((o for o in obstacles if o.cause in _CURES and o.gain >= missing and not short.segment), None)
+    blockers = listed([holder_name(holder) for holder in short.blockers], 4)
+    if cure and not never:
+        parts.append(f"{_CURES[cure.cause]} {listed(cure.nodes[:missing])} would make up the difference")
+    elif blockers and not never:
+        parts.append(
+            f"the end of {blockers} would let it run" if short.blockers_suffice else f"in its way: {blockers}"
+        )
+    return parts
+
+
+def _seat_name(key: str) -> str:
+    """`worker 3`, or the name of a pod with no index. One that is yet to be made has only its role."""
+    role, _, pod = key.partition("/=")
+    return pod if pod and not pod.startswith("+") else role.replace("/", " ").strip() or "its template"
+
+
+def _obstacle(obstacle: Obstacle, there: str) -> str:
+    verb = "is" if len(obstacle.nodes) == 1 else "are"
+    cause = _CAUSES[obstacle.cause].format(
+        holder_name(obstacle.detail) if obstacle.cause is Cause.HELD else obstacle.detail
+    )
+    return f"{len(obstacle.nodes)} more{there} {verb} {cause} ({listed(obstacle.nodes)})"
+
+
+def booking_state(booking: Booking, now: float) -> tuple[str, str]:
+    """A reservation's phase and message."""
+    wanted = booking.reservation
+    if now >= wanted.end:
+        return "Expired", ""
+    if booking.overlaps:
+        return "Refused", f"overlaps the reservation {booking.overlaps} on {listed(booking.contested)}"
+    where = f" in one {wanted.required.name}" if wanted.required else ""
+    if not booking.nodes:
+        return (
+            "Pending",
+            f"{counted(wanted.count, 'node')}{where} that are sound and not reserved cannot be found",
+        )
+    notes = []
+    if lost := [node for node in wanted.named if node not in booking.nodes]:
+        notes.append(f"unknown or out of service: {listed(lost)}")
+    if len(booking.nodes) < wanted.count:
+        notes.append(
+            f"{counted(wanted.count - len(booking.nodes), 'node')} short, with no replacement{where}"
+        )
+    return "Active" if now >= wanted.start else "Scheduled", "; ".join(notes)

@@ -1,0 +1,1 @@
+"""The nouns of placement: nodes, gangs, claims and decisions."""

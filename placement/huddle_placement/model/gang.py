@@ -1,0 +1,180 @@
+"""What is to be placed: pods, and the rules that bind them into a gang."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from huddle_placement.model.cards import CardGrant, CardRequest
+from huddle_placement.model.cluster import NODE, Level, Resources
+from huddle_placement.model.selectors import NODE_NAME, Requirement, Selector, Toleration, matches
+
+
+@dataclass(frozen=True, slots=True)
+class PodTerm:
+    """The pods that an affinity or spread rule is about, and the node label that divides them."""
+
+    selector: Selector
+    namespaces: frozenset[str] | None  # None: all
+    key: str
+
+    def selects(self, namespace: str, labels: Mapping[str, str]) -> bool:
+        return (self.namespaces is None or namespace in self.namespaces) and matches(self.selector, labels)
+
+
+@dataclass(frozen=True, slots=True)
+class SpreadConstraint:
+    """A hard topology spread constraint."""
+
+    term: PodTerm
+    most: int
+    min_domains: int = 1
+    honours_affinity: bool = True
+    honours_taints: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class LatencyBound:
+    """An inclusive limit on the round trip to a node, a site or a workload."""
+
+    origin: str
+    microseconds: int
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRule:
+    """A node must match one of the selectors."""
+
+    source: str  # for explanations: "node selector", "volume data-0"
+    any_of: tuple[Selector, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """All that decides where a pod can go. Pods of one shape are interchangeable."""
+
+    requests: Resources
+    node_rules: tuple[NodeRule, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    skews: tuple[SpreadConstraint, ...] = ()
+    asks: tuple[CardRequest, ...] = ()
+    bounds: tuple[LatencyBound, ...] = ()
+    backup: bool | None = False  # None: if another node is within its bounds
+
+    @property
+    def minds_other_pods(self) -> bool:
+        return bool(self.affinity or self.anti_affinity or self.skews)
+
+    @property
+    def needs_only_room(self) -> bool:
+        """Whether other pods bear on where it can go only through the resources they take."""
+        return not (self.minds_other_pods or self.asks or self.bounds) and self.backup is False
+
+
+@dataclass(frozen=True, slots=True)
+class PodPlacement:
+    """Where one pod is, or is to be."""
+
+    node: str
+    cards: tuple[CardGrant, ...] = ()
+    backup: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    seat: str  # its place in the gang, which a replacement inherits
+    shape: Shape
+    labels: Mapping[str, str] = field(default_factory=dict)
+    exists: bool = True  # False: expected from a template
+    fixed: str = ""  # the node of a pod that has been released; the others are placed around it
+    held: PodPlacement | None = None  # what an earlier decision holds for it
+
+
+@dataclass(frozen=True, slots=True)
+class Together:
+    """Each run of `size` of these ranks sits in one domain of the level."""
+
+    level: Level
+    ranks: tuple[int, ...]
+    size: int
+
+    def runs(self) -> list[tuple[int, ...]]:
+        return [self.ranks[i : i + self.size] for i in range(0, len(self.ranks), self.size)]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What an administrator allows a gang."""
+
+    levels: tuple[Level, ...] = (NODE,)
+    time_limit: float = 2.0
+    pipeline_weight: int = 70  # percent; data-parallel groups get the rest
+    preempts: bool = False
+    hold_after: float = math.inf
+    hold_min_pods: int = 1
+    max_holds: int = 4
+    shadow: bool = False
+    cloud: Selector | None = None  # the nodes that pods with no bound prefer
+    moves_pods: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Gang:
+    """A pod's rank is its place in `pods`. Compared by identity, which lets a Memory skip unchanged gangs."""
+
+    key: str  # unique in the cluster; the holder of its claims
+    namespace: str
+    name: str
+    pods: tuple[Pod, ...]
+    policy: Policy = Policy()
+    workload: str = ""  # the name by which latency bounds refer to it
+    together: tuple[Together, ...] = ()
+    preferred: Level | None = None
+    max_wait: float = 0.0
+    pipeline_size: int = 0
+    one_per_node: bool = False
+    priority: int = 0
+    created: float = 0.0
+    arrival: int = 0  # orders gangs created in the same second
+    duration: float = math.inf
+    reservation: str = ""
+    repair: bool = False  # it ran whole before, or replaces a pod whose node failed
+    held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
+    may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
+    failover: tuple[str, ...] = ()  # backup nodes whose shared room it may use, after a node has failed
+    replaces: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
+
+    @cached_property
+    def bounds(self) -> tuple[LatencyBound, ...]:
+        return tuple(dict.fromkeys(bound for pod in self.pods if not pod.fixed for bound in pod.shape.bounds))
+
+    @cached_property
+    def demand(self) -> Counter[str]:
+        """What the pods still to be placed request in all."""
+        demand: Counter[str] = Counter()
+        for requests, pods in Counter(pod.shape.requests for pod in self.pods if not pod.fixed).items():
+            demand.update({name: amount * pods for name, amount in requests})
+        return demand
+
+    @cached_property
+    def unplaced(self) -> list[int]:
+        return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
+
+    @cached_property
+    def starves_at(self) -> float:
+        """From when room may be held for it."""
+        large = len(self.pods) >= self.policy.hold_min_pods
+        return self.created + self.policy.hold_after if large else math.inf
+
+    def within(self, level: Level) -> Together:
+        return Together(level, tuple(range(len(self.pods))), len(self.pods))
+
+    def confined(self, nodes: tuple[str, ...], source: str) -> "Gang":
+        """The same gang, allowed on these nodes only."""
+        rule = NodeRule(source, ((Requirement(NODE_NAME, "In", nodes),),))
+        shapes = {id(pod.shape): pod.shape for pod in self.pods}
+        narrow = {key: replace(shape, node_rules=(*shape.node_rules, rule)) for key, shape in shapes.items()}
+        return replace(self, pods=tuple(replace(pod, shape=narrow[id(pod.shape)]) for pod in self.pods))

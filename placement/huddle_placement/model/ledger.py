@@ -1,0 +1,251 @@
+"""Who holds what.
+
+Everything that takes room is a Claim. A pod is charged once, under one kind after another:
+
+    HELD ---pin---> PINNED ---kube-scheduler binds---> BOUND ---finishes or is deleted---> (gone)
+
+The Ledger is the live, changing record. A Room is an unchanging view of it, for planning.
+"""
+
+import enum
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+
+from huddle_placement.model.cards import CardGrant
+from huddle_placement.model.cluster import Cluster, Ints, Memo, Resources, is_accelerator
+from huddle_placement.model.gang import Gang, Pod, PodPlacement, PodTerm
+
+
+class ClaimKind(enum.Enum):
+    BOUND = "bound"
+    PINNED = "pinned"
+    HELD = "held"  # committed, for a pod not yet released
+    STARVATION = "starvation"  # kept for a starving gang from `starts_at`; others may use it until then
+    RESERVED = "reserved"  # the whole node, from `starts_at` to `ends_at`
+    BACKUP = "backup"  # a lost pod's backup room, kept for its replacement
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    id: str
+    node: str
+    resources: Resources
+    holder: str  # a gang's key, or a reservation's name
+    kind: ClaimKind = ClaimKind.BOUND
+    namespace: str = ""
+    workload: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    repels: tuple[PodTerm, ...] = ()  # its required anti-affinity
+    cards: tuple[CardGrant, ...] = ()
+    backup: str = ""  # the node that keeps room for it
+    milli_cards: int = 0  # how much of their cards the grants are, where that is known
+    starts_at: float = -math.inf
+    ends_at: float = math.inf
+    leaving: bool = False  # being deleted or evicted
+    permanent: bool = False  # a daemon: waiting will not free it
+
+    @property
+    def is_pod(self) -> bool:
+        return self.kind in (ClaimKind.BOUND, ClaimKind.PINNED, ClaimKind.HELD)
+
+    @property
+    def milli_gpus(self) -> int:
+        if self.cards:
+            return self.milli_cards or sum(10 * grant.cores for grant in self.cards)
+        return 1000 * sum(amount for name, amount in self.resources if is_accelerator(name))
+
+
+def seat_claim_id(gang: str, seat: str) -> str:
+    return f"{gang} {seat}"
+
+
+def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Claim:
+    """The claim that keeps a spot for a pod."""
+    return Claim(
+        seat_claim_id(gang.key, pod.seat),
+        spot.node,
+        pod.shape.requests,
+        gang.key,
+        ClaimKind.HELD,
+        gang.namespace,
+        gang.workload,
+        pod.labels,
+        pod.shape.anti_affinity,
+        spot.cards,
+        spot.backup,
+        ends_at=now + gang.duration,
+    )
+
+
+def backup_room(wards: Iterable[Claim]) -> Counter[str]:
+    """The room that lets a node take in its wards from any one failed node."""
+    by_host: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for claim in wards:
+        by_host[claim.node].update(dict(claim.resources))
+    room: Counter[str] = Counter()
+    for amounts in by_host.values():
+        room |= amounts
+    return room
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """What is on one node."""
+
+    claims: tuple[Claim, ...] = ()
+    wards: tuple[Claim, ...] = ()  # claims on other nodes that have this one as their backup
+    used: Mapping[str, int] = field(default_factory=dict)
+
+    @staticmethod
+    def of(node: str, touching: Iterable[Claim]) -> "Load":
+        claims, wards = [], []
+        used: dict[str, int] = {}
+        for claim in touching:
+            if claim.node != node:
+                wards.append(claim)
+                continue
+            claims.append(claim)
+            if claim.kind is not ClaimKind.BACKUP:
+                for name, amount in claim.resources:
+                    used[name] = used.get(name, 0) + amount
+        for name, amount in backup_room(wards).items() if wards else ():
+            used[name] = used.get(name, 0) + amount
+        return Load(tuple(claims), tuple(wards), used)
+
+    @property
+    def grants(self) -> list[CardGrant]:
+        return [grant for claim in self.claims for grant in claim.cards]
+
+
+_EMPTY = Load()
+_MOST_USED = 2**62
+_Usage = tuple[Ints, list[Mapping[str, int]]]  # some nodes' places in the cluster, and what is used on each
+
+
+class LedgerView(Memo):
+    """The claims on a cluster at one moment."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self.cluster = cluster
+        self._loads: dict[str, Load] = {}
+        self._free: dict[str, Ints] = {}
+        #: The few claims that matter beyond their own resources, by id, so that nobody scans all for them.
+        self.special_claims: dict[str, Claim] = {}
+        self._daemons: list[LedgerView] = []  # shared by all rooms with the same permanent claims
+
+    def load(self, node: str) -> Load:
+        return self._loads.get(node, _EMPTY)
+
+    def claims(self) -> Iterator[Claim]:
+        return (claim for load in self._loads.values() for claim in load.claims)
+
+    def free(self, resource: str) -> Ints:
+        """Negative where a node is overcommitted."""
+        if resource not in self._free:
+            usage = self.memo("usage", lambda: self._usage(self._loads))
+            self._free[resource] = self._patched(self.cluster.allocatable(resource), resource, usage)
+        return self._free[resource]
+
+    def change(self, add: Iterable[Claim] = (), remove: Iterable[Claim] = ()) -> "LedgerView":
+        """A view with these claims gone, and those added."""
+        gone = {claim.id: claim for claim in remove}
+        added = list(add)
+        if not gone and not added:
+            return self
+        room = self.on(self.cluster)
+        if any(claim.permanent for claim in (*gone.values(), *added)):
+            room._daemons = []
+        touched: dict[str, list[Claim]] = {}
+        for claim in (*gone.values(), *added):
+            for node in (claim.node, claim.backup):
+                if node and node not in touched:
+                    load = self.load(node)
+                    touched[node] = [c for c in (*load.claims, *load.wards) if c.id not in gone]
+        for claim_id in gone:
+            room.special_claims.pop(claim_id, None)
+        for claim in added:
+            for node in {claim.node, claim.backup} - {""}:
+                touched[node].append(claim)
+            if (
+                claim.kind not in (ClaimKind.BOUND, ClaimKind.PINNED)
+                or claim.repels
+                or claim.leaving
+                or claim.backup
+            ):
+                room.special_claims[claim.id] = claim
+        loads = {node: Load.of(node, claims) for node, claims in touched.items()}
+        room._loads.update(loads)
+        for node in (node for node, claims in touched.items() if not claims):
+            del room._loads[node]
+        if known := list(self._free.items()):
+            usage = self._usage(loads)
+            room._free = {name: self._patched(free, name, usage) for name, free in known}
+        return room
+
+    def on(self, cluster: Cluster) -> "LedgerView":
+        """The same claims on another set of nodes."""
+        room = LedgerView(cluster)
+        room._loads, room.special_claims = dict(self._loads), dict(self.special_claims)
+        room._daemons = self._daemons
+        return room
+
+    def daemons_only(self, cluster: Cluster) -> "LedgerView":
+        """Only the permanent claims, on those nodes."""
+        if not self._daemons or self._daemons[0].cluster is not cluster:
+            self._daemons[:] = [
+                LedgerView(cluster).change(claim for claim in self.claims() if claim.permanent)
+            ]
+        return self._daemons[0]
+
+    def _usage(self, loads: Mapping[str, Load]) -> _Usage:
+        index = self.cluster.index
+        rows = np.array([index.get(node, -1) for node in loads], np.int64)
+        known = rows >= 0
+        return rows[known], [load.used for load in compress(loads.values(), known.tolist())]
+
+    def _patched(self, free: Ints, resource: str, usage: _Usage) -> Ints:
+        rows, used = usage
+        amounts = [each.get(resource, 0) for each in used]
+        if max(amounts, default=0) > _MOST_USED:
+            amounts = [min(amount, _MOST_USED) for amount in amounts]
+        free = free.copy()
+        free[rows] = self.cluster.allocatable(resource)[rows] - np.array(amounts, np.int64)
+        return free
+
+
+class Ledger:
+    """Not thread-safe: its owner changes it, and hands Rooms to whoever plans."""
+
+    def __init__(self) -> None:
+        self.claims: dict[str, Claim] = {}
+        self._room = LedgerView(Cluster(()))
+        self._stale: dict[str, Claim | None] = {}  # by changed id: the claim that `_room` still has
+
+    def put(self, claim: Claim) -> bool:
+        """Adds or replaces a claim, and says whether that changed anything."""
+        old = self.claims.get(claim.id)
+        if old == claim:
+            return False
+        self._stale.setdefault(claim.id, old)
+        self.claims[claim.id] = claim
+        return True
+
+    def drop(self, claim_id: str) -> bool:
+        old = self.claims.pop(claim_id, None)
+        if old and self._stale.setdefault(claim_id, old) is None:
+            del self._stale[claim_id]
+        return old is not None
+
+    def room(self, cluster: Cluster) -> LedgerView:
+        if cluster is not self._room.cluster:
+            self._room = self._room.on(cluster)
+        added = [self.claims[claim_id] for claim_id in self._stale if claim_id in self.claims]
+        self._room = self._room.change(added, filter(None, self._stale.values()))
+        self._stale = {}
+        return self._room
