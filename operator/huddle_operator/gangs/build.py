@@ -9,13 +9,14 @@ room for pods that come in stages, and keeps a lost pod's place for its replacem
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import MALFORMED, InputError, NotReady
 from huddle_operator.gangs import records
+from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership, from_template
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import Seat
@@ -33,13 +34,10 @@ from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat, seat
 from huddle_placement.model.selectors import NODE_NAME, Requirement
 from huddle_placement.model.snapshot import MonitoredPod
 
-if TYPE_CHECKING:
-    from huddle_operator.cache.cluster import ClusterCache
 
-
-def assemble(cache: "ClusterCache", gang_id: GangId, members: list[PodRecord], now: float) -> GangState:
+def assemble(inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> GangState:
     """Never raises: what is wrong with one gang stalls that gang alone."""
-    assembly = _Assembly(cache, gang_id, members, now)
+    assembly = _Assembly(inputs, gang_id, members, now)
     try:
         assembly.run()
     except NotReady as error:
@@ -55,24 +53,24 @@ def assemble(cache: "ClusterCache", gang_id: GangId, members: list[PodRecord], n
 
 
 class _Assembly:
-    def __init__(self, cache: "ClusterCache", gang_id: GangId, members: list[PodRecord], now: float) -> None:
-        self.cache, self.now = cache, now
-        self.lookup = cache.lookup_for(gang_id)
-        self.record = cache.records.get(gang_id.key) or GangRecord()
-        self.membership = membership = Membership(members, cache.being_evicted)
+    def __init__(self, inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> None:
+        self.inputs, self.now = inputs, now
+        self.lookup = inputs.lookup_for(gang_id)
+        self.record = inputs.records.get(gang_id.key) or GangRecord()
+        self.membership = membership = Membership(members, inputs.being_evicted)
         self.gang_state = GangState(
             gang_id, workload_of_gang(gang_id, membership.ours), seats=membership.seats
         )
         self.entries: dict[str, Entry] = {}
         self.duration = math.inf
-        self._shaper = Shaper(self.lookup, cache.namespaces, hami=cache.nodes.hami, complete=cache.live)
+        self._shaper = Shaper(self.lookup, inputs.namespaces, hami=inputs.nodes.hami, complete=inputs.live)
         # The record speaks for these pods unless all that it was made for have been replaced.
         uids = {pod.uid[: records.UID_PREFIX] for pod in membership.live}
         if membership.released_pods or any(entry.pod in uids for entry in self.record.entries.values()):
             self.entries = self.record.entries
 
     def run(self) -> None:
-        gang_state, cache, membership = self.gang_state, self.cache, self.membership
+        gang_state, inputs, membership = self.gang_state, self.inputs, self.membership
         membership.read_expected_pods(gang_state.id, self.lookup)
         owner = membership.expected_pods.owner
         gang_state.owner = owner or _common_owner(membership.ours)
@@ -89,7 +87,7 @@ class _Assembly:
         )
 
         annotation_sources = membership.annotation_sources(gang_state.id.namespace)
-        gang_state.applied = cache.policy_of(annotation_sources)
+        gang_state.applied = inputs.policy_of(annotation_sources)
         settings = {key: parse_setting(key, text) for key, text in gang_state.applied.spec.defaults.items()}
         if membership.expected_pods.required:
             settings[names.REQUIRED_LEVEL] = membership.expected_pods.required
@@ -98,7 +96,7 @@ class _Assembly:
             check_complete(settings, annotation_sources, owner)
         self.duration = settings.get(names.DURATION, membership.duration())
 
-        quiet_at = cache.last_arrival.get(gang_state.id.key, -math.inf) + cache.quiet_seconds
+        quiet_at = inputs.last_arrival.get(gang_state.id.key, -math.inf) + inputs.quiet_seconds
         committed = all(seat.key in self.entries for seat in gang_state.seats)
         gang_state.not_ready = membership.not_ready(0 if committed else quiet_at - self.now)
         if gang_state.not_ready and gang_state.not_ready.reason == "AwaitingQuiet":
@@ -121,14 +119,14 @@ class _Assembly:
     def _find_overdue(self, deadline: float) -> None:
         for pod in self.membership.released_pods:
             if not pod.node and pod.gate:
-                due = pinned_at(pod) + deadline if self.cache.cluster.node(pod.pin) else -math.inf
+                due = pinned_at(pod) + deadline if self.inputs.cluster.node(pod.pin) else -math.inf
                 if due <= self.now:
                     self.gang_state.overdue.append(pod)
                 else:
                     self.gang_state.wake_at = min(self.gang_state.wake_at, due)
 
     def _gang(self, expected_pods: ExpectedPods, settings: dict[str, Any]) -> Gang:
-        gang_state, cache = self.gang_state, self.cache
+        gang_state, inputs = self.gang_state, self.inputs
         assert gang_state.applied is not None
         siblings = {seat.role.name: seat.pod for seat in gang_state.seats if seat.pod and seat.pod.gate}
         gang_state.seats = [
@@ -139,7 +137,7 @@ class _Assembly:
             s.pod.json if s.pod else self._expected(s, by_role.get(s.role.name), expected_pods)
             for s in gang_state.seats
         ]
-        stuck = {pod.uid for pod in gang_state.overdue} if cache.can_evict(gang_state.overdue) else set()
+        stuck = {pod.uid for pod in gang_state.overdue} if inputs.can_evict(gang_state.overdue) else set()
         self._inherit_unnumbered()
 
         pods, replaces, failover = [], set(stuck), []
@@ -160,7 +158,7 @@ class _Assembly:
                 held = PodPlacement(seat.pod.pin)
             elif held:
                 replaces.add(seat_claim_id(gang_state.id.key, seat.key))
-            if seat.pod and shape.backup is not False and (room := cache.backups.take_over_backup(seat.pod)):
+            if seat.pod and shape.backup is not False and (room := inputs.backups.take_over_backup(seat.pod)):
                 held = PodPlacement(room.backup)
                 replaces.add(room.id)
                 failover.append(room.backup)
@@ -192,7 +190,7 @@ class _Assembly:
             one_per_node=self.membership.ours[0].gate != names.GATE,
             priority=max(pod.priority for pod in self.membership.live),
             created=min(pod.created for pod in self.membership.live),
-            arrival=cache.arrivals.get(gang_state.id.key, 0),
+            arrival=inputs.arrivals.get(gang_state.id.key, 0),
             duration=self.duration,
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(
@@ -207,7 +205,7 @@ class _Assembly:
     def _drawn_into(self) -> str:
         """A gang that a reservation drew in stays in it, for as long as that reservation lasts."""
         name = self.record.status.reservation
-        return name if self.entries and self.cache.reservation_is_open(name, self.now) else ""
+        return name if self.entries and self.inputs.reservation_is_open(name, self.now) else ""
 
     def _inherit_unnumbered(self) -> None:
         """A pod with no index takes over the entry of one that is gone, or that was only expected."""
@@ -231,10 +229,10 @@ class _Assembly:
 
     def charge(self) -> None:
         """Each pod once: as it is, if it has a node, and else by its seat's entry."""
-        gang_state, cache = self.gang_state, self.cache
+        gang_state, inputs = self.gang_state, self.inputs
         by_uid = {entry.pod: entry for entry in self.entries.values()}
         for pod in self.membership.ours:
-            if claim := cache.claim_of(pod):
+            if claim := inputs.claim_of(pod):
                 if not claim.leaving:
                     entry = by_uid.get(pod.uid[: records.UID_PREFIX])
                     ends_at = min(claim.ends_at, pinned_at(pod) + self.duration)

@@ -1,6 +1,7 @@
 """Who is in a gang, who is still to come, and whether it is ready to be placed."""
 
 import math
+from collections.abc import Collection
 from dataclasses import replace
 
 from huddle_operator.api import names
@@ -14,7 +15,7 @@ from huddle_operator.words import counted, listed
 
 
 class Membership:
-    def __init__(self, members: list[PodRecord], being_evicted: set[str]) -> None:
+    def __init__(self, members: list[PodRecord], being_evicted: Collection[str]) -> None:
         self.members, self._doomed = members, being_evicted
         self.ours = [pod for pod in members if pod.gate]
         # A pod that something else placed counts if it is like ours. A launcher with no gate does not.
