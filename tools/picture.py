@@ -40,11 +40,11 @@ def _plan() -> DryRun:
 
 
 async def draw(target: Path) -> None:
-    outlook = _plan()
-    levels, ranks = outlook.cache.levels, ranks_by_claim(outlook.cache)
+    dry_run = _plan()
+    levels, ranks = dry_run.cache.levels, ranks_by_claim(dry_run.cache)
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "map.html")
-        write_page(page, "Huddle plan", outlook.room, levels, ranks, summary=summary(outlook))
+        write_page(page, "Huddle plan", dry_run.room, levels, ranks, summary=summary(dry_run))
         async with browse(page, width=1320, scale=2) as tab:
             await tab.hover('main .node[aria-label^="b1-r2-n4:"]')
             target.write_bytes(await tab.screenshot())

@@ -1,4 +1,7 @@
-"""The two failures that reach a user as a sentence rather than a traceback."""
+"""The failures that reach a user as a sentence rather than a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class HuddleError(Exception):
@@ -11,6 +14,16 @@ class InputError(HuddleError, ValueError):
 
 #: What reading an object raises when a field that no schema checks is missing or of the wrong type.
 MALFORMED = (TypeError, AttributeError, KeyError, ValueError, IndexError)
+
+
+@contextmanager
+def within(place: str) -> Iterator[None]:
+    """Put `place` before each line of any InputError that the block raises."""
+    try:
+        yield
+    except InputError as error:
+        lines = (f"{place}: {line}" if place else line for line in str(error).splitlines())
+        raise InputError("\n".join(lines)) from None
 
 
 def printable(text: str) -> str:

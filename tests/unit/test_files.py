@@ -23,6 +23,10 @@ POD = "kind: Pod\nmetadata:\n  name: café\n"
 NODE = '{"kind": "Node", "metadata": {}}'
 
 
+def objects_in(text: str, source: str) -> list[dict]:
+    return [obj for _, obj in parse_objects(text, source)]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends_give_the_same_text(tmp_path: Path, encoding: str, end: str) -> None:
@@ -117,7 +121,7 @@ def test_a_key_may_be_repeated_with_the_same_value() -> None:
     ],
 )
 def test_every_kind_of_list_is_flattened(text: str) -> None:
-    assert parse_objects(text, "f") == [json.loads(NODE)] * 3
+    assert objects_in(text, "f") == [json.loads(NODE)] * 3
 
 
 @pytest.mark.parametrize(
@@ -140,7 +144,7 @@ def test_every_kind_of_list_is_flattened(text: str) -> None:
 )
 def test_a_fault_names_its_line_and_cause(text: str, message: str) -> None:
     with pytest.raises(InputError, match=message):
-        parse_objects(text, "f")
+        objects_in(text, "f")
 
 
 @pytest.mark.parametrize("start", ["", "--- "], ids=["json", "yaml"])
@@ -175,5 +179,5 @@ _DATA = st.recursive(
 @given(_DATA)
 def test_any_data_survives_either_syntax(data: Any) -> None:
     obj = {"kind": "A", "metadata": {}, "spec": data}
-    assert parse_objects(yaml.safe_dump(obj), "f") == parse_objects(json.dumps(obj), "f") == [obj]
-    assert parse_objects(json.dumps(obj, indent=1) * 2, "f") == [obj, obj]
+    assert objects_in(yaml.safe_dump(obj), "f") == objects_in(json.dumps(obj), "f") == [obj]
+    assert objects_in(json.dumps(obj, indent=1) * 2, "f") == [obj, obj]

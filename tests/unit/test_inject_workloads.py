@@ -7,7 +7,7 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.errors import InputError
-from huddle_operator.inject.manifest import inject_manifest
+from huddle_operator.inject.manifest import Manifest
 from huddle_operator.inject.pod import with_gate, with_profile
 from huddle_operator.inject.profiles import builtin_profiles, resolve
 from huddle_operator.inject.workload import Injection, inject
@@ -79,7 +79,8 @@ def test_gpu_templates_get_the_profile_and_all_get_the_gate(kind: str) -> None:
 def test_lists_keep_their_shape() -> None:
     item = {"metadata": {"name": "p"}, **GPU}
     pods = {"apiVersion": "v1", "kind": "PodList", "items": [item]}
-    manifest = inject_manifest(json.dumps({"kind": "List", "items": [pods]}), "f", Injection(gate=True))
+    manifest = Manifest(json.dumps({"kind": "List", "items": [pods]}), "f")
+    manifest.inject(Injection(gate=True))
     assert json.loads(manifest.new_text()) == {"kind": "List", "items": [pods | {"items": [with_gate(item)]}]}
     assert manifest.objects == [{"apiVersion": "v1", "kind": "Pod", **with_gate(item)}]
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from huddle_operator.files.documents import parse_data
-from huddle_operator.inject.manifest import inject_manifest
+from huddle_operator.inject.manifest import Manifest
 from huddle_operator.inject.profiles import builtin_profiles, resolve
 from huddle_operator.inject.workload import Injection
 from huddle_operator.inject.yaml_edit import edit_yaml
@@ -125,8 +125,12 @@ spec:
             replicas: 3
             template: *pod"""
     injection = Injection(resolve(builtin_profiles()["tcpxo"]), gate=True)
-    result = inject_manifest(text, "file", injection).new_text()
+    first = Manifest(text, "file")
+    first.inject(injection)
+    result = first.new_text()
     lines = iter(result.splitlines())
     assert all(line in lines for line in text.splitlines())
     assert result.count("name: tcpxo-daemon") == 1
-    assert not inject_manifest(result, "file", injection).changed
+    second = Manifest(result, "file")
+    second.inject(injection)
+    assert not second.changed

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from huddle_operator import clock
 from huddle_operator.cli.main import execute
 from huddle_operator.errors import HuddleError
 from huddle_operator.slurm.commands import SlurmError
 from huddle_operator.slurm.config import load_config
+from huddle_operator.slurm.fill import repeat
 from huddle_operator.slurm.records import Job, jobs_in
-from huddle_operator.slurm.repeat import repeat
 
 SCONTROL = """#!/bin/sh
 case "$*" in
@@ -58,7 +59,7 @@ def slurm(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, capsys: pytest.Captur
     for key, value in {"HERE": str(tmp_path), "USER": "ada", "SQUEUE_STATES": "R"}.items():
         monkeypatch.setenv(key, value)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.setattr("huddle_operator.cli.slurm.configure_logging", lambda: None)
+    monkeypatch.setattr("huddle_operator.logs.configure_logging", lambda: None)
     return Slurm(tmp_path, capsys)
 
 
@@ -148,11 +149,19 @@ def test_checks_outlast_a_failure_and_end_at_the_deadline() -> None:
     slept: list[float] = []
     checked = []
 
+    class Instant(clock.Clock):
+        def now(self) -> float:
+            return sum(slept)
+
+        async def sleep(self, seconds: float) -> None:
+            slept.append(seconds)
+
     def step() -> None:
         checked.append(sum(slept))
         raise SlurmError("down")
 
-    repeat(step, 300, 700, lambda: sum(slept), slept.append)
+    with clock.using(Instant()):
+        repeat(step, 300, 700)
     assert (checked, sum(slept)) == ([0, 300, 600], 700)
 
 

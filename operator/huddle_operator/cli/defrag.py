@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from huddle_operator.api import names, values
 from huddle_operator.cli import inputs, options
 from huddle_operator.cli.explain import recover_gang
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, within
+from huddle_operator.words import counted
 
 if TYPE_CHECKING:
     from huddle_operator.cache.cluster import ClusterCache
@@ -48,22 +49,22 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.report.lookup import find_gang
     from huddle_operator.views.defrag import show_moves
     from huddle_operator.views.terminal import Terminal
-    from huddle_operator.words import counted
 
     cache, now = inputs.read_world(args)
     if args.gang:
-        view = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
-        outlook = DryRun(cache, now)
-        goal, moves = f"To place {view.id.namespace}/{view.id.name}", moves_for_gang(outlook, view, seconds)
+        gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+        dry_run = DryRun(cache, now)
+        goal = f"To place {gang_state.id.namespace}/{gang_state.id.name}"
+        moves = moves_for_gang(dry_run, gang_state, seconds)
     else:
         level = find_level(cache.levels, args.level, "--level")
         if args.apply and args.default_namespace not in (cache.namespaces or [args.default_namespace]):
             raise InputError(f"there is no namespace {values.shown(args.default_namespace)} to reserve for")
-        outlook = DryRun(cache, now)
+        dry_run = DryRun(cache, now)
         goal = f"To free {counted(args.nodes, 'node')} in one {level.name}"
-        moves = find_moves(outlook, whole_nodes(cache, args.nodes, level), seconds)
+        moves = find_moves(dry_run, whole_nodes(cache, args.nodes, level), seconds)
 
-    result = moves_json(outlook, moves) | {"applied": False, "reservation": None}
+    result = moves_json(dry_run, moves) | {"applied": False, "reservation": None}
     if args.output != "json":
         show_moves(Terminal(), goal, result)
         sys.stdout.flush()
@@ -90,10 +91,8 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _duration(flag: str, text: str, least: str) -> float:
-    try:
+    with within(flag):
         seconds = values.duration(text)
-    except InputError as error:
-        raise InputError(f"{flag}: {error}") from None
     if seconds < values.duration(least):
         raise InputError(f"{flag}: {text} is less than {least}")
     return seconds
@@ -104,7 +103,6 @@ async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves"
     from huddle_operator.admin.defrag import approve, clear
     from huddle_operator.kube.client import connect
     from huddle_operator.report.plan import victims_of
-    from huddle_operator.words import counted
 
     assert moves.placed is not None
     async with connect(args.kubeconfig, args.context) as kube:

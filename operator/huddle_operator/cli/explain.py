@@ -37,11 +37,11 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.terminal import Terminal
 
     cache, now = inputs.read_world(args)
-    view = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
-    result = account(DryRun(cache, now), view)
+    gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+    result = account(DryRun(cache, now), gang_state)
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:
-        levels = view.applied.policy.levels if view.applied else cache.levels
+        levels = gang_state.applied.policy.levels if gang_state.applied else cache.levels
         show_account(Terminal(), result, cache.cluster.tree(levels))
     return 0

@@ -1,7 +1,8 @@
 """`huddle inject`: reads every file and works out every change before it prints or writes anything."""
 
+from __future__ import annotations
+
 import argparse
-import asyncio
 import difflib
 import os
 import shutil
@@ -10,27 +11,19 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import orjson
 
-from huddle_operator.api import names
-from huddle_operator.api.network import NetworkProfile
 from huddle_operator.api.values import shown
 from huddle_operator.cli import options
 from huddle_operator.errors import HuddleError, InputError
-from huddle_operator.files.manifests import parse_objects, read_objects
 from huddle_operator.files.text import encode, expand, name_of, read_text
-from huddle_operator.inject.manifest import Manifest, inject_manifest
-from huddle_operator.inject.profiles import (
-    SIDECAR_VERSION,
-    Profile,
-    builtin_profiles,
-    resolve,
-    unknown_profile,
-)
-from huddle_operator.inject.workload import Injection
-from huddle_operator.kube.resources import ours
-from huddle_operator.raw import Json, group_of
+from huddle_operator.inject import BUILTIN_FILES, SIDECAR_VERSION
+
+if TYPE_CHECKING:
+    from huddle_operator.inject.manifest import Manifest
+    from huddle_operator.inject.workload import Injection
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gate", action="store_true", help="add Huddle's gate to every pod template")
     profile = parser.add_argument_group("the profile")
     profile.add_argument(
-        "-p", "--profile", metavar="NAME", help=f"{', '.join(builtin_profiles())}, or one of your own"
+        "-p", "--profile", metavar="NAME", help=f"{', '.join(BUILTIN_FILES)}, or one of your own"
     )
     profile.add_argument(
         "--profile-file",
@@ -67,13 +60,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.cli.profiles import find_profile, list_profiles
+    from huddle_operator.inject.manifest import Manifest
+    from huddle_operator.inject.profiles import resolve
+    from huddle_operator.inject.workload import Injection
+
     if args.list:
-        _list_profiles(args)
+        list_profiles(args)
         return 0
     _check_arguments(args)
-    texts = {source: read_text(source) for source in dict.fromkeys(expand(args.files))}
-    injection = Injection(_profile(args, texts) if args.profile else None, args.gate)
-    manifests = _inject_all(texts, injection)
+    manifests = {
+        source: Manifest(read_text(source), name_of(source)) for source in dict.fromkeys(expand(args.files))
+    }
+    profile = None
+    if args.profile:
+        written = find_profile(args, [obj for manifest in manifests.values() for obj in manifest.objects])
+        profile = resolve(written, _parameters(args), plain_sidecar=args.plain_sidecar)
+    _inject_all(list(manifests.values()), Injection(profile, args.gate))
     for manifest in manifests.values():
         for warning in manifest.warnings:
             _say(f"warning: {warning}")
@@ -116,70 +119,17 @@ def _parameters(args: argparse.Namespace) -> dict[str, str]:
     return parameters | {name: value for name, value in shorthands.items() if value is not None}
 
 
-def _profiles_in(objects: list[Json]) -> dict[str, Json]:
-    return {
-        str(obj["metadata"].get("name")): obj
-        for obj in objects
-        if (group_of(obj), obj["kind"]) == (names.GROUP, NetworkProfile.__name__)
-    }
-
-
-def _profile_files(args: argparse.Namespace) -> dict[str, Json]:
-    return _profiles_in([obj for _, obj in read_objects(args.profile_file)])
-
-
-def _profile(args: argparse.Namespace, texts: Mapping[str, str]) -> Profile:
-    """From the files, then the cluster, then those built in, which need no cluster unless one is named."""
-    name, builtins = args.profile, builtin_profiles()
-    inputs = [obj for source, text in texts.items() for obj in parse_objects(text, name_of(source))]
-    known = _profiles_in(inputs) | _profile_files(args)
-    if name not in known and (args.kubeconfig or args.context):
-        known |= asyncio.run(_cluster_profiles(args))
-    elif name not in known and name not in builtins:
+def _inject_all(manifests: list[Manifest], injection: Injection) -> None:
+    faults = []
+    for manifest in manifests:
         try:
-            known |= asyncio.run(_cluster_profiles(args))
-        except HuddleError as error:
-            raise InputError(f"{unknown_profile(name, known)} (the cluster was not read: {error})") from None
-    if name not in known and name not in builtins:
-        raise InputError(unknown_profile(name, known))
-    written = NetworkProfile.parse(known[name]) if name in known else builtins[name]
-    return resolve(written, _parameters(args), plain_sidecar=args.plain_sidecar)
-
-
-async def _cluster_profiles(args: argparse.Namespace) -> dict[str, Json]:
-    from huddle_operator.kube.client import ApiError, connect  # slow to import, and seldom needed
-
-    async with connect(args.kubeconfig, args.context) as kube:
-        try:
-            return _profiles_in(await kube.items(ours(NetworkProfile.plural, NetworkProfile.__name__)))
-        except ApiError as error:
-            if error.status != 404:  # Huddle is not installed
-                raise
-            return {}
-
-
-def _list_profiles(args: argparse.Namespace) -> None:
-    known = asyncio.run(_cluster_profiles(args)) if args.kubeconfig or args.context else {}
-    own = {name: NetworkProfile.parse(obj) for name, obj in (known | _profile_files(args)).items()}
-    for name, written in sorted({**builtin_profiles(), **own}.items()):
-        profile = resolve(written)
-        print(f"{name}: {profile.spec.description}".rstrip())
-        for parameter, value in profile.spec.parameters.items():
-            print(f"  {parameter}={value}")
-
-
-def _inject_all(texts: Mapping[str, str], injection: Injection) -> dict[str, Manifest]:
-    manifests, faults = {}, []
-    for source, text in texts.items():
-        try:
-            manifests[source] = inject_manifest(text, name_of(source), injection)
+            manifest.inject(injection)
         except InputError as error:
             faults.append(str(error))
     if faults:
         raise InputError("\n".join(faults))
-    if not any(manifest.before for manifest in manifests.values()):
-        raise InputError(f"{', '.join(map(name_of, texts))}: no Kubernetes objects")
-    return manifests
+    if not any(manifest.before for manifest in manifests):
+        raise InputError(f"{', '.join(manifest.name for manifest in manifests)}: no Kubernetes objects")
 
 
 def _printed(manifests: list[Manifest], args: argparse.Namespace) -> bytes:

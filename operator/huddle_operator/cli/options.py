@@ -20,7 +20,7 @@ def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("-n", "--namespace", metavar="NAME", help=meaning)
 
 
-def add_files(parser: argparse.ArgumentParser, *, required: bool = False) -> None:
+def add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-f",
         "--filename",
@@ -29,14 +29,13 @@ def add_files(parser: argparse.ArgumentParser, *, required: bool = False) -> Non
         nargs="+",
         action="extend",
         default=[],
-        required=required,
         help="Kubernetes YAML or JSON: a file, a folder, or - for standard input; repeatable",
     )
 
 
-def add_output(parser: argparse.ArgumentParser, default: str = "table") -> None:
+def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", choices=(default, "json"), default=default, help="the result's format"
+        "-o", "--output", choices=("table", "json"), default="table", help="the result's format"
     )
 
 

@@ -20,15 +20,15 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.terminal import Terminal
 
     cache, now = inputs.read_world(args)
-    outlook = DryRun(cache, now)
-    result = outlook.report
+    dry_run = DryRun(cache, now)
+    result = dry_run.report
     if args.namespace and not args.files:
         result["gangs"] = [gang for gang in result["gangs"] if gang["namespace"] == args.namespace]
     if args.html:
         ranks = ranks_by_claim(cache)
-        write_page(args.html, "Huddle plan", outlook.room, cache.levels, ranks, summary=summary(outlook))
+        write_page(args.html, "Huddle plan", dry_run.room, cache.levels, ranks, summary=summary(dry_run))
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:
-        show_plan(Terminal(), outlook)
+        show_plan(Terminal(), dry_run)
     return 0

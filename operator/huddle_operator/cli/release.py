@@ -9,6 +9,7 @@ from huddle_operator.api.values import shown
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError, printable
 from huddle_operator.raw import Json
+from huddle_operator.words import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +33,6 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--gate: an empty prefix would lift every other controller's gates too")
 
     from huddle_operator.views.terminal import Terminal
-    from huddle_operator.words import counted
 
     pods = asyncio.run(_release(args))
     failed = [pod for pod in pods if pod["error"]]

@@ -1,13 +1,13 @@
 """`huddle sandbox`: a local control plane with simulated GPU nodes, left running."""
 
 import argparse
-import asyncio
 import contextlib
 import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from huddle_operator import clock
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
 
@@ -55,7 +55,7 @@ async def _serve(args: argparse.Namespace) -> None:
             print(f"alias kubectl={shlex.quote(str(sandbox.programs / 'kubectl'))}", flush=True)
             print(f"{hint}\nCtrl-C stops the sandbox and deletes all that is in it.", file=sys.stderr)
             while not (ended := [each for each in sandbox.group.processes if each.returncode is not None]):
-                await asyncio.sleep(0.5)
+                await clock.sleep(0.5)
             raise ended[0].failure(f"exited with status {ended[0].returncode}")
 
 

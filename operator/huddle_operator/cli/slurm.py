@@ -11,11 +11,6 @@ from datetime import datetime
 from functools import partial
 
 from huddle_operator.errors import HuddleError, InputError
-from huddle_operator.logs import configure_logging
-from huddle_operator.slurm.commands import show_reservations
-from huddle_operator.slurm.config import load_config
-from huddle_operator.slurm.fill import fill_once
-from huddle_operator.slurm.repeat import repeat
 
 UNKNOWN_PARTITION = 3
 DEFAULT_SLEEP_MINUTES = 5
@@ -49,6 +44,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.logs import configure_logging
+    from huddle_operator.slurm.commands import show_reservations
+    from huddle_operator.slurm.config import load_config
+    from huddle_operator.slurm.fill import fill_once, repeat
+
     configure_logging()
     config = load_config(args.config)
     found = show_reservations(args.reservation)

@@ -19,9 +19,9 @@ from huddle_operator.files.limits import MAX_DEPTH, TOO_DEEP, Document
 from huddle_operator.files.text import line_at
 
 _TOKEN = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)(\s*+:)?|[{}\[\]]')
-_NOT_MARKS = bytes(set(range(256)) - set(b'"{}[]:'))
-_STEP = np.zeros(256, np.int8)
-_STEP[list(b"{[")], _STEP[list(b"}]")] = 1, -1
+_OTHER_BYTES = bytes(set(range(256)) - set(b'"{}[]:'))
+_DEPTH_CHANGE = np.zeros(256, np.int8)
+_DEPTH_CHANGE[list(b"{[")], _DEPTH_CHANGE[list(b"}]")] = 1, -1
 
 
 class NotJsonError(InputError):
@@ -31,28 +31,30 @@ class NotJsonError(InputError):
 def parse_json(text: str, source: str) -> list[Document]:
     with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
         data = orjson.loads(text)
-        marks = _marks(text.encode())
-        depth = _STEP[np.frombuffer(marks, np.uint8)].cumsum(dtype=np.int16).max(initial=0)
+        marks = _brackets_and_colons(text.encode())
+        depth = _DEPTH_CHANGE[np.frombuffer(marks, np.uint8)].cumsum(dtype=np.int16).max(initial=0)
         compact = orjson.dumps(data)
-        if depth <= MAX_DEPTH and marks.count(b":") == _marks(compact).count(b":"):
+        if depth <= MAX_DEPTH and marks.count(b":") == _brackets_and_colons(compact).count(b":"):
             has_whole_floats = any(end in compact for end in (b".0,", b".0}", b".0]"))
-            return [Document(_first_line(text), _with_integers(data) if has_whole_floats else data)]
+            return [Document(_first_line(text), _whole_floats_to_ints(data) if has_whole_floats else data)]
     documents, line = [], 1
     for part in _split(text, source):
         try:
-            documents.append(Document(line - 1 + _first_line(part), _with_integers(orjson.loads(part))))
+            documents.append(
+                Document(line - 1 + _first_line(part), _whole_floats_to_ints(orjson.loads(part)))
+            )
         except orjson.JSONDecodeError as error:
             raise NotJsonError(f"{source}:{line - 1 + error.lineno}: not valid JSON: {error.msg}") from None
         line += part.count("\n")
     return documents
 
 
-def _with_integers(data: Any) -> Any:
+def _whole_floats_to_ints(data: Any) -> Any:
     """To kubectl, 4.0 is 4."""
     if isinstance(data, dict | list):
         for key, value in data.items() if isinstance(data, dict) else enumerate(data):
             if type(value) is not str:
-                data[key] = _with_integers(value)
+                data[key] = _whole_floats_to_ints(value)
     return int(data) if isinstance(data, float) and data.is_integer() and abs(data) < 2**63 else data
 
 
@@ -61,9 +63,9 @@ def _first_line(text: str) -> int:
     return line_at(text, first.start()) if first else 1
 
 
-def _marks(valid: bytes) -> bytes:
+def _brackets_and_colons(valid: bytes) -> bytes:
     """The brackets and colons that are outside strings."""
-    marks = valid.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS).replace(b'""', b"")
+    marks = valid.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _OTHER_BYTES).replace(b'""', b"")
     return b"".join(marks.split(b'"')[::2])
 
 

@@ -50,7 +50,7 @@ def read_matrix(source: str, index: str | None = None) -> Matrix:
 
 def parse_matrix(text: str, source: str, names: Sequence[str] | None = None) -> Matrix:
     if names is None:
-        return _named(text, source)
+        return _parse_named(text, source)
     micros = parse_grid(text, source)
     if len(names) != len(micros):
         raise InputError(f"{source}: the matrix has {len(micros)} rows, but its index has {len(names)} names")
@@ -121,24 +121,24 @@ def _starts_with_a_time(line: str) -> bool:
     return all(is_number(cell) or cell.casefold() in _NO_VALUE or cell == "ms" for cell in first)
 
 
-def _named(text: str, source: str) -> Matrix:
+def _parse_named(text: str, source: str) -> Matrix:
     first = text.lstrip("\ufeff \r\n").partition("\n")[0]
     if first[:1].isdigit() and _starts_with_a_time(first):
         raise InputError(f"{source}: the matrix has no names; give its index of names too")
-    table = parse_table(text, source, _names_the_next_row)
+    table = parse_table(text, source, _find_header)
     if not (names := table.header.cells[1:]):
         raise InputError(f"{source}:{table.header.line}: no names in the first row")
     columns: dict[str, int] = {}
     for at, name in enumerate(names, start=1):
         if not name or columns.setdefault(name, at) != at:
             raise table.error(table.header, at, "the name appears twice" if name else "the name is missing")
-    names = _spelt_as_rows(table, names)
+    names = _respelt_like_rows(table, names)
     rows = _in_column_order(table, names)
     micros = _micros(rows, table.delimiter, lambda row, at, cause: table.error(row, at + 1, cause))
     return Matrix(tuple(names), micros)
 
 
-def _names_the_next_row(head: Sequence[Row]) -> int | None:
+def _find_header(head: Sequence[Row]) -> int | None:
     for at, (row, following) in enumerate(pairwise(head)):
         first = next(i for i, cell in enumerate(following.cells) if cell)
         if following.cells[first].casefold() in map(str.casefold, row.cells[first + 1 :]):
@@ -146,7 +146,7 @@ def _names_the_next_row(head: Sequence[Row]) -> int | None:
     return None
 
 
-def _spelt_as_rows(table: Table, names: list[str]) -> list[str]:
+def _respelt_like_rows(table: Table, names: list[str]) -> list[str]:
     """A header's case often differs from the data's. It counts only where it tells two names apart."""
     spellings = {row.cells[0].casefold(): row.cells[0] for row in table.rows}
     if len({name.casefold() for name in names}) < len(names):

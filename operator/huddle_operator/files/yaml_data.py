@@ -24,7 +24,7 @@ _MERGE = object()  # the key `<<`
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenCollection:
     """A mapping or a list whose end has not come yet."""
 
     data: Any
@@ -88,18 +88,18 @@ class _Builder:
         self.documents: list[Document] = []
         self._alias_limit = alias_limit
         self._weight = self._aliased = 0
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, weight, height
         self._strings: dict[str, str] = {}  # one copy of each key
         self._line = 0
-        self._shares = False
+        self._has_shared_parts = False
 
     def start_document(self, event: yaml.DocumentStartEvent) -> None:
-        self._open, self._anchors, self._line, self._shares = [_Open([])], {}, 0, False
+        self._open, self._anchors, self._line, self._has_shared_parts = [_OpenCollection([])], {}, 0, False
 
     def end_document(self, event: yaml.DocumentEndEvent) -> None:
         (data,) = self._open[0].data
-        if self._shares:  # so that changing one object never changes another
+        if self._has_shared_parts:  # so that changing one object never changes another
             data = orjson.loads(orjson.dumps(data))
         if data is not None:
             self.documents.append(Document(self._line, data))
@@ -123,7 +123,7 @@ class _Builder:
             raise ValueError(f"aliases expand past the limit of {self._alias_limit / 2**20:,.0f} MiB")
         if len(self._open) - 1 + height > MAX_DEPTH:
             raise ValueError(TOO_DEEP)
-        self._shares = self._shares or height > 0
+        self._has_shared_parts = self._has_shared_parts or height > 0
         self._open[-1].height = max(self._open[-1].height, height + 1)
         self._add(value, event)
 
@@ -132,7 +132,7 @@ class _Builder:
             raise ValueError(TOO_DEEP)
         self._line = self._line or event.start_mark.line + 1
         data: Any = {} if type(event) is yaml.MappingStartEvent else []
-        self._open.append(_Open(data, event.anchor, self._weight))
+        self._open.append(_OpenCollection(data, event.anchor, self._weight))
         self._weight += _VALUE_BYTES
 
     def end(self, event: Any) -> None:

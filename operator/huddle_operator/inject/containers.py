@@ -2,7 +2,8 @@
 
 from huddle_operator.api import values
 from huddle_operator.api.network import EnvVar, ProfileSpec, Resources, Sidecar
-from huddle_operator.inject.fields import append, ensure, entries, mapping, named, sequence, within
+from huddle_operator.errors import within
+from huddle_operator.inject.fields import append, ensure, entries, mapping, named, sequence
 from huddle_operator.inject.profiles import Profile, repository_of
 from huddle_operator.inject.report import Report
 from huddle_operator.inject.volumes import Volumes
@@ -35,7 +36,7 @@ def gpu_containers(pod_spec: Json, profile: ProfileSpec) -> list[Json]:
     ]
 
 
-def wire(container: Json, profile: ProfileSpec, volumes: Volumes, report: Report) -> None:
+def add_gpu_settings(container: Json, profile: ProfileSpec, volumes: Volumes, report: Report) -> None:
     settings, before = profile.gpu_containers, len(entries(container, "env"))
     for variable in settings.env:
         _set_variable(container, variable, report)
@@ -71,7 +72,9 @@ def add_sidecar(pod_spec: Json, profile: Profile, sidecar: Sidecar, volumes: Vol
             forms = {True: "a native sidecar", False: "a plain container"}
             report.kept(subject, forms[bool(native)], forms[sidecar.native])
     else:
-        container = append(pod_spec, "initContainers" if sidecar.native else "containers", _start(sidecar))
+        container = append(
+            pod_spec, "initContainers" if sidecar.native else "containers", _bare_container(sidecar)
+        )
         for variable in sidecar.env:
             _set_variable(container, variable, report)
         _add_resources(container, sidecar.resources)
@@ -79,7 +82,7 @@ def add_sidecar(pod_spec: Json, profile: Profile, sidecar: Sidecar, volumes: Vol
         volumes.mount(container, mount)
 
 
-def _start(sidecar: Sidecar) -> Json:
+def _bare_container(sidecar: Sidecar) -> Json:
     later = ("native", "env", "volumeMounts", "resources")
     head = {"name": sidecar.name, "image": sidecar.image}
     restart = {"restartPolicy": "Always"} if sidecar.native else {}

@@ -1,7 +1,5 @@
 """Reaching into manifests that nobody has validated. A field of the wrong type is an InputError."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import orjson
@@ -70,13 +68,3 @@ def annotations_of(pod: Json) -> Json:
 
 def annotate(pod: Json, key: str, value: str) -> None:
     ensure(pod, "metadata", "annotations")[key] = value
-
-
-@contextmanager
-def within(place: str) -> Iterator[None]:
-    """Says where each line of an InputError raised inside arose."""
-    try:
-        yield
-    except InputError as error:
-        lines = (f"{place}: {line}" if place else line for line in str(error).splitlines())
-        raise InputError("\n".join(lines)) from None

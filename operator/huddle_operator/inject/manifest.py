@@ -2,36 +2,74 @@
 
 import json
 import re
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, within
 from huddle_operator.files.documents import parse_documents
 from huddle_operator.files.json_data import parse_json
-from huddle_operator.files.manifests import parse_objects
-from huddle_operator.inject.fields import within
+from huddle_operator.files.limits import Document
+from huddle_operator.files.manifests import flatten
+from huddle_operator.inject.fields import clone
 from huddle_operator.inject.workload import Injection, inject
 from huddle_operator.inject.yaml_edit import edit_yaml
 from huddle_operator.inject.yaml_writer import Layout
 from huddle_operator.raw import Json, describe
 
 
-@dataclass(frozen=True)
 class Manifest:
-    """A file and what injection makes of it."""
+    """One file, parsed when it is first needed. `inject` changes `after` and leaves `before` as it was."""
 
-    name: str
-    text: str
-    before: list[Any]  # the documents
-    after: list[Any]
-    objects: list[Json]  # as changed, with lists flattened
-    warnings: list[str]
+    def __init__(self, text: str, name: str) -> None:
+        # kubectl adds a missing last line break too, and it becomes part of a closing block scalar.
+        self.text = text + "\n" if text and not text.endswith("\n") else text
+        self.name = name
+        self.warnings: list[str] = []
+
+    @cached_property
+    def _documents(self) -> list[Document]:
+        return parse_documents(self.text, self.name)
+
+    @property
+    def before(self) -> list[Any]:
+        return [document.data for document in self._documents]
+
+    @cached_property
+    def after(self) -> list[Any]:
+        return clone(self.before)
+
+    @property
+    def objects(self) -> list[Json]:
+        """The objects in `after`, with lists flattened."""
+        return [obj for _, obj, _ in self._located()]
+
+    def _located(self) -> list[tuple[str, Json, Json]]:
+        starts = (f"{self.name}:{document.line}" for document in self._documents)
+        return [
+            (at, *found) for at, data in zip(starts, self.after, strict=True) for found in flatten(data, at)
+        ]
+
+    def inject(self, injection: Injection) -> None:
+        """Change each workload. Raise InputError with a line for each fault in the file."""
+        faults = []
+        for where, obj, written in self._located():
+            place = f"{where}: {describe(obj)}"
+            try:
+                with within(place):
+                    changed, warnings = inject(obj, injection)
+            except InputError as error:
+                faults.append(str(error))
+            else:
+                written.update({key: value for key, value in changed.items() if value != obj.get(key)})
+                self.warnings += [f"{place}: {warning}" for warning in warnings]
+        if faults:
+            raise InputError("\n".join(faults))
 
     @property
     def changed(self) -> bool:
         return self.before != self.after
 
-    @property
+    @cached_property
     def is_json(self) -> bool:
         try:
             return self.text.lstrip().startswith(("{", "[")) and bool(parse_json(self.text, self.name))
@@ -49,48 +87,3 @@ class Manifest:
 
     def new_yaml(self) -> str:
         return "---\n".join(map(Layout().block, self.after)) if self.is_json else self.new_text()
-
-
-def inject_manifest(text: str, name: str, injection: Injection) -> Manifest:
-    """Raises InputError with a line for each fault in the file."""
-    if text and not text.endswith("\n"):
-        text += "\n"  # as kubectl does; it ends a last block scalar too
-    parse_objects(text, name)  # refuses what is not Kubernetes objects
-    documents, walk = parse_documents(text, name), _Walk(injection)
-    after = [walk.visit(data, f"{name}:{line}", {}) for line, data in documents]
-    if walk.faults:
-        raise InputError("\n".join(walk.faults))
-    return Manifest(name, text, [data for _, data in documents], after, walk.objects, walk.warnings)
-
-
-class _Walk:
-    """Injects into each object of a document, and keeps the lists around them."""
-
-    def __init__(self, injection: Injection) -> None:
-        self._injection = injection
-        self.objects: list[Json] = []
-        self.warnings: list[str] = []
-        self.faults: list[str] = []
-
-    def visit(self, data: Any, where: str, implied: Json) -> Any:
-        """`implied` is the kind and the version that a typed list, such as JobList, gives its items."""
-        if isinstance(data, list):
-            return [self.visit(item, where, implied) for item in data]
-        if data is None:
-            return None
-        missing = {key: value for key, value in implied.items() if value and not data.get(key)}
-        obj = missing | data | missing
-        if obj["kind"] == "List" or (obj["kind"].endswith("List") and "items" in obj):
-            kind = obj["kind"].removesuffix("List")
-            implied = {"apiVersion": obj.get("apiVersion"), "kind": kind} if kind else {}
-            return data | {"items": self.visit(data["items"], where, implied)} if "items" in data else data
-        place = f"{where}: {describe(obj)}"
-        try:
-            with within(place):
-                obj, warnings = inject(obj, self._injection)
-        except InputError as error:
-            self.faults.append(str(error))
-            return data
-        self.objects.append(obj)
-        self.warnings += [f"{place}: {warning}" for warning in warnings]
-        return data | {key: value for key, value in obj.items() if key not in missing}

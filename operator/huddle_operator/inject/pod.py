@@ -6,7 +6,7 @@ from huddle_operator.api import names
 from huddle_operator.api.network import ProfileSpec, Toleration
 from huddle_operator.errors import InputError
 from huddle_operator.files.documents import parse_data
-from huddle_operator.inject.containers import add_sidecar, gpu_containers, gpu_count, wire
+from huddle_operator.inject.containers import add_gpu_settings, add_sidecar, gpu_containers, gpu_count
 from huddle_operator.inject.fields import annotate, annotations_of, append, clone, entries, mapping, named
 from huddle_operator.inject.profiles import Profile
 from huddle_operator.inject.report import Report
@@ -59,7 +59,7 @@ def _apply(pod: Json, profile: Profile, report: Report) -> None:
     _add_annotations(pod, wanted, report)
     volumes, containers = Volumes(spec, wanted, report), gpu_containers(spec, wanted)
     for container in containers:
-        wire(container, wanted, volumes, report)
+        add_gpu_settings(container, wanted, volumes, report)
     if wanted.sidecar:
         add_sidecar(spec, profile, wanted.sidecar, volumes, report)
     volumes.add_unmounted()
@@ -71,7 +71,7 @@ def _apply(pod: Json, profile: Profile, report: Report) -> None:
             append(spec, "resourceClaims", claim)
         elif own != claim:
             report.conflict(f"resource claim {claim['name']}", own, claim)
-    _warn_of_shape(containers, profile, report)
+    _warn_of_gpu_counts(containers, profile, report)
 
 
 def _add_annotations(pod: Json, wanted: ProfileSpec, report: Report) -> None:
@@ -79,11 +79,11 @@ def _add_annotations(pod: Json, wanted: ProfileSpec, report: Report) -> None:
         theirs = annotations_of(pod).get(key)
         if theirs is None:
             annotate(pod, key, ours)
-        elif theirs != ours and _meaning(theirs) != _meaning(ours):
-            report.conflict(f"annotation {key}", _meaning(theirs), _meaning(ours))
+        elif theirs != ours and _parsed(theirs) != _parsed(ours):
+            report.conflict(f"annotation {key}", _parsed(theirs), _parsed(ours))
 
 
-def _meaning(annotation: Any) -> Any:
+def _parsed(annotation: Any) -> Any:
     """Lists of interfaces and devices are JSON or YAML, in which layout means nothing."""
     text = str(annotation)
     if len(text) > names.MAX_ANNOTATION_LENGTH or "*" in text:  # not worth parsing, or could grow by aliases
@@ -105,7 +105,7 @@ def _covers(own: Json, wanted: Toleration) -> bool:
     )
 
 
-def _warn_of_shape(containers: list[Json], profile: Profile, report: Report) -> None:
+def _warn_of_gpu_counts(containers: list[Json], profile: Profile, report: Report) -> None:
     count, assumed = sum(gpu_count(c, profile.spec) for c in containers), profile.spec.gpus_per_pod
     if count and assumed and count != assumed:
         report.warnings.append(f"profile {profile.name} assumes {assumed} GPUs a pod; this one has {count}")

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import yaml
@@ -12,12 +11,11 @@ import yaml
 from huddle_operator.api import values
 from huddle_operator.api.network import NetworkProfile, ProfileSpec
 from huddle_operator.api.settings import did_you_mean
-from huddle_operator.errors import InputError
-from huddle_operator.inject.fields import within
+from huddle_operator.errors import InputError, within
+from huddle_operator.inject import BUILTIN_FILES, SIDECAR_VERSION
 from huddle_operator.inject.parameters import fill
 from huddle_operator.raw import Json
 
-SIDECAR_VERSION = "sidecarVersion"
 _TAG = re.compile(r"\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?", re.ASCII)
 #: What tells apart the entries of a list that `extends` merges. Other lists are replaced whole.
 _MERGE_KEYS = {
@@ -39,9 +37,10 @@ class Profile:
 
 @cache
 def builtin_profiles() -> Mapping[str, NetworkProfile]:
-    sources = sorted((files(__package__) / "builtin").iterdir(), key=lambda source: source.name)
-    profiles = (NetworkProfile.parse(yaml.load(source.read_text(), yaml.CSafeLoader)) for source in sources)
-    return {profile.name: profile for profile in profiles}
+    return {
+        name: NetworkProfile.parse(yaml.load(path.read_text(), yaml.CSafeLoader))
+        for name, path in BUILTIN_FILES.items()
+    }
 
 
 def unknown_profile(name: str, known: Collection[str] = ()) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-_LONGEST_SIDE = 600
+_LONGEST_VALUE = 600
 
 
 @dataclass(slots=True)
@@ -16,13 +16,15 @@ class Report:
 
     def conflict(self, subject: str, theirs: Any, ours: Any) -> None:
         self.conflicts.append(
-            f"{subject}: the pod has {_side(theirs)}, but profile {self.profile} needs {_side(ours)}"
+            f"{subject}: the pod has {_abridged(theirs)}, but profile {self.profile} needs {_abridged(ours)}"
         )
 
     def kept(self, subject: str, theirs: Any, ours: Any) -> None:
-        self.warnings.append(f"{subject}: kept {_side(theirs)}; profile {self.profile} has {_side(ours)}")
+        self.warnings.append(
+            f"{subject}: kept {_abridged(theirs)}; profile {self.profile} has {_abridged(ours)}"
+        )
 
 
-def _side(value: Any) -> str:
+def _abridged(value: Any) -> str:
     text = " ".join((value if isinstance(value, str) else orjson.dumps(value).decode()).split()) or '""'
-    return text if len(text) <= _LONGEST_SIDE else text[: _LONGEST_SIDE - 3] + "..."
+    return text if len(text) <= _LONGEST_VALUE else text[: _LONGEST_VALUE - 3] + "..."

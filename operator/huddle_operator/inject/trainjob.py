@@ -30,9 +30,9 @@ def check_can_carry(profile: Profile) -> None:
         )
 
 
-def views(job: Json) -> list[Json]:
+def templates(job: Json) -> list[Json]:
     """A template for each patch of the training pods, or for none. Changes belong in the last."""
-    return [_view(job, patch) for patch in _patches(job) or [{}]]
+    return [_template(job, patch) for patch in _patches(job) or [{}]]
 
 
 def write_back(job: Json, template: Json) -> None:
@@ -51,7 +51,7 @@ def write_back(job: Json, template: Json) -> None:
     patch.update({key: template[key] for key in ("metadata", "spec") if template.get(key)})
 
 
-def _view(job: Json, patch: Json) -> Json:
+def _template(job: Json, patch: Json) -> Json:
     template = clone({key: mapping(patch, key) for key in ("metadata", "spec")})
     spec, trainer = template["spec"], mapping(job, "spec", "trainer")
     container = named(spec, "containers", NODE) or append(spec, "containers", {"name": NODE})

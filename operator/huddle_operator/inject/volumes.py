@@ -32,7 +32,7 @@ class Volumes:
             volume = named(self._pod, "volumes", nearest.get("name")) or {"name": nearest.get("name")}
             inner = str(nearest.get("subPath") or nearest.get("subPathExpr") or "")
             part = PurePosixPath(inner) / path.relative_to(_mount_path(nearest))
-            if _content(volume, str(part)) == _content(wanted, mount.sub_path or ""):
+            if _identity(volume, str(part)) == _identity(wanted, mount.sub_path or ""):
                 return
             if _mount_path(nearest) == path:
                 if mount.on_conflict == "Fail":
@@ -45,7 +45,7 @@ class Volumes:
 
     def _name_for(self, wanted: Json) -> str:
         for volume in entries(self._pod, "volumes"):
-            if volume.get("name") and _content(volume) == _content(wanted):
+            if volume.get("name") and _identity(volume) == _identity(wanted):
                 return str(volume["name"])
         self._add(wanted)
         return str(wanted["name"])
@@ -53,7 +53,7 @@ class Volumes:
     def _add(self, wanted: Json) -> None:
         if not (volume := named(self._pod, "volumes", wanted["name"])):
             append(self._pod, "volumes", wanted)
-        elif _content(volume) != _content(wanted):
+        elif _identity(volume) != _identity(wanted):
             self._report.conflict(f"volume {wanted['name']}", _source(volume), _source(wanted))
 
 
@@ -69,7 +69,7 @@ def _source(volume: Json) -> Json:
     return {key: value for key, value in volume.items() if key != "name"}
 
 
-def _content(volume: Json, part: str = "") -> tuple[object, ...]:
+def _identity(volume: Json, part: str = "") -> tuple[object, ...]:
     """Equal for two volumes that hold the same files. Sizes, modes and the like are the user's to choose."""
     if host := mapping(volume, "hostPath"):
         return "host", _path(f"{host.get('path')}/{part}")

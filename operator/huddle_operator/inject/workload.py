@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, within
 from huddle_operator.inject import kinds, trainjob
 from huddle_operator.inject.containers import DEFAULT_GPU
-from huddle_operator.inject.fields import clone, entries, mapping, within
+from huddle_operator.inject.fields import clone, entries, mapping
 from huddle_operator.inject.pod import Changed, has_gpus, with_gate, with_profile
 from huddle_operator.inject.profiles import Profile
 from huddle_operator.raw import Json
@@ -51,12 +51,12 @@ def _inject_template(template: Json, injection: Injection) -> Changed:
 
 
 def _inject_train_job(job: Json, injection: Injection) -> Changed:
-    *earlier, template = trainjob.views(job)
+    *earlier, template = trainjob.templates(job)
     warnings = []
     if (profile := injection.profile) and has_gpus(template, profile):
         trainjob.check_can_carry(profile)
-        for view in earlier:
-            with_profile(view, profile)  # for its conflicts alone
+        for other in earlier:
+            with_profile(other, profile)  # for its conflicts alone
     elif profile:
         warnings.append("spec.trainer.resourcesPerNode has no GPU; if its runtime has, inject into that")
         injection = Injection(gate=injection.gate)

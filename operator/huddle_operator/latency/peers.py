@@ -1,10 +1,10 @@
 """Finding the probes. They are the pods of one DaemonSet in Huddle's namespace."""
 
 import asyncio
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.resources import PODS
@@ -64,7 +64,7 @@ class Directory:
         self._known: dict[str, tuple[Peer, float]] = {}  # with when it was read
 
     async def resolve(self, pods: Collection[str]) -> dict[str, Peer]:
-        now = time.monotonic()
+        now = clock.elapsed()
         self._known = {pod: entry for pod, entry in self._known.items() if now - entry[1] < _REMEMBER_SECONDS}
         unknown = set(pods) - self._known.keys()
         if len(unknown) > _MOST_SINGLE_READS:

@@ -38,7 +38,7 @@ class Request(BaseModel):
 class Prober:
     def __init__(self, directory: Directory, echo: Echo) -> None:
         self._directory, self._echo = directory, echo
-        self._turn = asyncio.Lock()
+        self._one_request = asyncio.Lock()
 
     async def handle(self, http: web.Request) -> web.Response:
         try:
@@ -48,7 +48,7 @@ class Prober:
         micros: dict[str, int] = {}
         try:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_BUDGET_SECONDS), self._turn:
+                async with asyncio.timeout(_BUDGET_SECONDS), self._one_request:
                     await self._measure(request, micros)
                     return web.json_response({"micros": micros})
         except ApiError as error:

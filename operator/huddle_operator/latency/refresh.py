@@ -22,9 +22,11 @@ async def refresh(
     places = places_of(nodes, latency_map.spec.site_label)
     try:
         if (measurement := await _measure(kube, latency_map, nodes, places)) is None:
-            data, packed = await asyncio.to_thread(_written, latency_map, config_maps, int(now))
+            data, packed = await asyncio.to_thread(_store_written, latency_map, config_maps)
         else:
-            data, packed = await asyncio.to_thread(_measured, latency_map, measurement, places, int(now))
+            data, packed = await asyncio.to_thread(
+                _store_measured, latency_map, measurement, places, int(now)
+            )
     except (SourceError, InputError) as error:
         return status.failed(latency_map, error, places.values(), now)
     return status.refreshed(latency_map, data, packed, places.values(), now)
@@ -43,7 +45,7 @@ async def _measure(
     return None
 
 
-def _written(latency_map: LatencyMap, config_maps: Mapping[str, Json], now: int) -> tuple[Stored, str | None]:
+def _store_written(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> tuple[Stored, str | None]:
     """A matrix too large for the status still serves, from where it is written."""
     matrix = written_matrix(latency_map, config_maps)
     assert matrix is not None
@@ -51,7 +53,7 @@ def _written(latency_map: LatencyMap, config_maps: Mapping[str, Json], now: int)
     return data, pack(data)
 
 
-def _measured(
+def _store_measured(
     latency_map: LatencyMap, measurement: Measurement, places: Mapping[str, str], now: int
 ) -> tuple[Stored, str]:
     if not measurement.heard:

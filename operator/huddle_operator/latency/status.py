@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from huddle_operator.api import values
-from huddle_operator.api.base import Condition
+from huddle_operator.api.base import with_condition
 from huddle_operator.api.latency import LatencyMap, LatencyMapStatus
 from huddle_operator.errors import HuddleError, InputError
 from huddle_operator.latency.current import last_good
@@ -68,20 +68,12 @@ def _status(
     places: Iterable[str],
     now: float,
 ) -> Json:
-    earlier = {
-        (old.type, old.status == "True"): old.last_transition_time for old in latency_map.status.conditions
-    }
-    conditions = [
-        Condition(
-            type=kind,
-            status="True" if holds else "False",
-            reason=reason,
-            message=message,
-            last_transition_time=earlier.get((kind, holds)) or values.rfc3339(now),
-            observed_generation=latency_map.metadata.get("generation"),
+    conditions, time = latency_map.status.conditions, values.rfc3339(now)
+    generation = latency_map.metadata.get("generation")
+    for kind, (holds, reason, message) in findings.items():
+        conditions = with_condition(
+            conditions, kind, holds, reason, time, message=message, observed_generation=generation
         )
-        for kind, (holds, reason, message) in findings.items()
-    ]
     percent, missing = coverage(data.matrix, places) if data else (0, sorted(set(places)))
     status = LatencyMapStatus(
         conditions=conditions,

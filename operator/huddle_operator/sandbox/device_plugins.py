@@ -117,7 +117,7 @@ class DevicePlugins:
         return None
 
     async def _allocate(self, plugin: Plugin, node: str, admitted: str, container: Json) -> None:
-        pod = await self._whose_turn(plugin, node)
+        pod = await self._pod_being_allocated(plugin, node)
         key = plugin.prefix + "devices-to-allocate"
         entries = pod["metadata"]["annotations"].get(key, "").split(";")
         owners = [each for each in _containers(pod) if plugin.entry_for_all or _count(each, plugin)]
@@ -137,7 +137,7 @@ class DevicePlugins:
         if not any(entries):
             await self._answer(plugin, node, pod, "success")
 
-    async def _whose_turn(self, plugin: Plugin, node: str) -> Json:
+    async def _pod_being_allocated(self, plugin: Plugin, node: str) -> Json:
         phase, time = plugin.bind_prefix + "phase", plugin.bind_prefix + "time"
         holder = (await self._node_annotations(node)).get(plugin.lock, "").split(",")[1:]
         if plugin.reads_lock and len(holder) == 2:

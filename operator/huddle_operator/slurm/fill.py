@@ -1,9 +1,11 @@
 """One pass over the queue: choose the jobs, then move them in batches."""
 
+import asyncio
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from huddle_operator import clock
 from huddle_operator.slurm import commands
 from huddle_operator.slurm.records import Job, Reservation
 from huddle_placement.queue.fill import Candidate, FillPolicy, draw
@@ -60,3 +62,15 @@ def fill_once(reservation: Reservation, policy: FillPolicy, user: str, *, dry_ru
             commands.execute(command)
         except commands.SlurmError as error:
             log.error("%s; going on with the rest", error)
+
+
+def repeat(step: Callable[[], None], seconds: float, until: float) -> None:
+    """Run `step` until the deadline, with a pause between runs. A failure is logged, as Slurm may come back."""
+    while clock.now() < until:
+        try:
+            step()
+        except commands.SlurmError as error:
+            log.error("%s; waiting for the next check", error)
+        # Only the pause runs on an event loop, which would put off Ctrl-C until a step had ended.
+        asyncio.run(clock.sleep(max(0.0, min(seconds, until - clock.now()))))
+    log.info("done: the time given by --until has passed")

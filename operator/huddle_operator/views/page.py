@@ -140,7 +140,7 @@ class _Map:
         free = max(capacity - sum(taken.values()), 0)
         lines = [f"{node.name}: {outage(node) or f'{self.meter.words(free)} free'}"]
         lines += [f"{_KEPT[kind]} {holder_name(holder)}" for holder, kind in kept.items()]
-        lines += [self._line(holder, claims, taken[holder]) for holder, claims in pods.items()]
+        lines += [self._holder_line(holder, claims, taken[holder]) for holder, claims in pods.items()]
         if len(lines) > _MOST_IN_TIP:
             lines[_MOST_IN_TIP - 1 :] = [f"and {len(lines) - _MOST_IN_TIP + 1} more"]
         bars = "".join(
@@ -153,7 +153,7 @@ class _Map:
         label = escape("\n".join(lines))
         return f'<div class="{classes}"{border} role="img" aria-label="{label}">{bars}</div>'
 
-    def _line(self, holder: str, claims: list[Claim], amount: int) -> str:
+    def _holder_line(self, holder: str, claims: list[Claim], amount: int) -> str:
         ranks = [self.ranks[claim.id] for claim in claims if claim.id in self.ranks]
         who = f"rank{'s' if len(ranks) > 1 else ''} {runs(ranks)}" if ranks else counted(len(claims), "pod")
         stage = "leaving" if claims[0].leaving else _STAGES.get(claims[0].kind, "")

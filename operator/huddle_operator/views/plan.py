@@ -14,9 +14,9 @@ _MOST_DOMAINS = 12
 _MOST_NAMES = 6
 
 
-def show_plan(out: Terminal, outlook: DryRun) -> None:
-    decisions = {id(entry): outlook.decided[key] for key, entry in outlook.entries.items()}
-    gangs = [(gang, decisions.get(id(gang))) for gang in outlook.report["gangs"]]
+def show_plan(out: Terminal, dry_run: DryRun) -> None:
+    decisions = {id(entry): dry_run.decided[key] for key, entry in dry_run.entries.items()}
+    gangs = [(gang, decisions.get(id(gang))) for gang in dry_run.report["gangs"]]
     if gangs:
         headers = ("NAMESPACE", "GANG", "STATE", "PODS", "SPREAD", "REASON")
         out.table(headers, (_row(*each) for each in gangs), right={3})
@@ -27,9 +27,9 @@ def show_plan(out: Terminal, outlook: DryRun) -> None:
         for sentence in (gang["message"], *notes(gang)):
             out.sentence(sentence)
         if decision and gang["pods"]:
-            tree = outlook.cache.cluster.tree(decision.gang.policy.levels)
+            tree = dry_run.cache.cluster.tree(decision.gang.policy.levels)
             show_ranks(out, tree, gang["pods"], _MOST_DOMAINS)
-    if reservations := outlook.report.get("reservations"):
+    if reservations := dry_run.report.get("reservations"):
         out.line()
         rows = ((r["name"], r["phase"], listed(r["nodes"]) or "-", r["message"]) for r in reservations)
         out.table(("RESERVATION", "PHASE", "NODES", "MESSAGE"), rows)
@@ -56,12 +56,12 @@ def notes(gang: Json) -> list[str]:
     return [f"{label}: {listed(words, _MOST_NAMES)}" for label, words in lists.items() if words]
 
 
-def summary(outlook: DryRun) -> dict[str, object]:
+def summary(dry_run: DryRun) -> dict[str, object]:
     """For the page."""
-    gangs = outlook.report["gangs"]
+    gangs = dry_run.report["gangs"]
     waiting = [f"{gang['namespace']}/{gang['name']}" for gang in gangs if gang["state"] == "Waiting"]
     return {
-        "Nodes": len(outlook.cache.cluster),
+        "Nodes": len(dry_run.cache.cluster),
         "Gangs placed": len(gangs) - len(waiting),
         "Waiting": listed(waiting) or "none",
     }

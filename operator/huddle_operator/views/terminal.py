@@ -38,10 +38,9 @@ class Terminal:
         else:
             print(text.plain)
 
-    def heading(self, *cells: Cell) -> None:
-        """The first cell is bold."""
+    def heading(self, title: str) -> None:
         self.line()
-        self.line((self._styled(cells[0])[0], "bold"), *cells[1:])
+        self.line((title, "bold"))
 
     def sentence(self, text: str, indent: str = _GAP) -> None:
         lines = [indent + printable(text)]

@@ -13,7 +13,7 @@ _BAR = 20
 
 def show_top(out: Terminal, top: Json, *, every_row: bool) -> None:
     unit = f"{top['unit']}S"
-    shown = top["domains"] if every_row else _few(top["domains"])
+    shown = top["domains"] if every_row else _fit_to_screen(top["domains"])
     depths = {level: depth for depth, level in enumerate(dict.fromkeys(d["level"] for d in shown), 1)}
     rows = [_row(f"{'  ' * depths[d['level']]}{d['level']} {d['path']}", d) for d in shown]
     headers = ("DOMAIN", "NODES", "FREE NODES", unit, "FREE", "USED", "HELD", "DOWN", "")
@@ -30,7 +30,7 @@ def show_top(out: Terminal, top: Json, *, every_row: bool) -> None:
         out.line(f"{counted(waiting, 'gang')} not yet placed; see `huddle plan`.")
 
 
-def _few(domains: list[Json]) -> list[Json]:
+def _fit_to_screen(domains: list[Json]) -> list[Json]:
     """As many whole levels as fit a screen. If not even one does, its domains with the most free."""
     counts = Counter(domain["level"] for domain in domains)
     while len(counts) > 1 and counts.total() > _MOST_ROWS:

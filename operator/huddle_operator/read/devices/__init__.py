@@ -10,30 +10,16 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from huddle_operator.api import values
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, within
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.devices import fields, hami
-from huddle_operator.read.devices.chips import UPSTREAM_CONFIG_MAP, Templates, templates_from
+from huddle_operator.read.devices.chips import UPSTREAM_CONFIG_MAP as UPSTREAM_CONFIG_MAP
+from huddle_operator.read.devices.chips import Templates as Templates
+from huddle_operator.read.devices.chips import templates_from as templates_from
 from huddle_operator.read.devices.dialect import ALLOCATING, FAILED, STALLED, Annotations, Container, Dialect
 from huddle_placement.model.cards import IN_DOUBT, NO_SLOT, Card, CardGrant, CardRequest
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import PodPlacement
-
-__all__ = [
-    "DIALECTS",
-    "HAMI_FAMILY",
-    "UPSTREAM_CONFIG_MAP",
-    "Templates",
-    "allocation_annotations",
-    "asks_of",
-    "cards_of",
-    "grants_of",
-    "has_grants",
-    "is_device_annotation",
-    "is_share_resource",
-    "share_resources",
-    "templates_from",
-]
 
 _MOST_FAULTS = 3  # told for one node
 
@@ -102,11 +88,9 @@ def asks_of(pod: Json, hami_present: bool) -> tuple[CardRequest, ...]:
     asks = []
     for dialect in dialects:
         for index, (container, amounts) in enumerate(zip(containers, limits, strict=True)):
-            try:
-                if wanting := _as_seen_by(dialect, container, amounts, index, index < inits):
-                    asks.append(dialect.ask(dig(pod, "metadata", "annotations") or {}, wanting))
-            except InputError as error:
-                raise InputError(f"container {container.get('name', index)}: {error}") from None
+            with within(f"container {container.get('name', index)}"):
+                if user := _card_user(dialect, container, amounts, index, index < inits):
+                    asks.append(dialect.ask(dig(pod, "metadata", "annotations") or {}, user))
     if len(families := {ask.family for ask in asks}) > 1:
         both = " and ".join(sorted(DIALECTS[family].count_resource for family in families))
         raise InputError(f"a pod can use one device plugin, but it asks for {both}")
@@ -128,7 +112,7 @@ def _device_limits(container: Json) -> Json:
     return {name: amount for name, amount in amounts.items() if _dialect_of(name)}
 
 
-def _as_seen_by(dialect: Dialect, container: Json, limits: Json, index: int, init: bool) -> Container | None:
+def _card_user(dialect: Dialect, container: Json, limits: Json, index: int, init: bool) -> Container | None:
     shares = {name: _amount(name, amount) for name, amount in limits.items() if _dialect_of(name) is dialect}
     count = shares.pop(dialect.count_resource, None)
     if count:
@@ -142,10 +126,8 @@ def _as_seen_by(dialect: Dialect, container: Json, limits: Json, index: int, ini
 
 
 def _amount(resource: str, value: object) -> int:
-    try:
+    with within(resource):
         amount = values.quantity(value)
-    except InputError as error:
-        raise InputError(f"{resource}: {error}") from None
     if amount > fields.LARGEST:
         raise InputError(f"{resource} is {values.shown(value)}, which is too large; it takes no unit")
     return amount
@@ -169,26 +151,24 @@ def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[CardGrant, ...]:
     grants: list[CardGrant] = []
     for dialect in DIALECTS.values():
         if dialect.keys.allocated in texts and texts.get(dialect.keys.bind_phase) != FAILED:
-            try:
+            with within(dialect.keys.allocated):
                 grants += dialect.decode(texts, by_id)
-            except InputError as error:
-                raise InputError(f"{dialect.keys.allocated}: {error}") from None
             if STALLED in texts and texts.get(dialect.keys.bind_phase) == ALLOCATING:
-                kin = (card for card in cards if card.family == dialect.family)
-                grants += (CardGrant(card.id, 0, 0, 0, NO_SLOT, policy=IN_DOUBT) for card in kin)
+                same_plugin = (card for card in cards if card.family == dialect.family)
+                grants += (CardGrant(card.id, 0, 0, 0, NO_SLOT, policy=IN_DOUBT) for card in same_plugin)
     return tuple(grants)
 
 
 def allocation_annotations(
-    pod: Json, asks: Sequence[CardRequest], spot: PodPlacement, node: Node, now: float
+    pod: Json, asks: Sequence[CardRequest], placement: PodPlacement, node: Node, now: float
 ) -> dict[str, str]:
     """What tells the device plugin which cards are the pod's. InputError if the node has lost one of them."""
-    if not asks or not spot.cards:
+    if not asks or not placement.cards:
         return {}
     dialect, cards = DIALECTS[asks[0].family], {card.id: card for card in node.cards}
-    if lost := [grant.card for grant in spot.cards if grant.card not in cards]:
+    if lost := [grant.card for grant in placement.cards if grant.card not in cards]:
         raise InputError(f"node {node.name} no longer lists card {lost[0]}")
-    allocation = dialect.encode(pod, sorted(spot.cards, key=lambda grant: grant.container), cards)
+    allocation = dialect.encode(pod, sorted(placement.cards, key=lambda grant: grant.container), cards)
     return {
         dialect.keys.allocated: allocation,
         dialect.keys.to_allocate: allocation,

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from huddle_operator.api import names
 from huddle_operator.raw import Json
+from huddle_operator.read.devices import fields
 from huddle_operator.read.devices.chips import Templates
+from huddle_operator.read.devices.fields import Annotations as Annotations
 from huddle_placement.model.cards import Card, CardGrant, CardRequest
-
-Annotations = Mapping[str, str]
 
 #: The bind phases. Huddle writes the first, and the device plugin one of the others.
 ALLOCATING, SUCCESS, FAILED = "allocating", "success", "failed"
@@ -53,12 +53,20 @@ class Dialect(ABC):
         """What a container with a count of 1 or more wants. Raises InputError with the rule it breaks."""
 
     @abstractmethod
-    def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
-        """What a pod holds. Raises InputError if that cannot be read."""
+    def grant(
+        self, record: list[str], entry: int, annotations: Annotations, cards: Mapping[str, Card]
+    ) -> CardGrant:
+        """Read one record of a pod's allocation, or raise InputError. `entry` numbers the container."""
 
     @abstractmethod
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
         """The allocation as the plugin reads it."""
+
+    def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
+        """Yield the shares that a pod holds. Semicolons separate the containers in an allocation."""
+        for entry, text in enumerate(annotations[self.keys.allocated].split(";")):
+            for record in fields.records(text):
+                yield self.grant(record, entry, annotations, cards)
 
     def stamps(self, now: float) -> dict[str, str]:
         return {self.keys.bind_time: str(int(now * self.keys.ticks))}

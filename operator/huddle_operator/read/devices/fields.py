@@ -1,14 +1,14 @@
 """Reading the records and hints that the dialects have in common. Each reader raises InputError."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
-from huddle_operator.read.devices.dialect import Annotations
 from huddle_placement.model.cards import Card
 
 T = TypeVar("T")
+Annotations = Mapping[str, str]
 
 STRATEGIES = ("binpack", "spread")
 MOST_CARDS = 256  # on a node

@@ -126,15 +126,15 @@ class Hami(Dialect):
             node_strategy=fields.hint(annotations, NODE_STRATEGY, fields.STRATEGIES),
         )
 
-    def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
-        for entry, text in enumerate(annotations[self.keys.allocated].split(";")):
-            for record in fields.records(text):
-                if len(record) < 4:
-                    fields.expect_fields(record, 4)
-                memory, cores = fields.number(record[2], "the memory"), fields.number(record[3], "the cores")
-                yield CardGrant(
-                    fields.card_id(record[0]), entry, cores, memory, NO_SLOT, policy=_policy(annotations)
-                )
+    def grant(
+        self, record: list[str], entry: int, annotations: Annotations, cards: Mapping[str, Card]
+    ) -> CardGrant:
+        if len(record) < 4:
+            fields.expect_fields(record, 4)
+        memory, cores = fields.number(record[2], "the memory"), fields.number(record[3], "the cores")
+        return CardGrant(
+            fields.card_id(record[0]), entry, cores, memory, NO_SLOT, policy=_policy(annotations)
+        )
 
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
         """Every container has an entry, with cards or without."""

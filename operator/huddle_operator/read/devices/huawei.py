@@ -1,7 +1,7 @@
 """What Huawei's vNPU and vGPU plugins have in common. `kind` is `vnpu` or `vgpu`."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from huddle_operator.errors import InputError
@@ -31,7 +31,7 @@ class Huawei(Dialect):
     def describes_share(self, resource: str) -> bool:
         return resource in (self.cores_resource, self.memory_resource)
 
-    def soft_ask(self, container: Container) -> CardRequest:
+    def ask(self, annotations: Annotations, container: Container) -> CardRequest:
         """The count, cores and memory, under the rules that both plugins have."""
         cores = container.shares.get(self.cores_resource, 100)
         gib = container.shares.get(self.memory_resource)
@@ -47,23 +47,12 @@ class Huawei(Dialect):
             raise InputError(f"{self.memory_resource} cannot be 0; leave it out for all of a card's memory")
         return CardRequest(self.family, container.index, container.count, cores, gib and gib * 1024)
 
-    def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
-        for entry, text in enumerate(annotations[self.keys.allocated].split(";")):
-            for record in fields.records(text):
-                yield self.grant(record, entry, annotations, cards)
-
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
         """Only the containers that have cards get an entry."""
         return ";".join(
             "".join(",".join(map(str, self.record(grant, cards[grant.card]))) + ":" for grant in own)
             for _, own in groupby(grants, lambda grant: grant.container)
         )
-
-    @abstractmethod
-    def grant(
-        self, record: list[str], entry: int, annotations: Annotations, cards: Mapping[str, Card]
-    ) -> CardGrant:
-        """Reads one record of an allocation."""
 
     @abstractmethod
     def record(self, grant: CardGrant, card: Card) -> tuple[object, ...]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from huddle_operator.errors import InputError
 from huddle_operator.read.devices import fields
 from huddle_operator.read.devices.chips import Templates
-from huddle_operator.read.devices.dialect import Annotations, Container
+from huddle_operator.read.devices.dialect import Annotations
 from huddle_operator.read.devices.huawei import Huawei, soft_card, soft_grant
-from huddle_placement.model.cards import Card, CardGrant, CardRequest
+from huddle_placement.model.cards import Card, CardGrant
 
 REGISTER = "huawei.com/node-vgpu-register"
 TOPOLOGY = "huawei.com/node-gpu-topology"
@@ -30,9 +30,6 @@ class Vgpu(Huawei):
     def _card(self, _: int, record: list[str]) -> Card:
         fields.expect_fields(record, 7)
         return soft_card(self.family, record)
-
-    def ask(self, annotations: Annotations, container: Container) -> CardRequest:
-        return self.soft_ask(container)
 
     def grant(
         self, record: list[str], entry: int, annotations: Annotations, cards: Mapping[str, Card]

@@ -64,7 +64,7 @@ class Vnpu(Huawei):
         )
 
     def ask(self, annotations: Annotations, container: Container) -> CardRequest:
-        ask = self.soft_ask(container)
+        ask = super().ask(annotations, container)
         hard = fields.hint(annotations, MODE, _MODES) == "hard"
         policy = "" if hard else fields.hint(annotations, POLICY, _POLICIES, _FIXED_SHARE)
         if ask.cores == 0 and policy != _BEST_EFFORT:
