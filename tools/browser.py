@@ -61,7 +61,7 @@ class Tab:
         await self._call("Input.dispatchMouseEvent", type="mouseMoved", **middle)
 
     async def screenshot(self) -> bytes:
-        """A PNG of the page, down to its end or the window's."""
+        """Return a PNG of the page, cut off at the bottom of the window."""
         box = await self.evaluate("document.documentElement.getBoundingClientRect().toJSON()")
         clip = {"x": 0, "y": 0, "width": box["width"], "height": min(box["height"], 900), "scale": 1}
         return base64.b64decode((await self._call("Page.captureScreenshot", clip=clip))["data"])

@@ -22,7 +22,7 @@ def new_key() -> Key:
 
 
 def key_pem(key: Key) -> bytes:
-    """Not PKCS #8, from which kube-apiserver cannot read the public half of an elliptic-curve key."""
+    """Encode the key in OpenSSL's older format. kube-apiserver cannot read its public half from PKCS #8."""
     form = serialization.PrivateFormat.TraditionalOpenSSL
     return key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption())
 
@@ -32,7 +32,7 @@ def certificate_pem(certificate: x509.Certificate) -> bytes:
 
 
 def self_signed(key: Key, purpose: str, hosts: Collection[str], now: datetime) -> x509.Certificate:
-    # A name of its own, or a verifier could take an earlier certificate for this one's issuer.
+    # Each certificate has a unique name, or a verifier could take an earlier one for its issuer.
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{purpose}-{secrets.token_hex(4)}")])
     return (
         x509.CertificateBuilder()

@@ -27,17 +27,17 @@ def within(place: str) -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """Control and invisible characters are spelt out, as in `\\x1b`."""
+    """Spell out control and invisible characters, as in `\\x1b`."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def for_terminal(error: object) -> str:
-    """The message, with any control characters from the input spelt out."""
+    """Return the error's message, with any control characters from the input spelt out."""
     return "\n".join(map(printable, str(error).split("\n")))
 
 
 class NotReady(Exception):
-    """Stalls a gang whose spec is not at fault."""
+    """A gang must wait for something else, such as a volume. `reason` and the message go into its status."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)

@@ -6,7 +6,7 @@ Json = dict[str, Any]
 
 
 def dig(obj: Any, *path: str) -> Any:
-    """The value at `path`, or None where a step is absent or null."""
+    """Return the value at `path`, or None if any step is absent or null."""
     for key in path:
         if obj is None:
             return None
@@ -15,12 +15,12 @@ def dig(obj: Any, *path: str) -> Any:
 
 
 def group_of(obj: Json) -> str:
-    """The API group of an object or an owner reference; empty for the core group."""
+    """Return the API group of an object or an owner reference. The core group is the empty string."""
     return str(obj.get("apiVersion") or "").rpartition("/")[0]
 
 
 def describe(obj: Json) -> str:
-    """`Job ml/train`, for messages."""
+    """Name an object for a message, as in `Job ml/train`."""
     meta = obj.get("metadata")
     meta = meta if isinstance(meta, dict) else {}
     name = meta.get("name") or meta.get("generateName") or "(unnamed)"

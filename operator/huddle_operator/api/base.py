@@ -27,7 +27,7 @@ Time = Annotated[str, AfterValidator(_is_time), Field(json_schema_extra={"format
 
 
 def causes_of(error: ValidationError) -> str:
-    """The first few fields at fault, each with its cause."""
+    """Name the first few fields at fault, each with its cause."""
     return "; ".join(
         f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
         for item in error.errors()[:5]
@@ -35,7 +35,7 @@ def causes_of(error: ValidationError) -> str:
 
 
 class Model(BaseModel):
-    """Part of a resource: camelCase outside, and an attribute's docstring is its `kubectl explain` text."""
+    """Part of a resource. Fields are camelCase in JSON, and their docstrings are the `kubectl explain` text."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -115,7 +115,7 @@ class CustomResource(Model):
 def with_condition(
     conditions: list[Condition], kind: str, holds: bool, reason: str, now: str, **more: Any
 ) -> list[Condition]:
-    """The conditions with this one set. Its time changes only if its status does."""
+    """Return the conditions with this one set. Its time changes only if its status does."""
     status: Literal["True", "False"] = "True" if holds else "False"
     old = next((each for each in conditions if each.type == kind), None)
     since = old.last_transition_time if old and old.status == status else now

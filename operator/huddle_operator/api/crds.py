@@ -34,7 +34,7 @@ def schema_of(model: type[CustomResource]) -> Json:
 
 
 def _structural(schema: Json, definitions: Json) -> Json:
-    """JSON Schema cut down to what the API server takes: no references, null types or open objects."""
+    """Reduce a JSON Schema to what the API server accepts: no references, null types or open objects."""
     schema = dict(schema)
     if options := schema.pop("anyOf", None):
         (only,) = (option for option in options if option.get("type") != "null")
@@ -93,7 +93,7 @@ def definition(model: type[CustomResource]) -> Json:
 
 
 def files() -> dict[str, str]:
-    """The content of `manifests/crds`, by file name."""
+    """Return the content of `manifests/crds`, by file name."""
     documents: dict[str, Any] = {f"{model.plural}.yaml": definition(model) for model in custom_resources()}
     documents["kustomization.yaml"] = {
         "apiVersion": "kustomize.config.k8s.io/v1beta1",

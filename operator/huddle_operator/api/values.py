@@ -22,13 +22,13 @@ LARGEST_AMOUNT = 2**53
 
 
 def shown(value: object) -> str:
-    """A user's value, quoted and cut short, for a message."""
+    """Quote a user's value for a message, and cut it short if it is long."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 def quantity(value: object, scale: int = 1) -> int:
-    """A Kubernetes quantity times `scale`, rounded up as kube-scheduler does."""
+    """Return a Kubernetes quantity times `scale`, rounded up as kube-scheduler does."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise InputError(f"{shown(value)} is not a quantity such as 8, 500m or 16Gi")
     return _quantity(str(value).strip(), scale)
@@ -47,14 +47,14 @@ def _quantity(text: str, scale: int) -> int:
 
 
 def duration(text: object) -> float:
-    """Seconds in `90s`, `10m`, `1h30m`, `500ms` or `2d`."""
+    """Return the seconds in a duration such as `90s`, `10m`, `1h30m`, `500ms` or `2d`."""
     if not isinstance(text, str) or len(text) > 64 or not re.fullmatch(DURATION_PATTERN, text, re.ASCII):
         raise InputError(f"{shown(text)} is not a duration such as 90s, 10m or 2h")
     return float(sum(Fraction(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION_PART, text)))
 
 
 def count(value: object, least: int = 0) -> int:
-    """A whole number, given as one or as its digits."""
+    """Read a whole number, given as a number or as text."""
     text = str(value)
     if not re.fullmatch(r"\d{1,12}", text, re.ASCII) or int(text) < least:
         raise InputError(f"{shown(value)} is not a whole number of {least} or more")
@@ -62,7 +62,7 @@ def count(value: object, least: int = 0) -> int:
 
 
 def timestamp(text: object) -> float:
-    """Seconds since 1970 in an RFC 3339 time. A time with no zone is UTC."""
+    """Convert an RFC 3339 time to Unix time. A time with no zone is in UTC."""
     try:
         moment = datetime.fromisoformat(str(text))
     except ValueError:

@@ -99,7 +99,7 @@ def _duration(flag: str, text: str, least: str) -> float:
 
 
 async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves", hold: float) -> str | None:
-    """Returns the name of the Reservation, if one is made."""
+    """Carry the plan out. Return the name of the Reservation, if one is made for the freed nodes."""
     from huddle_operator.admin.defrag import approve, clear
     from huddle_operator.kube.client import connect
     from huddle_operator.report.plan import victims_of

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def recover_gang(args: argparse.Namespace) -> None:
-    """-f takes several words, so in `-f nodes.yaml train` it has taken the gang's name too."""
+    """Take the gang's name back from -f, which in `-f nodes.yaml train` has read it as a second file."""
     words = [w for w in args.files[1:] if w != "-" and not w.endswith((".yaml", ".yml", ".json"))]
     if args.gang is None and len(strays := [word for word in words if not os.path.lexists(word)]) == 1:
         args.gang = strays[0]

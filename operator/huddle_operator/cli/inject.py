@@ -160,7 +160,7 @@ def _copies(manifests: Mapping[str, Manifest], profile: str) -> dict[Path, tuple
 
 
 def _write(files: Mapping[Path, tuple[Path, Manifest]]) -> None:
-    """Each target from its source. All are staged before the first is replaced."""
+    """Write each target with its source's mode and encoding. None is replaced until all are on disk."""
     with ExitStack() as cleanup:
         staged = {}
         try:

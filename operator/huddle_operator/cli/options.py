@@ -55,7 +55,7 @@ def add_kubernetes_version(parser: argparse.ArgumentParser) -> None:
 
 
 def add_scope(parser: argparse.ArgumentParser) -> None:
-    """The GKE topology scheduler's flags for which pods are taken."""
+    """Add the flags that choose which pods Huddle takes. They are the GKE topology scheduler's."""
     parser.add_argument(
         "-g",
         "--gate",

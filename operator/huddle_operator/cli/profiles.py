@@ -25,7 +25,10 @@ def _profile_files(args: argparse.Namespace) -> dict[str, Json]:
 
 
 def find_profile(args: argparse.Namespace, inputs: list[Json]) -> NetworkProfile:
-    """From the files, then the cluster, then those built in, which need no cluster unless one is named."""
+    """Look in the files, then the cluster, then the built-in profiles.
+
+    For a built-in name, the cluster is read only if --kubeconfig or --context is given.
+    """
     name, builtins = args.profile, builtin_profiles()
     known = _profiles_in(inputs) | _profile_files(args)
     if name not in known and (args.kubeconfig or args.context):

@@ -66,7 +66,7 @@ def _count(text: str) -> int:
 
 
 def _check_link(link: Path) -> None:
-    """A dangling link is what a killed sandbox leaves, so that alone may be replaced."""
+    """Refuse a path that exists. A dangling link, which a killed sandbox leaves behind, may be replaced."""
     if link.exists():
         raise InputError(f"--link: {link} exists")
     if not link.parent.is_dir():

@@ -1,4 +1,4 @@
-"""One text, YAML or JSON, to plain data. The content decides which, not the file's name."""
+"""Parses YAML or JSON into plain data. The content decides the format, not the file's name."""
 
 import re
 from typing import Any
@@ -14,7 +14,7 @@ _LONGEST_FLOW_YAML = 4 * 2**20
 
 
 def parse_documents(text: str, source: str) -> list[Document]:
-    """Every document that is not empty, with its first line."""
+    """Return every document that is not empty, with the number of its first line."""
     check_size(len(text), source)
     try:
         return _parse(normalize(text), source)
@@ -23,7 +23,7 @@ def parse_documents(text: str, source: str) -> list[Document]:
 
 
 def parse_data(text: str, source: str) -> Any:
-    """The only document, or None if there is none."""
+    """Return the only document, or None if there is none."""
     documents = parse_documents(text, source)
     if len(documents) > 1:
         raise InputError(f"{source}:{documents[1].line}: a second document, where one is expected")

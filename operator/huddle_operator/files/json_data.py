@@ -1,7 +1,7 @@
-"""JSON to plain data: one document, or several in a row as `jq` and `kubectl get -w` write them.
+"""Parses JSON: one document, or several in a row as `jq` and `kubectl get -w` write them.
 
-orjson reads one document, keeps the last of two equal keys and has its own idea of too deep. Counting marks
-shows at its speed that none of this matters; only otherwise is the text walked, to split it or find the line.
+orjson is fast, but it reads one document only and allows repeated keys and deep nesting. Counting brackets
+and colons shows cheaply that a text has none of these. Any other text is walked token by token.
 """
 
 import json
@@ -50,7 +50,7 @@ def parse_json(text: str, source: str) -> list[Document]:
 
 
 def _whole_floats_to_ints(data: Any) -> Any:
-    """To kubectl, 4.0 is 4."""
+    """Turn each 4.0 into 4, as kubectl does. Mappings and lists are changed in place."""
     if isinstance(data, dict | list):
         for key, value in data.items() if isinstance(data, dict) else enumerate(data):
             if type(value) is not str:
@@ -64,13 +64,13 @@ def _first_line(text: str) -> int:
 
 
 def _brackets_and_colons(valid: bytes) -> bytes:
-    """The brackets and colons that are outside strings."""
+    """Return the brackets and colons that are outside strings."""
     marks = valid.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _OTHER_BYTES).replace(b'""', b"")
     return b"".join(marks.split(b'"')[::2])
 
 
 def _split(text: str, source: str) -> Iterator[str]:
-    """Each top-level value, with the space before it. Refuses a repeated key and deep nesting."""
+    """Yield the text of each document. Raise InputError for a repeated key or for deep nesting."""
     keys: list[set[str]] = []  # of each open mapping or list
     start = 0
     for token in _TOKEN.finditer(text):

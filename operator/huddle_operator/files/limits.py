@@ -1,4 +1,4 @@
-"""What the YAML and JSON parsers share: their result, and the limits that keep a small file small."""
+"""What the YAML and JSON parsers return, and the limits that stop a small file from filling the memory."""
 
 from typing import Any, NamedTuple
 

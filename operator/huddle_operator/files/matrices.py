@@ -1,4 +1,4 @@
-"""Round trips in milliseconds: a CSV with names in its first row and column, or numbers and an index."""
+"""Reads a matrix of round trips in milliseconds. Its names are in its first row and column, or in an index."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -43,7 +43,7 @@ class Matrix:
 
 
 def read_matrix(source: str, index: str | None = None) -> Matrix:
-    """`index` is the file that names the rows of a matrix that has no names of its own."""
+    """Read a matrix from a file. If it holds only numbers, `index` is the file that names its rows."""
     names = None if index is None else parse_index(read_text(index, limit=MAX_TABLE_BYTES), name_of(index))
     return parse_matrix(read_table_text(source), name_of(source), names)
 
@@ -58,7 +58,7 @@ def parse_matrix(text: str, source: str, names: Sequence[str] | None = None) -> 
 
 
 def parse_index(text: str, source: str) -> tuple[str, ...]:
-    """The names in order of row, from `{"name": row}` with rows counted from 0, or from a list of names."""
+    """Return the names in order of row. The text is a list of names, or `{"name": row}` counted from 0."""
     data = parse_data(text, source)
     if isinstance(data, list) and data and all(isinstance(name, str) and name for name in data):
         if len(set(data)) < len(data):
@@ -79,7 +79,7 @@ def parse_index(text: str, source: str) -> tuple[str, ...]:
 
 
 def parse_grid(text: str, source: str) -> NDArray[np.int64]:
-    """A matrix with no names, as microseconds. Titles above it and `#` comments are skipped."""
+    """Parse a matrix that has no names, and return microseconds. Titles and `#` comments are skipped."""
     check_size(len(text), source, MAX_TABLE_BYTES)
     uncommented = (line.partition("# ")[0] for line in without_sep_line(normalize(text))[0].split("\n"))
     lines = [
@@ -147,7 +147,7 @@ def _find_header(head: Sequence[Row]) -> int | None:
 
 
 def _respelt_like_rows(table: Table, names: list[str]) -> list[str]:
-    """A header's case often differs from the data's. It counts only where it tells two names apart."""
+    """Give each column's name the case of its row's name, unless two columns differ only in case."""
     spellings = {row.cells[0].casefold(): row.cells[0] for row in table.rows}
     if len({name.casefold() for name in names}) < len(names):
         return names
@@ -155,7 +155,7 @@ def _respelt_like_rows(table: Table, names: list[str]) -> list[str]:
 
 
 def _in_column_order(table: Table, names: Sequence[str]) -> list[Row]:
-    """The rows without their names, which must be the columns' in any order."""
+    """Return the rows in the order of the columns, without their names. Each column must have one row."""
     rows: dict[str, Row] = {}
     known = set(names)
     for line, (name, *cells) in table.rows:

@@ -15,7 +15,7 @@ _GROUPED = {
 
 
 def _readings(text: str) -> dict[str, float]:
-    """The value under each decimal mark that makes sense of the text."""
+    """Return the text's value for each possible decimal mark. `1,234` gives `{".": 1234, ",": 1.234}`."""
     text = text.replace("\u2212", "-")
     found = {}
     for mark, other in (".,", ",."):
@@ -41,7 +41,7 @@ class Numbers:
             self._mark = shown_marks.pop() if len(shown_marks) == 1 else None
 
     def parse(self, text: str) -> float:
-        """Raises ValueError with the cause."""
+        """Return the number, or raise ValueError with the cause."""
         if (text.isascii() and text.isdigit()) or (self._mark == "." and _PLAIN.fullmatch(text)):
             value = float(text)
         elif not (found := _readings(text)):

@@ -1,4 +1,4 @@
-"""The one CSV reader: it finds the delimiter and the header, and knows where each cell came from."""
+"""Reads CSV. It finds the delimiter and the header, and keeps each row's line number for messages."""
 
 import csv
 import re
@@ -47,12 +47,12 @@ class Table:
 
 
 def fold(title: str) -> str:
-    """A column's title without its case, spaces and punctuation."""
+    """Return a column's title without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", title.casefold())
 
 
 def width(cells: Sequence[str]) -> int:
-    """How many cells there are, up to the last that is filled."""
+    """Count the cells up to the last one that is filled."""
     count = len(cells)
     while count and not cells[count - 1]:
         count -= 1
@@ -60,19 +60,19 @@ def width(cells: Sequence[str]) -> int:
 
 
 def read_table_text(source: str) -> str:
-    """Excel's plain CSV is in the Windows code page."""
+    """Read a file. If it is not Unicode, assume the Windows code page, in which Excel saves plain CSV."""
     return read_text(source, limit=MAX_TABLE_BYTES, fallback="cp1252")
 
 
 def first_full_row(head: Sequence[Row]) -> int | None:
-    """Titles and notes are narrower than the table below them."""
+    """Find the first row that is as wide as the table. Titles and notes above it are narrower."""
     widths = Counter(width(row.cells) for row in head[len(head) // 2 :])
     usual = max(widths, key=lambda count: (widths[count], count), default=0)
     return next(i for i, row in enumerate(head) if width(row.cells) >= usual) if usual > 1 else None
 
 
 def parse_table(text: str, source: str, *finders: HeaderFinder) -> Table:
-    """Each of `finders` is tried with each delimiter; failing those, the header is the first full row."""
+    """Parse a table. Its header is the row that one of `finders` picks, or else the first full row."""
     check_size(len(text), source, MAX_TABLE_BYTES)
     text, delimiters = without_sep_line(normalize(text))
     heads = {
@@ -90,14 +90,14 @@ def parse_table(text: str, source: str, *finders: HeaderFinder) -> Table:
 
 
 def without_sep_line(text: str) -> tuple[str, str]:
-    """The text with Excel's `sep=;` line left blank, and the delimiters that it may have."""
+    """Return the text with Excel's `sep=;` line left blank, and the delimiters to try."""
     if declared := _SEP_LINE.match(text):
         return "\n" * declared[0].count("\n") + text[declared.end() :], declared[1]
     return text, DELIMITERS
 
 
 def _records(text: str, source: str, delimiter: str, header_line: int | None = None) -> Iterator[Row]:
-    """The rows that are not blank. Until the header is known the delimiter is a guess, and nothing fails."""
+    """Yield the rows that are not blank. Without `header_line` the delimiter is a guess, so faults are ignored."""
     reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -118,13 +118,13 @@ def _lines(text: str) -> Iterator[str]:
 
 
 def _check_quotes(source: str, row: Row, delimiter: str) -> None:
-    """A cell may span lines, but one that holds whole rows began with a stray quote."""
+    """Refuse a cell that has swallowed whole rows, which is what a stray quote does."""
     if any(delimiter in cell.partition("\n")[2] for cell in row.cells):
         raise InputError(f"{source}:{row.line}: a quote is not closed on this line")
 
 
 def _trimmed(table: Table) -> Table:
-    """Without empty margins, and without the repeats of the header that joining files leaves."""
+    """Remove empty columns at the edges, and the repeated headers that joining files leaves."""
     header = table.header
     rows = [row for row in table.rows if row.cells != header.cells]
     left = min(next(i for i, cell in enumerate(row.cells) if cell) for row in (header, *rows))

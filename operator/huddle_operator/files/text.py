@@ -1,4 +1,4 @@
-"""From a command-line argument to text: folders, standard input, encodings and line ends."""
+"""Reads the text that a command-line argument names, whatever its encoding and line ends."""
 
 import codecs
 import os
@@ -31,12 +31,12 @@ _NOT_TEXT = {
 
 
 def name_of(source: str) -> str:
-    """What messages call a source."""
+    """Return the name of a source for use in messages."""
     return "standard input" if source == "-" else source
 
 
 def expand(sources: Iterable[str]) -> list[str]:
-    """The sources with each folder replaced by its manifests, sorted. Subfolders are not entered."""
+    """Replace each folder with the manifests in it, sorted by name. Subfolders are not entered."""
     found = []
     for source in sources:
         try:
@@ -55,7 +55,7 @@ def expand(sources: Iterable[str]) -> list[str]:
 
 
 def read_text(source: str, *, limit: int = MAX_BYTES, fallback: str | None = None) -> str:
-    """The text of a file, or of standard input for `-`. `fallback` is the encoding of what is not Unicode."""
+    """Read a file, or standard input for `-`. Text that is not Unicode is decoded as `fallback`."""
     name = name_of(source)
     try:
         if source == "-":
@@ -93,7 +93,7 @@ def decode(data: bytes, name: str, fallback: str | None = None) -> str:
 
 
 def encode(text: str, like: bytes) -> bytes:
-    """With the byte-order mark and the line ends of the file that it came from."""
+    """Encode the text with the same encoding, byte-order mark and line ends as `like`."""
     marked = ((mark, name + order) for mark, name, order in _BYTE_ORDER_MARKS if like.startswith(mark))
     mark, encoding = next(marked, (codecs.BOM_UTF8 if like.startswith(codecs.BOM_UTF8) else b"", "utf-8"))
     if "\r\n".encode(encoding) in like:
@@ -102,7 +102,7 @@ def encode(text: str, like: bytes) -> bytes:
 
 
 def normalize(text: str) -> str:
-    """Line ends become `\\n`. Byte-order marks go, also those that joining files leaves at a line's start."""
+    """Make each line end `\\n`, and remove byte-order marks, even those that joining files leaves inside."""
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
@@ -113,7 +113,7 @@ def line_at(text: str, position: int) -> int:
 
 
 def _drain(stream: BinaryIO, name: str, limit: int) -> bytes:
-    """A pipe's size is unknown until its end, so a long one waits on disk rather than in memory."""
+    """Read a pipe to its end. A long one is kept on disk until it is known to be within the limit."""
     with tempfile.SpooledTemporaryFile(32 * _CHUNK) as spool:
         while chunk := stream.read(_CHUNK):
             if not spool.tell():

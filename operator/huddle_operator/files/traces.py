@@ -1,4 +1,4 @@
-"""Typed rows of the public traces and of topologies. Columns are found by title; others are ignored."""
+"""Reads topologies and the public job traces, ITP and openb. Columns are found by title, and others ignored."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ class Topology:
 
 
 def read_table(source: str) -> Table:
-    """Give the result to `format_of`, then to that format's function."""
+    """Read a trace or a topology. `format_of` then says which function can convert the table."""
     return parse_trace(read_table_text(source), name_of(source))
 
 
@@ -84,7 +84,7 @@ def parse_trace(text: str, source: str) -> Table:
 
 
 def format_of(table: Table) -> Format:
-    """A table with most of a trace's columns is that trace, so that a missing one is reported as such."""
+    """Guess the format from the titles. Two of a trace's columns are enough, so a missing one gets reported."""
     return _nearest_format(table.header) or "topology"
 
 
@@ -114,7 +114,7 @@ def openb_nodes(table: Table) -> list[OpenbNode]:
 
 
 def topology(table: Table) -> Topology:
-    """The first column names the host, and the others its domains from coarse to fine."""
+    """Convert a table whose first column names a host, and whose others name its domains from coarse to fine."""
     header = table.header
     if (found := format_of(table)) != "topology":
         raise InputError(f"{table.source}:{header.line}: these are the columns of {found}, not of a topology")

@@ -1,7 +1,7 @@
-"""YAML to plain data, built straight from libyaml's events.
+"""Parses YAML into plain data, straight from libyaml's events.
 
-PyYAML's own loaders recurse, keep a node for every value and let a repeated key win. Here nothing recurses,
-and an alias is weighed before it is copied, so a file past a limit is refused before it takes any memory.
+PyYAML's own loaders recurse, keep a node for every value and allow repeated keys. This parser does not.
+It adds up each value's size, its "weight", so that it can refuse an alias that is too large before copying it.
 """
 
 import base64
@@ -82,7 +82,7 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, source: str) -> str:
 
 
 class _Builder:
-    """Takes events in order. A fault is a ValueError, to which the caller adds the event's line."""
+    """Builds documents from events. A fault raises ValueError, and the caller adds the event's line."""
 
     def __init__(self, alias_limit: int) -> None:
         self.documents: list[Document] = []

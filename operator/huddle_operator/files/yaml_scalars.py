@@ -19,7 +19,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 
 
 def resolve(text: str) -> Scalar:
-    """Times, dates and `12:30` stay strings. Raises ValueError for a number that JSON cannot hold."""
+    """Return the scalar's value. Dates and `12:30` stay strings, and `.inf` or `.nan` raises ValueError."""
     if text[:1] not in _NUMBER_START:
         return _WORDS.get(text, text)
     if _NOT_FINITE.fullmatch(text):
@@ -35,7 +35,7 @@ def resolve(text: str) -> Scalar:
 
 
 def as_key(value: Scalar) -> str:
-    """Keys are strings in JSON."""
+    """Turn a scalar into a mapping's key, which in JSON must be a string."""
     if value is None:
         raise ValueError("a key is empty or null")
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,4 +1,4 @@
-"""Reaching into manifests that nobody has validated. A field of the wrong type is an InputError."""
+"""Reads and changes manifests that nobody has validated. A field of the wrong type raises InputError."""
 
 from typing import Any, TypeVar
 
@@ -12,13 +12,13 @@ T = TypeVar("T")
 
 
 def clone(value: T) -> T:
-    """A copy in which no part is shared, not even parts that the original shares."""
+    """Return a deep copy. Parts that the original shares, through YAML aliases for example, become separate."""
     copy: T = orjson.loads(orjson.dumps(value))
     return copy
 
 
 def mapping(holder: Json, *path: str) -> Json:
-    """The mapping at `path`. An absent one reads as empty, and is not added."""
+    """Return the mapping at `path`. An absent one reads as empty, and is not added."""
     for key in path:
         value = holder.get(key)
         if value is not None and not isinstance(value, dict):
@@ -35,7 +35,7 @@ def sequence(holder: Json, key: str) -> list[Any]:
 
 
 def entries(holder: Json, key: str) -> list[Json]:
-    """A list of mappings. An absent one reads as empty, and is not added."""
+    """Return the list of mappings under `key`. An absent one reads as empty, and is not added."""
     for entry in sequence(holder, key):
         if not isinstance(entry, dict):
             raise InputError(f"each of {key} must be a mapping, not {shown(entry)}")
@@ -43,12 +43,12 @@ def entries(holder: Json, key: str) -> list[Json]:
 
 
 def named(holder: Json, key: str, name: Any) -> Json | None:
-    """The entry of that name. Of two, the last: it is the one that counts in `env`."""
+    """Return the list entry with that name. If there are two, return the last, which is what counts in `env`."""
     return next((entry for entry in reversed(entries(holder, key)) if entry.get("name") == name), None)
 
 
 def ensure(holder: Json, *path: str) -> Json:
-    """The mapping at `path`, added if absent."""
+    """Return the mapping at `path`, and add it if it is absent."""
     for key in path:
         holder[key] = mapping(holder, key)
         holder = holder[key]
@@ -56,7 +56,7 @@ def ensure(holder: Json, *path: str) -> Json:
 
 
 def append(holder: Json, key: str, entry: T) -> T:
-    """Adds a copy of `entry` to a list, and returns the copy."""
+    """Add a copy of `entry` to the list under `key`, and return the copy."""
     entry = clone(entry)
     holder[key] = [*sequence(holder, key), entry]
     return entry

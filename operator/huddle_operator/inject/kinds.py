@@ -46,7 +46,7 @@ def is_workload(obj: Json) -> bool:
 
 
 def templates(obj: Json) -> list[tuple[str, Json]]:
-    """Each pod template, after its path. They are parts of `obj`, not copies."""
+    """Return the path of each pod template and the template itself, which is part of `obj` and not a copy."""
     paths = _PATHS.get(kind_of(obj), ())
     return [found for path in paths for found in _follow(obj, path.split(".") if path else (), "")]
 

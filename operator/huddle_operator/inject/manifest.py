@@ -1,4 +1,4 @@
-"""One file's text to its changed text."""
+"""Injects into each workload in a file, and produces the file's new text."""
 
 import json
 import re
@@ -77,7 +77,7 @@ class Manifest:
             return False
 
     def new_text(self) -> str:
-        """In the file's own format."""
+        """Return the changed text in the file's own format and layout."""
         if not self.changed:
             return self.text
         if not self.is_json:

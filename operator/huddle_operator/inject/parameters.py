@@ -1,4 +1,4 @@
-"""Filling in `{{name}}` and `{{name[0]}}`."""
+"""Fills in a profile's placeholders, `{{name}}` and `{{name[0]}}`."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
 
 _PLACEHOLDER = re.compile(r"\{\{ *([A-Za-z]\w*)(?:\[(\d{1,3})\])? *\}\}", re.ASCII)
-#: Values land inside JSON annotations and scripts, whose structure these would change.
+#: A value may be put inside a JSON annotation or a script, which these characters would break.
 _FORBIDDEN = re.compile(r'["\\\x00-\x1f]')
 
 

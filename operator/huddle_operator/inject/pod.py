@@ -1,4 +1,4 @@
-"""A profile or a gate, laid on one pod or pod template. The command and the webhook both come here."""
+"""Adds a profile or the gate to one pod or pod template. `huddle inject` and the webhook both use this."""
 
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ def has_gpus(pod: Json, profile: Profile) -> bool:
 
 
 def with_profile(pod: Json, profile: Profile) -> Changed:
-    """A copy with the profile applied. Raises InputError with a line for each conflict."""
+    """Return a copy with the profile applied. Raise InputError with a line for each conflict."""
     pod, report = clone(pod), Report(profile.name)
     if has_gpus(pod, profile):
         _apply(pod, profile, report)
@@ -84,7 +84,7 @@ def _add_annotations(pod: Json, wanted: ProfileSpec, report: Report) -> None:
 
 
 def _parsed(annotation: Any) -> Any:
-    """Lists of interfaces and devices are JSON or YAML, in which layout means nothing."""
+    """Parse an annotation that holds JSON or YAML, so that two can be compared whatever their layout."""
     text = str(annotation)
     if len(text) > names.MAX_ANNOTATION_LENGTH or "*" in text:  # not worth parsing, or could grow by aliases
         return text

@@ -1,4 +1,4 @@
-"""From a NetworkProfile as written to one that can be applied: merged with its base, and filled in."""
+"""Prepares a NetworkProfile for use, by merging it with the profile it extends and filling in its parameters."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ from huddle_operator.inject.parameters import fill
 from huddle_operator.raw import Json
 
 _TAG = re.compile(r"\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?", re.ASCII)
-#: What tells apart the entries of a list that `extends` merges. Other lists are replaced whole.
+#: `extends` merges these lists entry by entry, matching on this field. Other lists are replaced whole.
 _MERGE_KEYS = {
     "volumes": "name",
     "env": "name",
@@ -31,7 +31,7 @@ _MERGE_KEYS = {
 class Profile:
     name: str
     spec: ProfileSpec
-    #: Someone asked for this very version of the sidecar, so it replaces another that a pod already has.
+    #: The user chose the sidecar's version, so it replaces any other version that a pod already has.
     version_chosen: bool = False
 
 
@@ -51,7 +51,7 @@ def unknown_profile(name: str, known: Collection[str] = ()) -> str:
 def resolve(
     written: NetworkProfile, parameters: Mapping[str, str] | None = None, *, plain_sidecar: bool = False
 ) -> Profile:
-    """Raises InputError unless the profile is whole and valid with these parameters."""
+    """Return the finished profile. Raise InputError if it is incomplete or invalid with these parameters."""
     given = dict(parameters or {})
     version = given.get(SIDECAR_VERSION)
     with within(f"NetworkProfile {written.name}"):
@@ -76,7 +76,7 @@ def resolve(
 
 
 def repository_of(image: str) -> str:
-    """An image's name without its tag or digest."""
+    """Return an image's name without its tag or digest."""
     return re.sub(r":[^:/]*$", "", image.partition("@")[0])
 
 

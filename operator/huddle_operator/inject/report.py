@@ -1,4 +1,4 @@
-"""What came of laying a profile on a pod, gathered so that every conflict is told at once."""
+"""Collects the conflicts and warnings from applying a profile to a pod, so that all are reported at once."""
 
 from dataclasses import dataclass, field
 from typing import Any

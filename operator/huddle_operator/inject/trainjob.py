@@ -1,6 +1,6 @@
-"""A TrainJob has no pod template: its runtime has, and the TrainJob may patch some of it.
+"""Injects into a TrainJob, which has no pod template of its own but can patch that of its runtime.
 
-What it says of its training pods is gathered into a template, and the changes to that are put back:
+The TrainJob's settings for its training pods are gathered into a template. Changes to it are written back:
 
     env, resources      spec.trainer.env, spec.trainer.resourcesPerNode
     the rest            spec.runtimePatches, or spec.podTemplateOverrides if it is written for Trainer 2.1
@@ -31,7 +31,7 @@ def check_can_carry(profile: Profile) -> None:
 
 
 def templates(job: Json) -> list[Json]:
-    """A template for each patch of the training pods, or for none. Changes belong in the last."""
+    """Return a template for each patch of the training pods, and at least one. Only the last may be changed."""
     return [_template(job, patch) for patch in _patches(job) or [{}]]
 
 

@@ -1,4 +1,4 @@
-"""A profile's volumes and mounts. What counts is what a container sees at a path, not what it is called."""
+"""Adds a profile's volumes and mounts. A pod's own volume will do if it has the same files, whatever its name."""
 
 import posixpath
 from pathlib import PurePosixPath
@@ -70,7 +70,7 @@ def _source(volume: Json) -> Json:
 
 
 def _identity(volume: Json, part: str = "") -> tuple[object, ...]:
-    """Equal for two volumes that hold the same files. Sizes, modes and the like are the user's to choose."""
+    """Return a value that is equal for two volumes with the same files. Sizes and modes are left out."""
     if host := mapping(volume, "hostPath"):
         return "host", _path(f"{host.get('path')}/{part}")
     source = {

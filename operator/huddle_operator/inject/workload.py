@@ -1,4 +1,4 @@
-"""A profile and the gate, laid on every pod template of one object."""
+"""Adds a profile and the gate to every pod template of one object."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ class Injection:
 
 
 def inject(obj: Json, injection: Injection) -> Changed:
-    """A changed copy of a workload, or an equal copy of anything else. Raises InputError on a conflict."""
+    """Return a copy of the object, changed if it is a workload. Raise InputError on a conflict."""
     obj = clone(obj)
     if not kinds.is_workload(obj):
         unknown = "has GPU containers, but Huddle does not know this kind; left alone"

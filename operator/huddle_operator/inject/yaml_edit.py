@@ -22,7 +22,7 @@ _GONE = object()  # what an anchor means once the text that held it is replaced
 
 
 def edit_yaml(text: str, source: str, before: Sequence[Any], after: Sequence[Any]) -> str:
-    """`before` is what `parse_documents` gave for `text`, which ends with a line break."""
+    """Edit `text`, which parses as `before` and ends with a line break, so that it parses as `after`."""
     roots = [root for root in read_trees(text) if not _is_null(root)]
     layout = Layout(indented_lists=_indents_lists(roots))
     for attempt in (layout, replace(layout, blocks=False)):  # a block can take in a comment below it
@@ -44,7 +44,7 @@ def _is_null(node: Node) -> bool:
 
 
 def _indents_lists(roots: list[Node]) -> bool:
-    """Whether most of the text's lists are indented under their key."""
+    """Return whether most of the text's lists are indented under their key."""
     balance, pending = 0, list(roots)
     while pending:
         node = pending.pop()
@@ -105,7 +105,7 @@ class _Editor:
         self._extend(node, {k: v for k, v in new.items() if k not in own and inherited.get(k, _GONE) != v})
 
     def _merged(self, source: Node) -> Any:
-        """What one mapping after `<<` means in the edited text."""
+        """Return the value that one mapping after `<<` has in the edited text."""
         if source.kind == "alias":
             return self._anchors.get(source.anchor, _GONE)
         written = self._text[source.start : source.end]
@@ -137,7 +137,7 @@ class _Editor:
         if node.style in ("'", '"') and isinstance(new, str) and re.fullmatch(r"[\w .,:/$(){}@=+-]*", new):
             self._edits.append((node.start, node.end, node.style + new + node.style))
             return
-        # Written under a stand-in for its key or dash, whose line goes where the value was.
+        # Write the value under a dummy key or dash, then strip that. The first line goes where the old value was.
         lead, wrapped = ("-", [new]) if parent.kind == "list" else ("k:", {"k": new})
         first, _, rest = self._layout.block(wrapped, parent.column).partition("\n")
         start = len(self._text[: node.start].rstrip(" \t"))
@@ -148,6 +148,6 @@ class _Editor:
         self._add_lines(end + 1, rest)
 
     def _add_lines(self, after: int, lines: str) -> None:
-        """Below the line of the character before `after`, so that a comment stays beside its value."""
+        """Insert lines below the one that contains offset `after - 1`, so that a comment stays beside its value."""
         position = self._text.index("\n", after - 1) + 1
         self._edits.append((position, position, lines))

@@ -12,12 +12,12 @@ class Node:
     start: int  # offsets in the text; the start takes in any anchor or tag
     end: int
     anchor: str | None  # an alias's is the one that it refers to
-    #: Of a block mapping's keys, or a block list's dashes.
+    #: The column of a block mapping's keys, or of a block list's dashes.
     column: int = 0
     flow: bool = False
     text: str = ""
     style: str = ""  # a scalar's quote or block sign
-    #: A list's items; a mapping's keys and values, in turn.
+    #: A list's items, or a mapping's keys and values in turn.
     children: list["Node"] = field(default_factory=list)
 
     @property
@@ -26,7 +26,7 @@ class Node:
 
 
 def read_trees(text: str) -> list[Node]:
-    """The root of every document. The text must have passed `parse_documents`, which bounds its depth."""
+    """Return the root of each document. The text must have passed `parse_documents`, which limits its depth."""
     roots: list[Node] = []
     stack: list[Node] = []
     event: Any

@@ -1,4 +1,4 @@
-"""Plain data as YAML that kubectl reads back as the same data."""
+"""Writes plain data as YAML that kubectl reads back as the same data."""
 
 import json
 import re
@@ -24,7 +24,7 @@ class _Dumper(yaml.SafeDumper):
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
     def choose_scalar_style(self) -> str:
-        """A scalar is on one line, or is a literal block that takes in no blank line below it."""
+        """Choose a literal block only if it cannot absorb a blank line below it. Keep other text on one line."""
         style: str = super().choose_scalar_style()
         text = cast(yaml.ScalarEvent, self.event).value
         if style == "|" and self.layout.blocks and text.strip("\n") and not text.endswith("\n\n"):
@@ -51,12 +51,12 @@ class Layout:
     blocks: bool = True  # text of several lines is written as a literal block
 
     def block(self, value: Any, column: int = 0) -> str:
-        """A mapping or a list, as whole lines."""
+        """Write a mapping or a list as whole lines, indented to `column`."""
         dumper = type("Dumper", (_Dumper,), {"layout": self})
         text = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=2**30)
         return "".join(" " * column + line + "\n" if line else "\n" for line in text.split("\n")[:-1])
 
 
 def inline(value: Any) -> str:
-    """Anything, on one line."""
+    """Write any value on one line."""
     return _NOT_RAW.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(value, ensure_ascii=False))

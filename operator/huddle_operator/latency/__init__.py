@@ -1,1 +1,1 @@
-"""The sources of a LatencyMap: reading them, measuring, and keeping the last good data."""
+"""Reads or measures the round-trip times of each LatencyMap, and keeps the last good data."""

@@ -1,4 +1,4 @@
-"""The times that a LatencyMap gives now. Pure, so the operator and `huddle plan` see the same.
+"""Finds a LatencyMap's present times without a request, so the operator and `huddle plan` see the same ones.
 
 `config_maps` are those of Huddle's own namespace, by name. Results are cached and read-only.
 """
@@ -19,7 +19,7 @@ from huddle_operator.raw import Json
 
 
 def matrix_of(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> Matrix | None:
-    """The written matrix if it can be read, or else the last good data. Never raises."""
+    """Return the matrix in the spec or ConfigMap if it can be read, or else the last good data, if any."""
     with suppress(InputError):
         if written := written_matrix(latency_map, config_maps):
             return written
@@ -28,7 +28,7 @@ def matrix_of(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> Matri
 
 
 def written_matrix(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> Matrix | None:
-    """The matrix in the spec or its ConfigMap; None for a measured source. Raises InputError."""
+    """Parse the matrix in the spec or its ConfigMap, or raise InputError. Return None for a measured source."""
     source = latency_map.spec.source
     if inline := source.inline:
         where = f"LatencyMap {latency_map.name}: spec.source.inline.matrix"
@@ -45,7 +45,7 @@ def written_matrix(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> 
 
 
 def last_good(latency_map: LatencyMap) -> Stored | None:
-    """Data from before a change of `siteLabel` names other things, and does not count."""
+    """Return the data stored in the status, unless `siteLabel` has changed and so its names mean other things."""
     stored = unpack(latency_map.status.last_good) if latency_map.status.last_good else None
     return stored if stored and stored.site_label == latency_map.spec.site_label else None
 
@@ -58,7 +58,7 @@ def _parsed(text: str, source: str, index: tuple[str, ...] | None) -> Matrix:
 
 
 def _entry(config_map: Json, key: str, where: str) -> str:
-    """kubectl puts a file that is not UTF-8 under binaryData."""
+    """Return one entry of a ConfigMap. kubectl puts a file that is not UTF-8 under `binaryData`."""
     data, binary = (
         part if isinstance(part := config_map.get(field), dict) else {} for field in ("data", "binaryData")
     )

@@ -33,7 +33,7 @@ class Echo(asyncio.DatagramProtocol):
             reply.set_result(arrived)
 
     async def round_trip(self, host: str, port: int, samples: int) -> int | None:
-        """The median in microseconds, or None if the peer never answers."""
+        """Return the median round trip in microseconds, or None if the peer never answers."""
         times = []
         for attempt in range(1, max(samples, _LOSSES_TO_GIVE_UP) + 1):
             if (micros := await self._ping(host, port)) is not None:

@@ -1,4 +1,4 @@
-"""HTTP to Goldpinger and the probes. The session is its own, so the API server's token stays behind."""
+"""Sends requests to Goldpinger and the probes, in a separate session that lacks the API server's token."""
 
 from contextlib import suppress
 from typing import Any
@@ -18,7 +18,7 @@ def open_session() -> aiohttp.ClientSession:
 
 
 async def fetch(session: aiohttp.ClientSession, url: str, body: Any = None) -> Json:
-    """GETs, or POSTs a body. An error never quotes the reply, as many can read it in the status."""
+    """GET the URL, or POST `body` to it. An error never quotes the reply, because errors appear in the status."""
     data = bytearray()
     try:
         async with session.request(

@@ -29,7 +29,7 @@ def measurement_in(reply: Json, nodes: Nodes, places: Mapping[str, str]) -> Meas
     }
 
     def healthy(results: Any) -> Iterator[tuple[str, Json]]:
-        """Keys name pods, or nodes under DISPLAY_NODENAME. A failed ping has a time too: its timeout."""
+        """Yield each successful result with its node. A failed ping has a time too, but that is its timeout."""
         for key, result in results.items() if isinstance(results, dict) else ():
             if isinstance(result, dict) and result.get("OK") is True:
                 node = by_address.get(str(result.get("HostIP"))) or str(key)

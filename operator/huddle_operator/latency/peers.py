@@ -30,7 +30,7 @@ class Peer:
 
 
 def peer_of(pod: Json) -> Peer | None:
-    """None unless the pod is a probe that is ready."""
+    """Return the pod's address if it is a probe that is ready, and otherwise None."""
     conditions = dig(pod, "status", "conditions") or ()
     ports = [
         port["containerPort"]
@@ -57,7 +57,7 @@ async def list_peers(kube: Kube) -> list[Peer]:
 
 
 class Directory:
-    """What a probe knows of its peers. No address comes from a caller, so it cannot be aimed elsewhere."""
+    """Looks up other probes by pod name. Callers never give an address, so they cannot aim a probe elsewhere."""
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -78,5 +78,5 @@ class Directory:
         return {pod: self._known[pod][0] for pod in pods if pod in self._known}
 
     def forget(self, pod: str) -> None:
-        """For a peer that did not answer, whose address may have changed."""
+        """Drop a peer that did not answer, as its address may have changed."""
         self._known.pop(pod, None)

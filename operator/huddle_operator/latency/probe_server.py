@@ -58,7 +58,7 @@ class Prober:
         return web.json_response({"micros": micros})
 
     async def _measure(self, request: Request, micros: dict[str, int]) -> None:
-        """First choices first, so that the others are looked up only where they are needed."""
+        """Measure to each place's first pod. The next pod is looked up only for places that did not answer."""
         for choice in range(CANDIDATES):
             pods = {
                 place: pod
@@ -84,7 +84,7 @@ async def _healthy(_: web.Request) -> web.Response:
 
 @asynccontextmanager
 async def serving(kube: Kube, address: str, port: int, timeout: float) -> AsyncIterator[int]:
-    """Listens in TCP and UDP on one port, which it gives."""
+    """Listen for TCP and UDP on the same port, and yield that port's number."""
     echo = Echo(timeout)
     app = web.Application()
     app.add_routes(

@@ -41,7 +41,7 @@ async def measure(kube: Kube, samples: int, places: Mapping[str, str]) -> Measur
 
 
 async def _probes_by_place(kube: Kube, places: Mapping[str, str]) -> dict[str, list[Peer]]:
-    """The first by node name, so that the same nodes speak for a site from one refresh to the next."""
+    """Choose a few probes in each place, by node name, so that each refresh measures between the same nodes."""
     try:
         peers = await list_peers(kube)
     except ApiError as error:
@@ -64,7 +64,7 @@ async def _probes_by_place(kube: Kube, places: Mapping[str, str]) -> dict[str, l
 async def _ask(
     session: aiohttp.ClientSession, probe: Peer, probes: Mapping[str, Sequence[Peer]], samples: int
 ) -> dict[str, int]:
-    """Its own site is among the targets, which gives the time inside it."""
+    """Ask one probe for its time to every place. The time to its own site is the time inside that site."""
     peers = {place: [peer.pod for peer in listed if peer != probe] for place, listed in probes.items()}
     reply = await fetch(session, f"{probe.url}/measure", {"samples": samples, "peers": peers})
     if not isinstance(reply.get("micros"), dict):

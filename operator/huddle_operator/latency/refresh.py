@@ -17,7 +17,7 @@ from huddle_operator.raw import Json
 async def refresh(
     kube: Kube, latency_map: LatencyMap, nodes: Nodes, config_maps: Mapping[str, Json], now: float
 ) -> Json:
-    """The whole status, fit for a merge patch. A source that fails is reported there, not raised."""
+    """Return the whole status as a merge patch. A source that fails is reported in the status, not raised."""
     nodes = dict(nodes)  # the caller's may change while this waits
     places = places_of(nodes, latency_map.spec.site_label)
     try:
@@ -46,7 +46,7 @@ async def _measure(
 
 
 def _store_written(latency_map: LatencyMap, config_maps: Mapping[str, Json]) -> tuple[Stored, str | None]:
-    """A matrix too large for the status still serves, from where it is written."""
+    """Return a written matrix and its packed copy. One too large to pack is still used, but has no copy."""
     matrix = written_matrix(latency_map, config_maps)
     assert matrix is not None
     data = Stored(matrix, latency_map.spec.site_label, (0,) * len(matrix.names))

@@ -1,4 +1,4 @@
-"""From times between nodes to a matrix of places. A place is a site, or a node where there are no sites."""
+"""Turns measured times into a matrix of places. A place is a site, or a node if the map has no `siteLabel`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -26,7 +26,7 @@ class Measurement:
 
 
 def places_of(nodes: Nodes, site_label: str | None) -> dict[str, str]:
-    """Each node's place. A node without the label has none."""
+    """Return each node's place. A node that lacks the label is left out."""
     if site_label is None:
         return {name: name for name in nodes}
     return {name: labels[site_label] for name, (labels, _) in nodes.items() if labels.get(site_label)}
@@ -35,7 +35,7 @@ def places_of(nodes: Nodes, site_label: str | None) -> dict[str, str]:
 def aggregate(
     measurement: Measurement, places: Mapping[str, str], site_label: str | None, kept: Stored | None, now: int
 ) -> Stored:
-    """The median for each pair of places. A place that did not report keeps its row from `kept`."""
+    """Build the matrix from the median of each pair's times. A place that did not report keeps its `kept` row."""
     samples = defaultdict(list)
     for source, target, micros in measurement.times:
         samples[source, target].append(micros)
@@ -70,7 +70,7 @@ def _rows_of(kept: Stored | None, wanted: Collection[str]) -> dict[str, int]:
 
 
 def coverage(matrix: Matrix, places: Iterable[str]) -> tuple[int, list[str]]:
-    """The percentage of pairs known in both directions, and the places in no such pair."""
+    """Return the percentage of pairs that are known in both directions, and the places in no such pair."""
     wanted = set(places)
     rows = [row for row, name in enumerate(matrix.names) if name in wanted]
     if len(wanted) < 2:

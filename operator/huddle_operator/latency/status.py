@@ -1,4 +1,4 @@
-"""A LatencyMap's status after a refresh. It does not change while nothing else does."""
+"""Builds a LatencyMap's status after a refresh. The same data gives the same status, so nothing is rewritten."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from huddle_operator.latency.sites import coverage
 from huddle_operator.latency.stored import Stored
 from huddle_operator.raw import Json
 
-#: Whether it holds, the reason and the message, by type of condition.
+#: For each type of condition: whether it holds, its reason and its message.
 _Findings = dict[str, tuple[bool, str, str]]
 
 _MISSING_SHOWN = 10

@@ -29,7 +29,7 @@ class Stored:
 
 
 def pack(stored: Stored) -> str | None:
-    """None if it cannot fit. Times are only ever rounded up, so that no bound seems met when it is not."""
+    """Return the packed text, or None if it is too long. Times are rounded up, so no bound seems met wrongly."""
     micros = stored.matrix.micros
     if len(micros) > MAX_NAMES:
         return None
@@ -51,7 +51,7 @@ def pack(stored: Stored) -> str | None:
 
 @lru_cache(maxsize=4)
 def unpack(text: str) -> Stored | None:
-    """None if the text is damaged, or of a later version."""
+    """Return the stored data, or None if the text is damaged or comes from a later version."""
     try:
         inflater = zlib.decompressobj()
         line, _, planes = inflater.decompress(base64.b64decode(text), _MAX_UNPACKED).partition(b"\n")

@@ -19,7 +19,7 @@ OLDEST_VERSION = (1, 30)  # scheduling gates became generally available
 
 
 async def kubernetes(version: str | None = None) -> Path:
-    """The folder that holds etcd, kubectl and the control plane of that version."""
+    """Return the folder that holds etcd, kubectl and the control plane of that version."""
     version = (version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION).removeprefix("v")
     parts = re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", version)
     if not parts or (int(parts[1]), int(parts[2])) < OLDEST_VERSION:
@@ -29,7 +29,7 @@ async def kubernetes(version: str | None = None) -> Path:
 
 
 async def programs(name: str, *specs: str) -> Path:
-    """The `bin` folder of the cache entry `name`, into which `specs` are installed on first use."""
+    """Return the `bin` folder of the cache entry `name`. The first call installs `specs` there."""
     prefix = platformdirs.user_cache_path("huddle") / name
     complete = prefix / ".complete"
     if not complete.exists():
@@ -46,7 +46,7 @@ async def programs(name: str, *specs: str) -> Path:
 
 
 async def _acquire(lock: IO[str]) -> None:
-    """Polls, since a thread blocked on the lock could not be interrupted."""
+    """Take the lock by polling, because a thread that was blocked on it could not be interrupted."""
     while True:
         try:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

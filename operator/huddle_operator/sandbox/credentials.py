@@ -15,7 +15,7 @@ def write_key(path: Path) -> Key:
 
 
 def write_certificate(path: Path, key: Key) -> None:
-    """A serving certificate for loopback that is its own authority."""
+    """Write a self-signed serving certificate for loopback."""
     certificate = self_signed(key, "huddle-sandbox", (LOOPBACK, "localhost"), datetime.now(UTC))
     path.write_bytes(certificate_pem(certificate))
 

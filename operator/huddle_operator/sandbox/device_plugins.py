@@ -1,7 +1,7 @@
-"""Doubles for the node's side of HAMi, Huawei vNPU and Huawei vGPU. Add `admit` to the kubelet's admissions.
+"""Simulates the device plugins of HAMi, Huawei vNPU and Huawei vGPU. Add `admit` to the kubelet's admissions.
 
-Like the real plugins, they are told only how many devices some container wants, and must work out from the
-annotations whose turn it is. They share no code with `read.devices`, so that each checks the other.
+Like the real plugins, they are told only how many devices a container wants, and must work out from the
+annotations which pod it is in. They share no code with `read.devices`, so that each checks the other.
 """
 
 from dataclasses import dataclass, replace
@@ -65,7 +65,7 @@ SLICES = 10  # of a card
 
 
 def card_node(plugin: Plugin, name: str, cards: int = 2, memory: int = 16384, *, hard: bool = False) -> Json:
-    """A node called like b1-r2-n3, as its plugin registers it. The cards are NAME-0, NAME-1..."""
+    """Return a node as its plugin registers it. `name` is like b1-r2-n3, and the cards are NAME-0, NAME-1..."""
     ids = {i: f"{name}-{i}" for i in range(cards)}
     if plugin is HAMI:
         alike = {"count": SLICES, "devmem": memory, "devcore": 100, "type": "NVIDIA-Tesla T4", "health": True}
@@ -104,7 +104,7 @@ class DevicePlugins:
         self._kube = replace(kube, attempts=None)
 
     async def admit(self, pod: Json) -> str | None:
-        """Calls Allocate once for each container, as a kubelet does."""
+        """Call Allocate once for each container, as a kubelet does. Return the reason if the pod is rejected."""
         node = pod["spec"]["nodeName"]
         for plugin in PLUGINS:
             wanting = [each for each in _containers(pod) if _count(each, plugin)]

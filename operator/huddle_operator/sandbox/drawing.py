@@ -10,7 +10,7 @@ _CELL = 10
 
 
 def draw(nodes: Sequence[str], occupants: Mapping[str, Text]) -> Tree:
-    """One line a rack. `nodes` are named like b1-r2-n3, in the order of the tree."""
+    """Draw one line for each rack. `nodes` are named like b1-r2-n3, and sorted by block and rack."""
     root = Tree("cluster")
     for block, in_block in groupby(nodes, lambda name: name.split("-")[0]):
         branch = root.add(f"block {block}")

@@ -20,7 +20,7 @@ def node(
     resources: Mapping[str, str] | None = None,
     taints: Sequence[Json] = (),
 ) -> Json:
-    """A ready node. `resources` adds to what it offers, or overrides it."""
+    """Return a ready node. `resources` adds to what it offers, or overrides it."""
     offered = {"cpu": "208", "memory": "1872Gi", "ephemeral-storage": "6000Gi", "pods": "110"}
     offered |= {**({GPU: str(gpus)} if gpus else {}), **(resources or {})}
     standard = {names.HOSTNAME: name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
@@ -38,13 +38,13 @@ def node(
 
 
 def position(name: str) -> dict[str, str]:
-    """The topology labels of the node called b1-r2-n3."""
+    """Return the topology labels for a name such as b1-r2-n3."""
     block, rack, _ = name.split("-")
     return {BLOCK: block, RACK: f"{block}-{rack}", HOST: name}
 
 
 def tree_names(blocks: int, racks: int, nodes: int) -> list[str]:
-    """The names in a tree of `blocks` blocks, of `racks` racks each, of `nodes` nodes each."""
+    """Return the node names for `blocks` blocks, each of `racks` racks, each of `nodes` nodes."""
     counts = (range(1, count + 1) for count in (blocks, racks, nodes))
     return [f"b{b}-r{r}-n{n}" for b, r, n in product(*counts)]
 

@@ -22,7 +22,7 @@ class Operator(Process):
         super().__init__(group, "huddle-run", command, {**os.environ, "KUBECONFIG": str(kubeconfig), **env})
 
     async def get(self, path: str) -> tuple[int, str]:
-        """The status and body of /healthz, /readyz or /metrics. The status is 0 if nothing answers."""
+        """Return the status and body of /healthz, /readyz or /metrics. The status is 0 if nothing answers."""
         try:
             async with aiohttp.request("GET", self.url + path, timeout=aiohttp.ClientTimeout(10)) as reply:
                 return reply.status, await reply.text()

@@ -38,7 +38,7 @@ def rejected(message: str) -> Json:
 
 
 def _containers(pod: Json, state: Json, started: str) -> Json:
-    """Sidecars share the state of the main containers. Other init containers ended at the start."""
+    """Return the containers' statuses. Sidecars have `state` too, and other init containers have finished."""
     done = _terminated(0, started, started)
     return {
         "containerStatuses": [_container(spec, state) for spec in pod["spec"]["containers"]],

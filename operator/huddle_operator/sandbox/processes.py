@@ -16,7 +16,7 @@ from pathlib import Path
 from huddle_operator.errors import HuddleError
 
 LOOPBACK = "127.0.0.1"
-#: Below the ports that the kernel gives to outgoing connections, so that a server can restart on its own.
+#: The kernel never gives these ports to outgoing connections, so a restarted server finds its port free.
 _PORTS = range(12_000, 32_000)
 _POLL_SECONDS = 0.05
 _handed_out: set[int] = set()
@@ -46,7 +46,7 @@ class Process:
     def __init__(
         self, group: ProcessGroup, name: str, command: Sequence[str | Path], env: Mapping[str, str]
     ) -> None:
-        """Starts the command."""
+        """Start the command, with its output in a log in the group's folder."""
         self.name = name
         self.log = group.folder / f"{len(group.processes)}-{name}.log"
         with self.log.open("wb") as output:
@@ -72,7 +72,7 @@ class Process:
         return self._child.poll()
 
     def logs(self, last: int | None = None) -> str:
-        """Standard output and error so far, or their last lines."""
+        """Return the output so far, or only its `last` lines."""
         text = self.log.read_text(errors="replace")
         return text if last is None else "\n".join(text.splitlines()[-last:])
 
@@ -95,7 +95,7 @@ class Process:
         return code
 
     async def stop(self, grace: float = 30) -> int:
-        """SIGTERM, then SIGKILL if that is not enough. Returns the exit status."""
+        """Send SIGTERM, and SIGKILL after `grace` seconds. Return the exit status."""
         self._child.terminate()
         self.thaw()
         try:
@@ -107,7 +107,7 @@ class Process:
     async def until(
         self, ready: Callable[[], Awaitable[object]], timeout: float = 120, failing: str = "was not ready"
     ) -> None:
-        """Returns once `ready()` is true; fails if the process ends first."""
+        """Wait until `ready()` is true. Raise HuddleError if the process ends or the time runs out first."""
         try:
             async with asyncio.timeout(timeout):
                 while not await ready():

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def run_until_signal(work: Coroutine[Any, Any, None]) -> int | None:
-    """Runs `work`, and cancels it when asked to stop. Returns the signal that did so, if one did."""
+    """Run `work`, and cancel it on a signal. Return the signal's number, or None if the work ended by itself."""
     received: list[int] = []
 
     async def main() -> None:

@@ -59,7 +59,7 @@ class Tour:
         await self._sandbox.kube.create(JOBS, _namespaced(workloads.job(name, size, annotations=annotations)))
 
     async def _report(self, name: str, phase: str) -> None:
-        """Waits until the Job's gang is in that phase, and prints why it is."""
+        """Wait until the Job's gang is in that phase, and print its reason or its placement."""
         status = GangStatus()
 
         async def reached() -> bool:

@@ -1,1 +1,1 @@
-"""Keeps a Slurm reservation full, by the policy that fills a Reservation."""
+"""Keeps a Slurm reservation full, with the same policy that fills Huddle's own Reservations."""

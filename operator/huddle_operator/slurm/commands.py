@@ -32,7 +32,7 @@ def show_reservations(name: str) -> list[records.Reservation]:
 
 
 def show_queue(user: str) -> list[records.Job]:
-    """One job for each task of an array, so that an array is counted and moved by the task."""
+    """Return the user's jobs. Each task of an array counts as a job, so that it can be moved alone."""
     command = ["squeue", "--noheader", "--array", "-u", user, "-o", records.QUEUE_FORMAT]
     for _ in range(QUEUE_ATTEMPTS - 1):
         try:

@@ -14,7 +14,7 @@ from huddle_placement.queue.fill import FillPolicy
 
 class PartitionFill(FillSpec):
     prefix: str
-    """Serves the partitions whose names start with this. Empty: all, and reservations that have none."""
+    """The policy applies to partitions that start with this. An empty prefix matches every reservation."""
 
 
 class Config(Model):
@@ -25,7 +25,7 @@ class Config(Model):
 
 
 def load_config(source: str | None) -> Config:
-    """The config in a file, or the built-in one."""
+    """Read the config from a file, or return the built-in one if `source` is None."""
     if source is None:
         name, text = "the built-in config", (resources.files(__package__) / "default.yaml").read_text()
     else:

@@ -1,4 +1,4 @@
-"""One pass over the queue: choose the jobs, then move them in batches."""
+"""Chooses waiting jobs for a reservation, and moves them in batches."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from huddle_placement.queue.fill import Candidate, FillPolicy, draw
 log = logging.getLogger(__name__)
 
 BATCH_SIZE = 10
-#: Jobs that wait for one of these could not start on a free node, and would take a place for nothing.
+#: A job that waits for one of these reasons could not start on a free node, so it is not worth moving.
 NOT_READY = frozenset(
     (
         "Dependency",

@@ -1,4 +1,4 @@
-"""What scontrol and squeue print, as records."""
+"""Parses the output of scontrol and squeue."""
 
 import re
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Job:
 
 
 def reservations_in_json(text: str) -> list[Reservation] | None:
-    """None if this is not scontrol's JSON: before 23.02, or without its plugin, Slurm has none."""
+    """Return None if the text is not scontrol's JSON, which needs Slurm 23.02 and a plugin."""
     try:
         return [
             Reservation(item["name"], _number(item.get("node_count")), item.get("partition") or "")
@@ -44,7 +44,7 @@ def reservations_in_json(text: str) -> list[Reservation] | None:
 
 
 def _number(value: Any) -> int:
-    """Plain, or wrapped as `{"set": true, "number": 4}`."""
+    """Read a number that is either plain or wrapped as `{"set": true, "number": 4}`."""
     return int((value.get("number") if isinstance(value, dict) else value) or 0)
 
 

@@ -38,7 +38,7 @@ def write_page(
     plots: Sequence[str] = (),
     summary: Mapping[str, object] = {},
 ) -> None:
-    """`ranks` is by claim id, `plots` are SVG texts, and `summary` maps labels to values."""
+    """Write the page. `ranks` is keyed by claim id, `plots` are SVG texts, and `summary` maps labels to values."""
     style, script = (files(__package__).joinpath(f"page.{end}").read_text("utf-8") for end in ("css", "js"))
     digest = _base64(hashlib.sha256(script.encode()).digest())
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -80,7 +80,7 @@ class _Map:
         self.numbers = {holder: number for number, holder in enumerate(in_legend)}
 
     def _claims(self, node: Node) -> list[Claim]:
-        """Without the daemons and helpers that take no GPU, unless they are part of a gang."""
+        """Return the claims to draw on a node. Pods that take no GPU are left out, unless they are in a gang."""
         claims = self.room.load(node.name).claims
         return [c for c in claims if not c.is_pod or self.meter.taken(c) or c.id in self.ranks]
 

@@ -44,7 +44,7 @@ def _row(gang: Json, decision: Decision | None) -> Sequence[Cell]:
 
 
 def notes(gang: Json) -> list[str]:
-    """What else a reader should know of a gang in the plan's JSON."""
+    """Return sentences about a gang's victims, held nodes, backups and unmodelled rules, if it has any."""
     victims = [f"{pod['namespace']}/{pod['name']}" for pod in gang["victims"]]
     backups = [f"{pod['backupNode']} for {pod['name']}" for pod in gang["pods"] if pod["backupNode"]]
     lists = {
@@ -57,7 +57,7 @@ def notes(gang: Json) -> list[str]:
 
 
 def summary(dry_run: DryRun) -> dict[str, object]:
-    """For the page."""
+    """Return the figures for the top of the HTML page."""
     gangs = dry_run.report["gangs"]
     waiting = [f"{gang['namespace']}/{gang['name']}" for gang in gangs if gang["state"] == "Waiting"]
     return {

@@ -1,4 +1,4 @@
-"""A gang's ranks in few words, laid along the tree."""
+"""Shows which ranks of a gang are in which domain."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,14 @@ from huddle_placement.model.ledger import seat_claim_id
 
 
 def ranks_by_claim(cache: ClusterCache) -> dict[str, int]:
-    """A seat's claim is named for its pod once that is pinned, and for the seat until then."""
+    """Return the rank of each claim id. A claim has its seat's id at first, and its pod's UID once pinned."""
     seats = [(key, seat) for key, gang_state in cache.gang_states.items() for seat in gang_state.seats]
     held = {seat_claim_id(key, seat.key): seat.rank for key, seat in seats}
     return held | {seat.pod.uid: seat.rank for _, seat in seats if seat.pod}
 
 
 def show_ranks(out: Terminal, tree: Tree, pods: Sequence[Json], most: int) -> None:
-    """A row for each domain of the finest level above the node that needs at most so many rows."""
+    """Print a row for each domain, at the finest level above the node that needs no more than `most` rows."""
     for depth in reversed(tree.distinct[:-1] or tree.distinct):
         if len(domains := by_domain(tree, depth, pods)) <= most:
             break

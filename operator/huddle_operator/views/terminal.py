@@ -1,4 +1,4 @@
-"""Standard output for people. Text is data: never markup, and never a control sequence.
+"""Prints text for people. Markup and control characters in the text are shown, never obeyed.
 
 On a terminal, sentences are folded to its width and some words are coloured, unless NO_COLOR is set.
 In a pipe, each fact is one plain line.
@@ -51,7 +51,7 @@ class Terminal:
             self.line(line)
 
     def section(self, title: str, sentences: Sequence[str]) -> None:
-        """Nothing, if there are no sentences."""
+        """Print a heading and its sentences, or nothing if there are no sentences."""
         if sentences:
             self.heading(title)
         for sentence in sentences:
@@ -65,7 +65,7 @@ class Terminal:
         right: Collection[int] = (),
         indent: str = "",
     ) -> None:
-        """`right` are the columns to align on the right."""
+        """Print a table. `right` holds the indices of the columns that are aligned on the right."""
         cells = [[(header, "bold") for header in headers], *([*map(self._styled, row)] for row in rows)]
         widths = [max(cell_len(text) for text, _ in column) for column in zip(*cells, strict=True)]
         for row in cells:

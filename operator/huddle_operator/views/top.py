@@ -31,7 +31,7 @@ def show_top(out: Terminal, top: Json, *, every_row: bool) -> None:
 
 
 def _fit_to_screen(domains: list[Json]) -> list[Json]:
-    """As many whole levels as fit a screen. If not even one does, its domains with the most free."""
+    """Keep as many whole levels as fit a screen. If even the top one does not, keep its emptiest domains."""
     counts = Counter(domain["level"] for domain in domains)
     while len(counts) > 1 and counts.total() > _MOST_ROWS:
         counts.popitem()
@@ -57,7 +57,7 @@ def _level_row(level: Json) -> Sequence[Cell]:
 
 
 def summary(top: Json) -> dict[str, object]:
-    """For the page."""
+    """Return the figures for the top of the HTML page."""
     use, grouping = top["cluster"], {domain["level"] for domain in top["domains"]}
     return {
         "Nodes": use["nodes"],

@@ -1,6 +1,7 @@
-"""Shared accelerators: from the device plugins' annotations to cards, asks and grants, and back. Pure.
+"""Reads and writes the annotations through which device plugins share cards, which are GPUs and NPUs.
 
-A vendor is one module of this package with a `DIALECT`; see `dialect`.
+A container makes a request for a share of a card, and placement answers with a grant. Each plugin's formats
+are its dialect, in a module of its own.
 """
 
 import importlib
@@ -40,12 +41,12 @@ _BY_COUNT_RESOURCE = {dialect.count_resource: dialect for dialect in DIALECTS.va
 
 
 def is_device_annotation(key: str) -> bool:
-    """Whether `cards_of` reads this node annotation. Locks and heartbeats, which change often, are not."""
+    """Return whether `cards_of` reads this node annotation. It skips locks and heartbeats, which change often."""
     return key in _NODE_ANNOTATIONS
 
 
 def is_share_resource(name: str) -> bool:
-    """Whether the resource only describes a share, so that nodes have no amount of it to run out of."""
+    """Return whether the resource, like `nvidia.com/gpumem`, only sizes a share and is not counted on nodes."""
     return name not in _BY_COUNT_RESOURCE and _dialect_of(name) is not None
 
 
@@ -56,7 +57,7 @@ def _dialect_of(resource: str) -> Dialect | None:
 
 
 def cards_of(node_annotations: Annotations, templates: Templates) -> tuple[tuple[Card, ...], str]:
-    """A node's cards, and why any are left out."""
+    """Return a node's usable cards, and a message that says why any others are left out."""
     if _NODE_ANNOTATIONS.isdisjoint(node_annotations):
         return (), ""
     texts = {key: str(value) for key, value in node_annotations.items() if value is not None}
@@ -72,7 +73,7 @@ def cards_of(node_annotations: Annotations, templates: Templates) -> tuple[tuple
 
 
 def asks_of(pod: Json, hami_present: bool) -> tuple[CardRequest, ...]:
-    """What each container wants. Without `hami_present`, a pod that only counts GPUs wants plain ones."""
+    """Return the containers' requests for cards. `nvidia.com/gpu` alone is one only if `hami_present`."""
     containers = _containers(pod)
     limits = [_device_limits(container) for container in containers]
     named = {name for amounts in limits for name in amounts}
@@ -98,7 +99,7 @@ def asks_of(pod: Json, hami_present: bool) -> tuple[CardRequest, ...]:
 
 
 def share_resources(pod: Json) -> set[str]:
-    """The share resources that the pod names. kube-scheduler binds it only to a node that lists them."""
+    """Return the share resources that the pod names. kube-scheduler binds it only to a node that lists them."""
     return {name for each in _containers(pod) for name in _device_limits(each) if is_share_resource(name)}
 
 
@@ -134,14 +135,15 @@ def _amount(resource: str, value: object) -> int:
 
 
 def has_grants(annotations: Annotations | None) -> bool:
-    """Whether a pod with these annotations was given cards."""
+    """Return whether a pod with these annotations was given cards."""
     return annotations is not None and not _ALLOCATED.isdisjoint(annotations)
 
 
 def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[CardGrant, ...]:
-    """What a pinned or running pod holds. `container` counts the entries of its allocation.
+    """Return the shares that a pinned or running pod holds. A grant's `container` is its entry's position.
 
-    A stalled pod also keeps others off all of its plugin's cards: admitted in their turn, it would get theirs.
+    A pod whose allocation has stalled also blocks all of its plugin's cards on the node. If the kubelet admitted
+    it while another pod was being allocated, the plugin would give it that pod's cards.
     """
     annotations = pod["metadata"].get("annotations")
     if not has_grants(annotations):
@@ -162,7 +164,7 @@ def grants_of(pod: Json, cards: Sequence[Card]) -> tuple[CardGrant, ...]:
 def allocation_annotations(
     pod: Json, asks: Sequence[CardRequest], placement: PodPlacement, node: Node, now: float
 ) -> dict[str, str]:
-    """What tells the device plugin which cards are the pod's. InputError if the node has lost one of them."""
+    """Return the annotations that tell the plugin the pod's cards. Raise InputError if the node has lost one."""
     if not asks or not placement.cards:
         return {}
     dialect, cards = DIALECTS[asks[0].family], {card.id: card for card in node.cards}

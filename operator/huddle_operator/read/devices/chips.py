@@ -1,4 +1,4 @@
-"""What each chip can be cut into: the shipped table, then the upstream ConfigMap, then DeviceProfiles."""
+"""Reads the partitions that each chip offers, from the built-in table, vNPU's ConfigMap and DeviceProfiles."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -31,7 +31,7 @@ Templates = Mapping[str, Chip]
 
 
 def templates_from(profiles: Iterable[DeviceProfile], config_map: Json | None) -> Templates:
-    """Later sources replace a chip whole. What cannot be read of the ConfigMap is logged and left out."""
+    """Merge the three sources. A later one replaces a chip whole. Faults in the ConfigMap are logged and skipped."""
     specs = list(_shipped())
     if text := dig(config_map, "data", UPSTREAM_KEY):
         specs += _read(str(text), f"ConfigMap {'/'.join(UPSTREAM_CONFIG_MAP)}")
@@ -69,7 +69,7 @@ def _read(text: str, source: str) -> Iterator[ChipSpec]:
 
 
 def _known_fields(entry: Any) -> Any:
-    """Upstream files carry more, such as memory sizes, and may spell a chip's name as a number."""
+    """Drop the fields of vNPU's file that Huddle does not use, and turn a numeric chip name into text."""
     if isinstance(entry, list):
         return [_known_fields(item) for item in entry]
     if not isinstance(entry, dict):

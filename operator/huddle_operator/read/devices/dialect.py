@@ -1,4 +1,4 @@
-"""What a vendor's file provides. A module of this package that has a `DIALECT` is found by itself."""
+"""The interface for one device plugin. Any module of this package that defines `DIALECT` is loaded."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,13 +13,13 @@ from huddle_placement.model.cards import Card, CardGrant, CardRequest
 
 #: The bind phases. Huddle writes the first, and the device plugin one of the others.
 ALLOCATING, SUCCESS, FAILED = "allocating", "success", "failed"
-#: On a pod that is `allocating` past its time and could not be evicted: since when.
+#: Marks a pod that stayed `allocating` too long and could not be evicted. The value is when that happened.
 STALLED = f"devices.{names.GROUP}/stalled"
 
 
 @dataclass(frozen=True, slots=True)
 class Keys:
-    """The annotations of a handshake. The lock is on the node, and the rest on the pod."""
+    """The annotations that hand a pod to its device plugin. The lock is on the node, and the rest on the pod."""
 
     lock: str
     node: str
@@ -42,15 +42,15 @@ class Dialect(ABC):
 
     @abstractmethod
     def describes_share(self, resource: str) -> bool:
-        """Whether the resource says what a container wants of a card, rather than how many cards."""
+        """Return whether the resource says how much of a card a container wants, rather than how many cards."""
 
     @abstractmethod
     def cards(self, annotations: Annotations, templates: Templates) -> Iterator[Card | str]:
-        """The node's cards, and a sentence for whatever is left out."""
+        """Yield the node's cards, and a sentence about each record that is left out."""
 
     @abstractmethod
     def ask(self, annotations: Annotations, container: "Container") -> CardRequest:
-        """What a container with a count of 1 or more wants. Raises InputError with the rule it breaks."""
+        """Return the request of a container that wants cards, or raise InputError with the rule that it breaks."""
 
     @abstractmethod
     def grant(
@@ -60,7 +60,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
-        """The allocation as the plugin reads it."""
+        """Write a pod's grants in the form that the plugin reads."""
 
     def decode(self, annotations: Annotations, cards: Mapping[str, Card]) -> Iterator[CardGrant]:
         """Yield the shares that a pod holds. Semicolons separate the containers in an allocation."""
@@ -74,7 +74,7 @@ class Dialect(ABC):
 
 @dataclass(frozen=True, slots=True)
 class Container:
-    """A container, as far as one dialect cares."""
+    """What one container asks of one device plugin."""
 
     index: int  # init containers come first
     init: bool

@@ -1,4 +1,4 @@
-"""Reading the records and hints that the dialects have in common. Each reader raises InputError."""
+"""Reads the fields and annotations that the device plugins have in common. A bad value raises InputError."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -16,7 +16,7 @@ LARGEST = 2**31 - 1  # the plugins hold amounts in 32 bits
 
 
 def records(text: str) -> list[list[str]]:
-    """The fields of each record in `a,b:c,d:`."""
+    """Split `a,b:c,d:` into `[["a", "b"], ["c", "d"]]`."""
     return [record.split(",") for record in text.strip().split(":") if record]
 
 
@@ -34,7 +34,7 @@ def number(value: object, what: str, least: int = 0) -> int:
 
 
 def flag(value: object, what: str) -> bool:
-    """A Boolean as Go reads one."""
+    """Read a Boolean in any of the spellings that Go accepts."""
     text = str(value).lower()
     if text not in ("true", "t", "1", "false", "f", "0"):
         raise InputError(f"{what} is {shown(value)}, not true or false")
@@ -58,12 +58,12 @@ def hint(annotations: Annotations, key: str, choices: tuple[str, ...], default: 
 
 
 def listed(annotations: Annotations, key: str) -> tuple[str, ...]:
-    """The items of an annotation that is a list with commas."""
+    """Split an annotation at its commas."""
     return tuple(filter(None, (item.strip() for item in str(annotations.get(key) or "").split(","))))
 
 
 def read_cards(key: str, entries: Iterable[T], read: Callable[[int, T], Card]) -> Iterator[Card | str]:
-    """A card for each entry, or why not: one bad record costs one card."""
+    """Yield a card for each entry, or a sentence about its fault. A bad entry does not stop the others."""
     for position, entry in enumerate(entries):
         if position == MOST_CARDS:
             yield f"{key}: more than {MOST_CARDS} records"

@@ -78,7 +78,7 @@ class Hami(Dialect):
         yield from fields.read_cards(REGISTER, entries, read)
 
     def _card(self, entry: Any) -> Card:
-        """Go leaves zero values out of JSON."""
+        """Read one card. HAMi leaves zero values out of its JSON, so a missing field is zero."""
         if not isinstance(entry, dict):
             raise InputError(f"{shown(entry)} is not an object")
         return Card(
@@ -137,7 +137,7 @@ class Hami(Dialect):
         )
 
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
-        """Every container has an entry, with cards or without."""
+        """Write an entry for every container, even one that has no cards."""
         inits = len(pod["spec"].get("initContainers") or ())
         entries = [""] * (inits + len(pod["spec"]["containers"]))
         for grant in grants:

@@ -32,7 +32,7 @@ class Huawei(Dialect):
         return resource in (self.cores_resource, self.memory_resource)
 
     def ask(self, annotations: Annotations, container: Container) -> CardRequest:
-        """The count, cores and memory, under the rules that both plugins have."""
+        """Read the count, cores and memory, and check the rules that both plugins have."""
         cores = container.shares.get(self.cores_resource, 100)
         gib = container.shares.get(self.memory_resource)
         if container.init:
@@ -48,7 +48,7 @@ class Huawei(Dialect):
         return CardRequest(self.family, container.index, container.count, cores, gib and gib * 1024)
 
     def encode(self, pod: Json, grants: Sequence[CardGrant], cards: Mapping[str, Card]) -> str:
-        """Only the containers that have cards get an entry."""
+        """Write an entry only for the containers that have cards."""
         return ";".join(
             "".join(",".join(map(str, self.record(grant, cards[grant.card]))) + ":" for grant in own)
             for _, own in groupby(grants, lambda grant: grant.container)
@@ -56,11 +56,11 @@ class Huawei(Dialect):
 
     @abstractmethod
     def record(self, grant: CardGrant, card: Card) -> tuple[object, ...]:
-        """The fields of one record of an allocation."""
+        """Return the fields of one record of an allocation."""
 
 
 def soft_grant(record: list[str], entry: int) -> CardGrant:
-    """Reads `index,id,kind,MiB,cores,slice`."""
+    """Read `index,id,kind,MiB,cores,slice`. A soft share is a percentage of a card, not a fixed partition."""
     return CardGrant(
         fields.card_id(record[1]),
         entry,
@@ -71,7 +71,7 @@ def soft_grant(record: list[str], entry: int) -> CardGrant:
 
 
 def soft_card(family: str, record: list[str]) -> Card:
-    """Reads `index,id,slices,MiB,type,healthy,numa`."""
+    """Read `index,id,slices,MiB,type,healthy,numa`."""
     return Card(
         fields.card_id(record[1]),
         fields.number(record[0], "the index"),

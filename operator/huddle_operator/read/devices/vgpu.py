@@ -42,7 +42,7 @@ class Vgpu(Huawei):
 
 
 def _linked(cards: list[Card], matrix: str) -> list[Card]:
-    """The matrix has a row and a column for each card, by index."""
+    """Give each card its link scores. The matrix has a row and a column for each card, by index."""
     rows = [
         [fields.number(cell, "a score") for cell in row.split(",")]
         for row in matrix.strip().split(";")
