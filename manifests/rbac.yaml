@@ -40,6 +40,10 @@ rules:
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch]
+# Room is never held for more pods than a namespace's quota could admit.
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list, watch]
 # The partition templates of Ascend chips, where their device plugin keeps them.
 - apiGroups: [""]
   resources: [configmaps]

@@ -201,7 +201,7 @@ spec:
               leaderEpoch:
                 type: integer
                 description: The term of the leader that wrote this. A leader that
-                  finds a later term stops.
+                  finds another term checks that it still holds the Lease.
             type: object
           apiVersion:
             type: string

@@ -1,7 +1,6 @@
 """Gang: Huddle's record of one job's placement. Writing its assignment is the commit point."""
 
 import base64
-import binascii
 import zlib
 from typing import ClassVar, NamedTuple
 
@@ -14,7 +13,17 @@ from huddle_operator.errors import InputError
 #: etcd refuses objects over 1.5 MiB; this leaves room for the rest of the record.
 MAX_ASSIGNMENT_BYTES = 1_000_000
 _FORMAT = "1:"
-_MAX_UNPACKED_BYTES = 64 * 2**20
+# The limits on an unpacked assignment leave room for 10,000 pods with 16 cards each.
+_MAX_BYTES = 24 * 2**20
+_MAX_ROWS = 100_000
+_MAX_CARDS = 200_000
+_MAX_LISTS = 1 + 2 * _MAX_ROWS + _MAX_CARDS
+_MAX_VALUES = 5 * _MAX_ROWS + 8 * _MAX_CARDS
+_BYTES_PER_LIST = 100
+#: The most that a valid assignment weighs; see `weight_of`.
+MAX_ASSIGNMENT_WEIGHT = _MAX_BYTES + _BYTES_PER_LIST * _MAX_LISTS
+_CARD_TYPES = (str, int, int, int, int, int, str, str)  # the fields of a card grant
+_LEAST_CARD_FIELDS = 5
 
 
 class Entry(NamedTuple):
@@ -32,19 +41,51 @@ def pack(assignment: dict[str, Entry]) -> str:
 
 
 def unpack(text: str) -> dict[str, Entry]:
+    """Return the entries by seat. Raises InputError if the text is malformed, or too large when unpacked."""
     if not text:
         return {}
     if not text.startswith(_FORMAT):
         raise InputError("status.assignment: written in a format that this release does not know")
     try:
-        packed = base64.b64decode(text.removeprefix(_FORMAT))
-        rows = orjson.loads(zlib.decompressobj().decompress(packed, _MAX_UNPACKED_BYTES))
-        return {
-            str(seat): Entry(str(node), str(pod), str(backup), tuple(map(tuple, cards)))
-            for seat, node, pod, backup, cards in rows
-        }
-    except (ValueError, TypeError, binascii.Error, zlib.error) as error:
+        data = _decompress(text)
+        # Counting first is cheap, and bounds the number of objects that parsing makes.
+        _require(len(data) <= _MAX_BYTES, "too many bytes")
+        _require(data.count(b"[") + data.count(b"{") <= _MAX_LISTS, "too many rows or cards")
+        _require(data.count(b",") <= _MAX_VALUES, "too many values")
+        rows = orjson.loads(data)
+        _require(len(rows) <= _MAX_ROWS, "too many rows")
+        entries = dict(_row(*row) for row in rows)
+        _require(sum(len(entry.cards) for entry in entries.values()) <= _MAX_CARDS, "too many cards")
+    except (ValueError, TypeError, zlib.error) as error:
         raise InputError(f"status.assignment: cannot be decoded ({error})") from None
+    return entries
+
+
+def weight_of(text: str) -> int:
+    """Return roughly how many bytes of memory `unpack` would need. This is much cheaper than unpacking."""
+    try:
+        data = _decompress(text)
+    except (ValueError, zlib.error):
+        return min(_MAX_BYTES, 1000 * len(text))  # as much as may have been inflated before the fault
+    return len(data) + _BYTES_PER_LIST * (data.count(b"[") + data.count(b"{"))
+
+
+def _decompress(text: str) -> bytes:
+    return zlib.decompressobj().decompress(base64.b64decode(text.removeprefix(_FORMAT)), _MAX_BYTES + 1)
+
+
+def _row(seat: str, node: str, pod: str, backup: str, cards: list[list[str | int]]) -> tuple[str, Entry]:
+    _require(type(seat) is type(node) is type(pod) is type(backup) is str, "a name is not a string")
+    for card in cards:
+        types = tuple(map(type, card))
+        _require(len(card) >= _LEAST_CARD_FIELDS and types == _CARD_TYPES[: len(card)], "a malformed card")
+        _require(all(-1 <= n < 2**48 for n in card if isinstance(n, int)), "a card's share is out of range")
+    return seat, Entry(node, pod, backup, tuple(map(tuple, cards)))
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)
 
 
 class WorkloadRef(Model):
@@ -112,7 +153,7 @@ class GangStatus(Status):
     unmodelled: list[str] = Field(default_factory=list)
     """What the pods ask for that Huddle leaves to kube-scheduler."""
     leader_epoch: int | None = None
-    """The term of the leader that wrote this. A leader that finds a later term stops."""
+    """The term of the leader that wrote this. A leader that finds another term checks that it still holds the Lease."""
 
 
 class Gang(CustomResource):

@@ -7,19 +7,21 @@ the planner finds the gang held and simply commits it again.
 import asyncio
 import logging
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from huddle_operator import clock
 from huddle_operator.api.gang import Victim
 from huddle_operator.control import metrics
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.victims import describe_refusal, refused_victims
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.evict import evict
 from huddle_operator.kube.resources import PODS
 from huddle_operator.raw import Json
 from huddle_operator.read.pins import release_patch, reservation_toleration
@@ -44,6 +46,8 @@ class Commits:
         self.busy = leader.watches.committing
         #: Why the last commit of a gang failed, until one succeeds.
         self.refusals: dict[str, str] = {}
+        #: By gang: the holders that have lost a pod to it, until it has no victim left to evict.
+        self._begun: dict[str, set[str]] = {}
 
     def start(self, key: str, releases: list[Release], undo: Callable[[], None] | None = None) -> None:
         """`undo` takes a new decision back, if it fails before the commit point."""
@@ -58,18 +62,22 @@ class Commits:
         return [victim for victim in victims if victim.uid in staying]
 
     async def _run(self, key: str, releases: list[Release], undo: Callable[[], None] | None) -> None:
-        kube, victims = self._leader.kube, self.pending_victims(key)
-        try:
-            if undo:
-                for victim in victims:
-                    await kube.evict(victim.namespace, victim.name, victim.uid, dry_run=True)
+        cache = self._leader.cache
+
+        async def store() -> None:
+            nonlocal undo
             self._objects.withheld.discard(key)
             await self._objects.save(key)  # the commit point
             undo = None
-            for victim in victims:
-                await kube.evict(victim.namespace, victim.name, victim.uid)
-                metrics.EVICTIONS.inc()
-                self._leader.cache.mark_evicted(victim.uid)
+
+        def gone(pod: PodRecord) -> None:
+            cache.mark_evicted(pod.uid)
+            self._begun.setdefault(key, set()).add(pod.holder)
+
+        try:
+            victims = await self._allowed_victims(key, fresh=undo is not None)
+            await evict(self._leader.kube, victims, after_dry_run=store, on_gone=gone)
+            self._begun.pop(key, None)
             await self._release_all(releases)
             self.refusals.pop(key, None)
         except (ApiError, InputError) as error:
@@ -81,10 +89,35 @@ class Commits:
             self._objects.withheld.discard(key)
             self._leader.cache.touch(key)
             self._leader.wake()
-            await asyncio.sleep(_RETRY_SECONDS)
+            await clock.sleep(_RETRY_SECONDS)
         self.busy.discard(key)
         self._leader.cache.touch(key)
         self._leader.wake()
+
+    async def _allowed_victims(self, key: str, *, fresh: bool) -> list[PodRecord]:
+        """Return the pods that the gang has yet to evict, and drop from its record those that it may not.
+
+        A `fresh` decision is one that has not been stored. If a victim that it chose is refused, it fails
+        whole with InputError.
+        """
+        cache = self._leader.cache
+        if not self.pending_victims(key):
+            return []
+        record, approved = cache.records[key], self._objects.approvals.get(key, frozenset())
+        victims = cache.live_pods(victim.uid for victim in record.status.victims)
+        # A holder that has lost a pod goes whole. And the planner may move one holder to make way for another.
+        needed = {pod.holder for pod in victims if math.isfinite(pod.deleted_at)} | self._begun.get(
+            key, set()
+        )
+        chosen = {pod.uid for pod in victims} - self._objects.stored_victims(key) if fresh else set()
+        needed |= {pod.holder for pod in victims if pod.uid in chosen}
+        if refused := await refused_victims(cache, key, victims, approved, needed):
+            record.update(victims=[victim for victim in record.status.victims if victim.uid not in refused])
+            cache.touch(key)
+            if chosen & refused.keys():
+                raise InputError(describe_refusal(victims, refused))
+            log.warning("%s", describe_refusal(victims, refused), extra={"gang": key})
+        return [pod for pod in victims if pod.uid not in refused and math.isinf(pod.deleted_at)]
 
     async def _release_all(self, releases: list[Release]) -> None:
         """A pin is for good, so none is begun for a plan that is known to have failed."""
@@ -119,7 +152,7 @@ class Commits:
         """Says whether it pinned the pod. If not, the pod has changed, and the planner looks again."""
         kube, cache = self._pinner, self._leader.cache
         assert record.raw is not None
-        annotations = release_annotations(cache, record, pod, spot, time.time())
+        annotations = release_annotations(cache, record, pod, spot, clock.now())
         name = cache.records[record.holder].status.reservation if record.holder in cache.records else ""
         tolerations = [reservation_toleration(name)] if name else []
 
@@ -141,5 +174,5 @@ class Commits:
                 raise
             after = found  # an unanswered try may have got through
         if record.uid in cache.pods and cache.pods[record.uid].gated:
-            cache.apply(after, time.time())  # sooner than the watch, so that it is never planned twice
+            cache.apply(after, clock.now())  # sooner than the watch, so that it is never planned twice
         return not cache.scope.gates_of(after)

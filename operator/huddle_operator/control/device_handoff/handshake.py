@@ -17,7 +17,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from weakref import WeakValueDictionary
 
 from huddle_operator.api.values import rfc3339
-from huddle_operator.control import metrics
 from huddle_operator.control.device_handoff import node_lock
 from huddle_operator.control.device_handoff.harmless import can_evict
 from huddle_operator.control.device_handoff.node_lock import Lock
@@ -33,6 +32,7 @@ from huddle_operator.control.device_handoff.turns import (
 from huddle_operator.control.outputs import events
 from huddle_operator.errors import HuddleError, InputError
 from huddle_operator.kube.client import ApiError, Kube, pause
+from huddle_operator.kube.evict import evict
 from huddle_operator.kube.resources import NODES, PODS
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.devices import DIALECTS, share_resources
@@ -204,13 +204,12 @@ class Handshakes:
             try:
                 if not await can_evict(self._kube, pod):
                     return False
-                await self._kube.evict(turn.namespace, turn.name, turn.uid)
+                await evict(self._kube, [turn])
             except ApiError as error:
                 if not 400 <= error.status < 500:
                     raise
                 log.warning("cannot evict %s/%s: %s", turn.namespace, turn.name, error)
                 return False
-        metrics.EVICTIONS.inc()
         log.warning("evicted %s/%s: node %s did not allocate its cards", turn.namespace, turn.name, turn.node)
         return True
 

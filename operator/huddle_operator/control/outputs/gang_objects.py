@@ -8,20 +8,20 @@ import asyncio
 import hashlib
 import logging
 import re
-import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.api.gang import GangStatus
 from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import events, podgroups
-from huddle_operator.errors import InputError
+from huddle_operator.control.replay import Replay
 from huddle_operator.gangs import records
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import GANGS
 from huddle_operator.raw import Json, dig
 
@@ -42,30 +42,33 @@ class _Stored:
 
 
 class GangObjects:
-    def __init__(self, leader: Leader) -> None:
+    def __init__(self, leader: Leader, confirm_lease: Callable[[], Awaitable[None]] | None = None) -> None:
+        """`confirm_lease` reads the Lease, and raises LeaseLost if another replica holds it."""
+        self._confirm_lease = confirm_lease
         self._leader, self._kube, self._cache = leader, leader.kube, leader.cache
         self._stored: dict[str, _Stored] = {}
         self._names: dict[tuple[str, str], str] = {}  # gang keys, by namespace and object name
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._queued: set[str] = set()
-        self._epoch = leader.epoch
+        #: The holders that each gang's make-room annotation names. It stays until the victims have gone.
+        self.approvals: dict[str, frozenset[str]] = {}
         self.withheld: set[str] = set()  # records that must not be stored yet
 
     async def replay(self) -> None:
-        for obj in await self._kube.items(GANGS):
-            key = records.gang_key(obj)
-            try:
-                record = records.record_from(obj)
-            except InputError as error:
-                log.warning("%s; it is planned anew", error)
-                record = records.GangRecord()
-            self._cache.records[key] = record
-            self._cache.touch(key)
-            self._remember(key, obj, record.status)
-            self._epoch = max(
-                self._epoch, record.status.leader_epoch or 0
-            )  # a Lease that was deleted counts anew
+        """Read every Gang into the cache's records."""
+        replay = Replay(self._cache)
+        async for page in self._kube.pages(GANGS):
+            for obj in page["items"]:
+                key = records.gang_key(obj)
+                self._remember(key, obj, await replay.read(obj))
+                self.approvals[key] = records.approved_moves(obj)
+        await replay.restore_victims(self.approvals)
+
+    def stored_victims(self, key: str) -> set[str]:
+        """Return the UIDs of the victims that the gang's object is known to list."""
+        status = self._stored[key].status if key in self._stored else None
+        return {victim.uid for victim in status.victims} if status else set()
 
     def observe(self, obj: Json, deleted: bool) -> None:
         meta = obj["metadata"]
@@ -75,10 +78,13 @@ class GangObjects:
         if deleted:
             self._forget(key)
             self.save_soon(key)
-        elif (record := self._cache.records.get(key)) and record.may_move != (
-            moves := records.approved_moves(obj)
-        ):
-            record.may_move = moves
+        else:
+            self._note_approval(key, obj)
+
+    def _note_approval(self, key: str, obj: Json) -> None:
+        moves = records.approved_moves(obj)
+        if (record := self._cache.records.get(key)) and moves != self.approvals.get(key, frozenset()):
+            record.may_move = self.approvals[key] = moves
             self._cache.touch(key)
             self._leader.wake()
 
@@ -89,7 +95,7 @@ class GangObjects:
         if not (stored and record and _headline(stored.status) == _headline(record.status)):
             self._enqueue(key, 0)
         elif key not in self._queued:
-            self._enqueue(key, stored.written + _SPACING - time.monotonic())
+            self._enqueue(key, stored.written + _SPACING - clock.elapsed())
 
     def _enqueue(self, key: str, wait: float) -> None:
         self._queued.add(key)
@@ -133,6 +139,7 @@ class GangObjects:
             self._stored.get(key),
         )
         if gang_state is None or record is None:
+            self.approvals.pop(key, None)
             if stored:
                 await _delete(kube, stored.metadata)
                 self._forget(key)
@@ -148,7 +155,7 @@ class GangObjects:
                 "uid": uid,
             }
             meta["ownerReferences"] = [owner | {"name": gang_state.owner["metadata"]["name"]}]
-        if not record.may_move:
+        if not (record.may_move or status.victims):
             meta["annotations"] = {
                 k: v for k, v in (meta.get("annotations") or {}).items() if k != names.MAKE_ROOM
             }
@@ -160,7 +167,7 @@ class GangObjects:
                 "workload": dict(zip(("kind", "name"), gang_state.workload, strict=True)),
                 "id": key.partition("/")[2],
             },
-            "status": status.dump() | {"leaderEpoch": self._epoch},
+            "status": status.dump() | {"leaderEpoch": self._leader.epoch},
         }
         try:
             obj = await (kube.update(GANGS, body) if stored else kube.create(GANGS, body))
@@ -189,14 +196,12 @@ class GangObjects:
         self._forget(key)
         if obj is None:
             return
-        if (dig(obj, "status", "leaderEpoch") or 0) > self._epoch:
-            raise LeaseLost("a later leader has written a Gang; stopping")
+        if dig(obj, "status", "leaderEpoch") != self._leader.epoch and self._confirm_lease:
+            await self._confirm_lease()  # a tenant can forge the epoch, but not the Lease
         theirs = records.gang_key(obj)
         self._remember(theirs, obj, before.model_copy(update={"leader_epoch": -1}) if before else None)
-        if theirs == key and (record := self._cache.records.get(key)) and not record.entries:
-            record.may_move = records.approved_moves(obj)
-            self._cache.touch(key)
-            self._leader.wake()
+        if theirs == key:
+            self._note_approval(key, obj)
 
     def _new_metadata(self, key: str, gang_state: GangState) -> Json:
         name = re.sub(r"[^a-z0-9]+", "-", gang_state.id.name.lower()).strip("-")[:200].rstrip("-") or "gang"
@@ -206,7 +211,7 @@ class GangObjects:
 
     def _remember(self, key: str, obj: Json, status: GangStatus | None) -> None:
         obj["metadata"].pop("managedFields", None)
-        self._stored[key] = _Stored(obj["metadata"], status, time.monotonic())
+        self._stored[key] = _Stored(obj["metadata"], status, clock.elapsed())
         self._names[obj["metadata"]["namespace"], obj["metadata"]["name"]] = key
 
     def _forget(self, key: str) -> None:
