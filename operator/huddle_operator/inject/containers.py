@@ -55,7 +55,10 @@ def add_gpu_settings(container: Json, profile: ProfileSpec, volumes: Volumes, re
 
 
 def add_sidecar(pod_spec: Json, profile: Profile, sidecar: Sidecar, volumes: Volumes, report: Report) -> None:
-    """Add the sidecar, or check the one that is there. It goes last, as Ray and MPI run the first container."""
+    """Add the sidecar, or check the one that is there.
+
+    It goes last, because Ray, MPI and `kubectl logs` take the first container for the workload.
+    """
     native, plain = (named(pod_spec, key, sidecar.name) for key in ("initContainers", "containers"))
     subject = f"container {sidecar.name}"
     if container := native or plain:

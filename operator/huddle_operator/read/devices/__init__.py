@@ -73,7 +73,10 @@ def cards_of(node_annotations: Annotations, templates: Templates) -> tuple[tuple
 
 
 def asks_of(pod: Json, hami_present: bool) -> tuple[CardRequest, ...]:
-    """Return the containers' requests for cards. `nvidia.com/gpu` alone is one only if `hami_present`."""
+    """Return the containers' requests for cards.
+
+    Unless `hami_present`, a pod that names only `nvidia.com/gpu` wants ordinary whole GPUs and makes no request.
+    """
     containers = _containers(pod)
     limits = [_device_limits(container) for container in containers]
     named = {name for amounts in limits for name in amounts}
