@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 _WRITERS = 4  # for changes that no commit waits on, so that a long queue cannot crowd commits out
 _SPACING = 1.0  # seconds between writes that change no phase or reason
 _ATTEMPTS = 5  # of such a write; then it makes way for those of other gangs
+_CONFLICTS = 8  # in a row; whoever causes more must not keep a writer busy for ever
 _RETRY_SECONDS = 3.0
 _TURN_SECONDS = 0.05
 
@@ -129,8 +130,10 @@ class GangObjects:
     async def save(self, key: str, kube: Kube | None = None) -> None:
         """Returns once the object says what the record does, or is deleted along with the record."""
         async with self._turns.setdefault(key, asyncio.Lock()):
-            while key not in self.withheld and not await self._try(key, kube or self._kube):
-                pass
+            for _ in range(_CONFLICTS):
+                if key in self.withheld or await self._try(key, kube or self._kube):
+                    return
+        raise ApiError(409, "someone else keeps changing the Gang")
 
     async def _try(self, key: str, kube: Kube) -> bool:
         gang_state, record, stored = (
@@ -205,8 +208,10 @@ class GangObjects:
 
     def _new_metadata(self, key: str, gang_state: GangState) -> Json:
         name = re.sub(r"[^a-z0-9]+", "-", gang_state.id.name.lower()).strip("-")[:200].rstrip("-") or "gang"
-        if self._names.get((gang_state.id.namespace, name), key) != key:
-            name += "-" + hashlib.sha256(key.encode()).hexdigest()[:8]
+        stem, digest = name, key
+        while self._names.get((gang_state.id.namespace, name), key) != key:
+            digest = hashlib.sha256(digest.encode()).hexdigest()
+            name = f"{stem}-{digest[:8]}"
         return {"namespace": gang_state.id.namespace, "name": name}
 
     def _remember(self, key: str, obj: Json, status: GangStatus | None) -> None:
