@@ -25,12 +25,14 @@ from huddle_operator.raw import Json
 from huddle_operator.sandbox import Sandbox
 from huddle_operator.sandbox.processes import LOOPBACK, free_port
 
-# Patterns for "VERB path". The verb of a watch is WATCH.
+# Patterns for "VERB path". The verb of a watch is WATCH. kopf's requests for pods end in "?unbound".
 PIN = r"PATCH .*/pods/[^/]+$"
 RECORD = r"(POST|PUT) .*/gangs"
 EVICTION = r"POST .*/eviction$"
 POD_LIST = r"GET /api/v1/pods$"
 POD_WATCH = r"WATCH /api/v1/pods$"
+KOPF_LIST = r"GET /api/v1/pods\?unbound$"
+KOPF_WATCH = r"WATCH /api/v1/pods\?unbound$"
 
 _FORWARDED = ("Authorization", "Content-Type", "Accept")
 Action = Literal["refuse", "hold", "hold reply", "lose reply"]
@@ -126,7 +128,8 @@ class Proxy:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         watching = request.query.get("watch") == "true"
-        line = f"{'WATCH' if watching else request.method} {request.path}"
+        unbound = "?unbound" if request.query.get("fieldSelector") == "spec.nodeName=" else ""
+        line = f"{'WATCH' if watching else request.method} {request.path}{unbound}"
         self.requests.append(line)
         body = await request.read()
         if request.headers.get("Authorization") != f"Bearer {self._token}":

@@ -14,6 +14,7 @@ from typing import Any
 import pytest
 import yaml
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.certificates import LIFETIME
 from huddle_operator.errors import HuddleError
@@ -327,12 +328,18 @@ async def test_a_renewed_certificate_is_trusted_before_it_is_served(
     await cluster.kube.patch(SECRETS, SYSTEM, NAME, {"data": None})
     await overlay.configure(overlay.port)
     now = datetime.now(UTC)
+
+    class Stopped(clock.Clock):
+        def now(self) -> float:
+            return now.timestamp()
+
     async with connect(overlay.kubeconfig) as kube:
-        replicas = [Keeper(kube, SYSTEM, lambda: now) for _ in range(2)]
+        replicas = [Keeper(kube, SYSTEM) for _ in range(2)]
 
         async def served() -> bytes:
             for replica in replicas:
-                await replica.reconcile()
+                with clock.using(Stopped()):
+                    await replica.reconcile()
             (pem,) = {replica.serving.pem for replica in replicas if replica.serving}
             return pem
 

@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
                 log.exception("the operator failed")
                 code = 1
             logging.shutdown()
-            # Neither a solve in its thread nor kopf's teardown may keep the process alive.
+            # A solve in its thread must not keep the process alive.
             os._exit(code)
 
     asyncio.run(main())

@@ -1,71 +1,101 @@
-"""kopf's part: it runs the process's signals, and marks each of Huddle's own resources as accepted or not.
+"""The kopf handler that receives gated pods. It only records them, which wakes the planner.
 
-These handlers only write a condition that depends on the object alone, so replicas cannot disagree.
+Huddle uses no index, timer, daemon or create handler on pods. An index takes quadratic time to start, and the
+others write to the pods.
 """
 
 import asyncio
 import itertools
-import time
-from typing import Any
+import logging
+import signal
+import socket
+from collections.abc import Callable
+from typing import Any, cast
 
 import kopf
 
-from huddle_operator.api import names
-from huddle_operator.api.base import CustomResource, Status, with_condition
-from huddle_operator.api.latency import LatencyMap
-from huddle_operator.api.network import NetworkProfile
-from huddle_operator.api.values import rfc3339
-from huddle_operator.errors import InputError
-from huddle_operator.inject.profiles import resolve
-from huddle_operator.kube.client import Kube
-from huddle_operator.kube.resources import ours
+from huddle_operator import clock
+from huddle_operator.kube.login import Login
+from huddle_operator.kube.watch import longest_silence
 from huddle_operator.raw import Json
-from huddle_operator.read.kinds import MODELS
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+_PAGE_SIZE = 250  # kopf parses a page in one step of the event loop
 
 
-def problem_with(model: type[CustomResource], obj: Json) -> str:
-    try:
-        if isinstance(parsed := model.parse(obj), NetworkProfile):
-            resolve(parsed)
-    except InputError as error:
-        return str(error)
-    return ""
+def stop_on_signals(stop: asyncio.Event) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
 
-async def run_kopf(kube: Kube, stop: asyncio.Event) -> None:
-    """Sets `stop` on SIGTERM or SIGINT, and returns some time after it is set."""
-    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.watching.server_timeout, settings.watching.client_timeout = 60, 75
-    settings.networking.error_backoffs = itertools.repeat(2)  # outlast any outage of the API server
+async def run_kopf(
+    login: Login, receive: Callable[[Json], None], watch_seconds: int, stop: asyncio.Event
+) -> None:
+    """Pass each version of each gated pod to `receive`, until cancelled.
+
+    kopf ends on errors that a plain watch outlasts, such as a list that expires, so it is started again.
+    """
+    while True:
+        # Not `kopf.operator`, which at its end cancels every task that is younger than itself.
+        tasks = await kopf.spawn_tasks(
+            registry=_handlers(login, receive),
+            settings=_settings(watch_seconds),
+            identity=cast(Any, socket.gethostname()),  # the default needs a passwd entry for this user
+            standalone=True,  # the Lease elects the leader
+            clusterwide=True,
+        )
+        stop_on_signals(stop)  # kopf has just taken the signals for itself
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        results = await asyncio.gather(*tasks, return_exceptions=True)
+        log.warning("starting kopf again after %r", [each for each in results if isinstance(each, Exception)])
+        await clock.sleep(_RETRY_SECONDS)
+
+
+def _handlers(login: Login, receive: Callable[[Json], None]) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
-    async def login(**_: Any) -> kopf.AiohttpSession:
-        return kopf.AiohttpSession(server=kube.login.server, aiohttp_session=kube.login.session())
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        return kopf.AiohttpSession(server=login.server, aiohttp_session=login.session())
 
-    @kopf.on.cleanup(registry=registry)
-    async def stopping(**_: Any) -> None:
-        stop.set()
+    @kopf.on.event("", "v1", "pods", field="spec.schedulingGates", value=kopf.PRESENT, registry=registry)
+    async def gated_pod(event: kopf.RawEvent, **_: Any) -> None:
+        if event["type"] != "DELETED":  # the plain watch reports deletions, as kopf can miss them
+            receive(cast(Json, event["object"]))
 
-    async def judge(event: kopf.RawEvent, **_: Any) -> None:
-        obj: Json = dict(event["object"])
-        model = MODELS[obj["kind"]]
-        problem = problem_with(model, obj)
-        if event["type"] == "DELETED" or (
-            model is LatencyMap and not problem
-        ):  # its source has the last word
-            return
-        before = Status.model_validate(obj.get("status") or {}).conditions
-        details = {"message": problem, "observed_generation": obj["metadata"].get("generation")}
-        reason = "InvalidSpec" if problem else ""
-        after = with_condition(before, "Accepted", not problem, reason, rfc3339(time.time()), **details)
-        if after != before:
-            patch = {"status": {"conditions": [condition.dump() for condition in after]}}
-            await kube.patch(ours(model.plural, obj["kind"]), None, obj["metadata"]["name"], patch, "status")
+    return registry
 
-    for model in MODELS.values():
-        kopf.on.event(names.GROUP, names.VERSION, model.plural, id=model.plural, registry=registry)(judge)
-    await kopf.operator(
-        registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop
-    )
+
+def _settings(watch_seconds: int) -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.process.ultimate_exiting_timeout = None  # else the end of one run would later kill the process
+    settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
+    settings.networking.request_timeout = 30
+    settings.watching.field_selectors["", "v1", "pods"] = "spec.nodeName="  # no selector matches gates
+    settings.watching.chunk_size = _PAGE_SIZE
+    settings.watching.server_timeout = watch_seconds
+    settings.watching.inactivity_timeout = longest_silence(watch_seconds)
+    settings.queueing.idle_timeout = 0.5  # an idle worker keeps its pod in memory
+    settings.persistence.diffbase_storage = _NoDiffs()
+    return settings
+
+
+class _NoDiffs(kopf.DiffBaseStorage):
+    """Saves kopf from copying each pod to find what changed, which only create and update handlers need."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        raise NotImplementedError("Huddle has no handler that stores its state on a pod")

@@ -1,26 +1,30 @@
 """Starts the operator's parts, and stops them all if any one fails."""
 
 import asyncio
-import gc
 import logging
 from dataclasses import dataclass, replace
 
+from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.control import metrics, takeover
+from huddle_operator.control import garbage, metrics, takeover
+from huddle_operator.control.acceptance import Acceptance
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.edge import refresh_maps
-from huddle_operator.control.handlers import run_kopf
+from huddle_operator.control.handlers import run_kopf, stop_on_signals
 from huddle_operator.control.health import Address, serving
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.profiles import ProfileWarnings
 from huddle_operator.control.planner import Planner
 from huddle_operator.control.watches import Watches
-from huddle_operator.kube.client import Kube
+from huddle_operator.errors import HuddleError
+from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.lease import Lease
 from huddle_operator.kube.resources import PODS
+from huddle_operator.kube.slices import sliced
 from huddle_operator.read.devices.dialect import ALLOCATING
+from huddle_operator.read.kinds import MODELS
 from huddle_operator.read.pods import Scope
 
 log = logging.getLogger(__name__)
@@ -40,19 +44,18 @@ class Settings:
 
 
 async def operate(kube: Kube, settings: Settings) -> None:
-    """Returns on SIGTERM, having handed the Lease back. Raises the first error of any part."""
+    """Run until SIGTERM or SIGINT, hand the Lease back and return. Any other end raises its cause."""
     stop = asyncio.Event()
+    stop_on_signals(stop)
     lease = Lease(kube, settings.lease_namespace, settings.lease_seconds)
     metrics.LEADER.set_function(lambda: lease.held)
-    # Started first, as kopf cancels every task younger than itself when it stops.
-    work = asyncio.create_task(_work(kube, settings, lease))
-    framework = asyncio.create_task(run_kopf(kube, stop))
-    stopping = asyncio.create_task(stop.wait())
+    work = asyncio.create_task(_work(kube, settings, lease, stop))
     try:
-        done, _ = await asyncio.wait((work, framework, stopping), return_when=asyncio.FIRST_COMPLETED)
-        for task in done:
-            if not task.cancelled():
-                task.result()
+        await asyncio.wait((work, asyncio.create_task(stop.wait())), return_when=asyncio.FIRST_COMPLETED)
+        if work.done():
+            if not work.cancelled():
+                work.result()
+            raise HuddleError("the operator stopped working, though it was not asked to")
     except BaseExceptionGroup as group:
         error: BaseException = group
         while isinstance(error, BaseExceptionGroup):
@@ -62,21 +65,21 @@ async def operate(kube: Kube, settings: Settings) -> None:
         work.cancel()
         await asyncio.wait([work], timeout=5)
         await lease.release()
-        stop.set()
 
 
-async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
+async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Event) -> None:
     cache = ClusterCache(settings.scope, shadow=settings.shadow)
-    warnings = ProfileWarnings(settings.scope)
+    warnings, acceptance = ProfileWarnings(settings.scope), Acceptance(kube)
     async with asyncio.TaskGroup() as tasks:
         watches = Watches(kube, cache, tasks, settings.watch_seconds)
-        watches.observers["Pod"] = [warnings.observe]
+        watches.observers |= {"Pod": [warnings.observe]} | {kind: [acceptance.observe] for kind in MODELS}
         async with serving(watches, settings.listen, _STALE_STREAMS * settings.watch_seconds):
-            gc.disable()  # the first list makes millions of objects, and none is garbage in a cycle
-            await watches.start()
+            with garbage.first_lists():
+                await watches.start()
+                await watches.until(lambda: watches.listed)
+            tasks.create_task(run_kopf(kube.login, watches.pods.from_kopf, settings.watch_seconds, stop))
+            tasks.create_task(acceptance.run())
             await watches.until_current()
-            gc.freeze()
-            gc.enable()
             log.info("synced %d nodes and %d pods", len(cache.nodes.objects), len(cache.pods))
             await takeover.stand_by(lease, cache)
             tasks.create_task(lease.keep())
@@ -87,21 +90,34 @@ async def _work(kube: Kube, settings: Settings, lease: Lease) -> None:
 
 async def _lead(leader: Leader, interval: float) -> None:
     objects, handshakes = GangObjects(leader), Handshakes(leader.kube)
-    await objects.replay()
+    await _replay(objects)
     leader.watches.observers["Gang"] = [objects.observe]
     await takeover.catch_up(leader.watches, leader.cache)
     if not leader.cache.shadow:
         leader.watches.observers["Pod"].append(handshakes.observe)
-        for record in [
-            pod for pod in leader.cache.pods.values() if pod.granted and pod.gate and not pod.finished
-        ]:
-            if ALLOCATING in (record.granted or {}).values() and (
-                pod := await leader.kube.get(PODS, record.namespace, record.name)
-            ):
-                handshakes.observe(pod, False)
+        await _resume_handshakes(leader, handshakes)
     leader.spawn(objects.run())
     leader.spawn(refresh_maps(leader))
     try:
         await Planner(leader, objects, Commits(leader, objects, handshakes), interval).run()
     finally:
         await handshakes.close()
+
+
+async def _replay(objects: GangObjects) -> None:
+    """Read the stored Gangs. If their CRD has been deleted, wait for it to return."""
+    while True:
+        try:
+            return await objects.replay()
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        await clock.sleep(1)
+
+
+async def _resume_handshakes(leader: Leader, handshakes: Handshakes) -> None:
+    """Take over the pods that the last leader was handing to a device plugin."""
+    async for record in sliced(list(leader.cache.pods.values())):
+        allocating = record.gate and not record.finished and ALLOCATING in (record.granted or {}).values()
+        if allocating and (pod := await leader.kube.get(PODS, record.namespace, record.name)):
+            handshakes.observe(pod, False)

@@ -1,27 +1,28 @@
-"""Keeps a ClusterCache in step with the cluster. Handlers only record and wake: they never solve or write.
+"""Keeps a ClusterCache in step with the cluster. The callbacks here record objects and wake the planner.
 
-A standby runs this too, so that it can take over at once.
+They never solve or write. A standby runs them too, so that it can take over at once.
 """
 
 import asyncio
 import logging
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 
+from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.control.sources import DISPENSABLE, ESSENTIAL, GANG, SOURCES, Source
+from huddle_operator.control.sources import DISPENSABLE, ESSENTIAL, GANG, POD, SOURCES, Source
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.discovery import established, find
 from huddle_operator.kube.resources import CRDS, Resource
+from huddle_operator.kube.sync import PodSync
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
 
 log = logging.getLogger(__name__)
 
-#: Told of each object, and whether it was deleted.
+#: An observer is called with each object, and with whether it was deleted.
 Observer = Callable[[Json, bool], None]
 
 
@@ -31,13 +32,15 @@ class Watches:
         self.urgent = asyncio.Event()  # set as well when a change may complete a gang
         self.committing: set[str] = set()  # gangs whose pods' changes wake nobody, as the commit's end does
         self.observers: dict[str, list[Observer]] = {}  # by kind
+        self.pods = PodSync(self._is_gated, self._on_change, self._on_delete, self.changed.set)
         self.watches: dict[Source, Watch] = {}
         self._kube, self._cache, self._tasks, self._watch_seconds = kube, cache, tasks, watch_seconds
         self._running: dict[Source, asyncio.Task[None]] = {}
+        self._uninstalled: dict[Source, Watch] = {}
         self._started = False
 
     async def start(self) -> None:
-        """A kind that is not installed is not watched, until its CRD appears."""
+        """Start the watches. A kind that is not installed is watched once its CRD appears."""
         found = await asyncio.gather(*(find(self._kube, *source.kind) for source in SOURCES))
         for source, resource in zip(SOURCES, found, strict=True):
             if resource is None and source.kind == GANG:
@@ -52,53 +55,84 @@ class Watches:
     @property
     def current(self) -> bool:
         """Whether it is safe to plan."""
+        return self.listed and self.pods.complete
+
+    @property
+    def listed(self) -> bool:
+        """Whether the plain watches are current. kopf may have yet to send the gated pods."""
         return self._started and all(_usable(source, watch) for source, watch in self.watches.items())
 
     async def until_current(self) -> None:
-        while not self.current:
+        await self.until(lambda: self.current)
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
             self.changed.clear()
             await self.changed.wait()
 
-    async def list_again(self, source: Source) -> None:
-        """Returns once all that happened to that kind before the call is in the ClusterCache."""
-        self._running[source].cancel()
-        await asyncio.wait([self._running[source]])
-        watch = self.watches[source]
-        watch.synced.clear()
-        self._running[source] = self._tasks.create_task(watch.run())
-        await watch.synced.wait()
+    async def list_pods_again(self) -> None:
+        """Return once every pod that was made, released or deleted before the call is so in the cache."""
+        self._list_and_watch(Source(POD))
+        await self.until_current()
 
     def wake(self) -> None:
         self.changed.set()
         self.urgent.set()
 
     def ages(self) -> dict[str, float]:
-        """Seconds since each essential watch was last known to be current."""
-        watches = (watch for source, watch in self.watches.items() if source.kind in ESSENTIAL)
-        return {watch.resource.plural: time.monotonic() - watch.heard for watch in watches}
+        """Return the seconds since each essential kind was last known to be current, by its plural."""
+        essential = (watch for source, watch in self.watches.items() if source.kind in ESSENTIAL)
+        ages = {watch.resource.plural: clock.elapsed() - watch.heard for watch in essential}
+        if POD.plural in ages:
+            ages[POD.plural] = max(ages[POD.plural], self.pods.lag())
+        return ages
 
     def resource(self, source: Source) -> Resource | None:
         return self.watches[source].resource if source in self.watches else None
 
     def _follow(self, source: Source, resource: Resource | None) -> None:
+        """Watch the source at that resource. With None, stop watching it and forget its objects."""
         if self.resource(source) == resource:
             return
-        if source in self.watches:
-            self._running.pop(source).cancel()
-            self.watches.pop(source).forget_all()
         if resource:
-            watch = self.watches[source] = Watch(
-                self._kube,
-                resource,
-                self._on_change,
-                self._on_delete,
-                on_current=self.changed.set,
-                namespace=source.namespace,
-                stream_seconds=self._watch_seconds,
-                **source.params,
-            )
-            self._running[source] = self._tasks.create_task(watch.run())
+            # An earlier Watch is used again, because it knows which objects the cache still has.
+            earlier = self.watches.get(source) or self._uninstalled.pop(source, None)
+            self.watches[source] = earlier or self._new_watch(source, resource)
+            self.watches[source].resource = resource
+            self._list_and_watch(source)
+        else:
+            self._uninstalled[source] = self.watches.pop(source)
+            self._run(source, self._uninstalled[source].forget_all())
         self.changed.set()
+
+    def _new_watch(self, source: Source, resource: Resource) -> Watch:
+        pods = source.kind == POD
+        return Watch(
+            self._kube,
+            resource,
+            self.pods.changed if pods else self._on_change,
+            self.pods.deleted if pods else self._on_delete,
+            on_current=self.changed.set,
+            on_version=self.pods.reached if pods else None,
+            namespace=source.namespace,
+            stream_seconds=self._watch_seconds,
+            **source.params,
+        )
+
+    def _list_and_watch(self, source: Source) -> None:
+        watch = self.watches[source]
+        watch.synced.clear()
+        watch.error = None
+        self._run(source, watch.run())
+
+    def _run(self, source: Source, work: Coroutine[None, None, None]) -> None:
+        """Run `work` in place of the source's present task."""
+        if source in self._running:
+            self._running[source].cancel()
+        self._running[source] = self._tasks.create_task(work)
+
+    def _is_gated(self, pod: Json) -> bool:
+        return bool(self._cache.scope.gates_of(pod)) and "deletionTimestamp" not in pod["metadata"]
 
     def _sources_of(self, crd: Json) -> list[Source]:
         return [s for s in SOURCES if f"{s.kind.plural}.{s.kind.group}" == crd["metadata"]["name"]]
@@ -116,12 +150,14 @@ class Watches:
 
     def _undefined(self, crd: Json) -> None:
         for source in self._sources_of(crd):
-            if source.kind != GANG:
+            if source.kind == GANG:
+                log.error("the Gang CRD was deleted; nothing is placed until `kubectl apply -k manifests`")
+            else:
                 self._follow(source, None)
 
     def _on_change(self, obj: Json) -> None:
         try:
-            if obj["kind"] != GANG.kind and self._cache.apply(obj, time.time()):
+            if obj["kind"] != GANG.kind and self._cache.apply(obj, clock.now()):
                 self._signal(self._cache.pods.get(obj["metadata"]["uid"]))
         except InputError as error:
             log.warning("%s", error)
@@ -146,7 +182,7 @@ class Watches:
 
 
 def _usable(source: Source, watch: Watch) -> bool:
-    """A kind that Huddle may not read is done without, unless it is essential."""
+    """Return whether planning may go on. It does without a kind that it may not read, unless that is essential."""
     if watch.error is None:
         return watch.synced.is_set()
     return source.kind in DISPENSABLE or (source.kind not in ESSENTIAL and watch.error.status in (403, 404))

@@ -1,4 +1,7 @@
-"""Requests to the API server: paged, timed out, and retried where a retry can help."""
+"""Requests to the API server, which are paged, timed out, and retried where a retry can help.
+
+kubernetes-asyncio sends them. Replies stay plain JSON, because its models cost about thirty times as much CPU.
+"""
 
 import asyncio
 import itertools
@@ -6,13 +9,15 @@ import logging
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 import orjson
+from kubernetes_asyncio.client import ApiClient
 
+from huddle_operator import clock
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.login import Login
 from huddle_operator.kube.resources import PODS, Resource
@@ -37,7 +42,7 @@ class ApiError(HuddleError):
 
 
 def pause(attempt: int) -> float:
-    """Seconds to wait before retry number `attempt`, counted from 0."""
+    """Return the seconds to wait before retry number `attempt`, counted from 0."""
     return min(0.05 * 2.0 ** min(attempt, 10), _LONGEST_PAUSE) * random.uniform(0.75, 1.0)
 
 
@@ -46,7 +51,7 @@ class Kube:
     """A client. `dataclasses.replace` gives one with other settings on the same connections."""
 
     login: Login
-    session: aiohttp.ClientSession
+    api: ApiClient
     #: Tries per request; None keeps trying until the server gives a definite answer.
     attempts: int | None = 5
     timeout: float = 30.0
@@ -62,20 +67,14 @@ class Kube:
         params: Mapping[str, str] | None = None,
         content_type: str = "application/json",
     ) -> Json:
-        data = None if body is None else orjson.dumps(body)
+        """Return the server's reply. Raise ApiError if it refuses, or if the attempts are used up."""
+        timeout = aiohttp.ClientTimeout(total=self.timeout)
         for attempt in itertools.count():
             if method != "GET":
                 self.before_write()
             wait = pause(attempt)
             try:
-                async with self.session.request(
-                    method,
-                    self.login.server + path,
-                    data=data,
-                    params=params,
-                    headers={"Content-Type": content_type, "Accept": "application/json"},
-                    timeout=aiohttp.ClientTimeout(total=self.timeout),
-                ) as response:
+                async with await self._send(method, path, params, timeout, body, content_type) as response:
                     text = await response.read()
                 if response.ok:
                     reply: Json = orjson.loads(text) if text[:1] == b"{" else {}
@@ -88,11 +87,38 @@ class Kube:
             if not error.transient or attempt + 1 == self.attempts:
                 break
             log.debug("retrying %s %s: %s", method, path, error)
-            await asyncio.sleep(wait)
+            await clock.sleep(wait)
         raise error
 
+    async def stream(self, path: str, params: Mapping[str, str], silence: float) -> aiohttp.ClientResponse:
+        """Return an open response, whose reads time out after `silence` seconds with no data. It is tried once."""
+        response = await self._send("GET", path, params, aiohttp.ClientTimeout(connect=10, sock_read=silence))
+        if not response.ok:
+            raise refusal(response.status, await response.read())
+        return response
+
+    async def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+        body: Any = None,
+        content_type: str = "application/json",
+    ) -> aiohttp.ClientResponse:
+        response: aiohttp.ClientResponse = await self.api.call_api(
+            path,
+            method,
+            query_params=dict(params or {}),
+            header_params={"Content-Type": content_type, "Accept": "application/json"},
+            body=body,
+            _preload_content=False,
+            _request_timeout=timeout,
+        )
+        return response
+
     async def get(self, resource: Resource, namespace: str | None, name: str) -> Json | None:
-        """The object, or None if there is none."""
+        """Return the object, or None if there is none."""
         try:
             return await self.request("GET", resource.path(namespace, name))
         except ApiError as error:
@@ -103,7 +129,7 @@ class Kube:
     async def pages(
         self, resource: Resource, namespace: str | None = None, **params: str
     ) -> AsyncIterator[Json]:
-        """The next page is asked for while the caller works on this one."""
+        """Yield the pages of a list. The next one is asked for while the caller works on this one."""
 
         def fetch(**more: str) -> asyncio.Task[Json]:
             query = {**params, "limit": str(PAGE_SIZE), **more}
@@ -130,7 +156,7 @@ class Kube:
         return await self.request("POST", resource.path(obj["metadata"].get("namespace")), obj, params=params)
 
     async def update(self, resource: Resource, obj: Json) -> Json:
-        """Replaces the object. Fails with 409 unless its resourceVersion is current."""
+        """Replace the object. This fails with 409 unless its resourceVersion is current."""
         meta = obj["metadata"]
         return await self.request("PUT", resource.path(meta.get("namespace"), meta["name"]), obj)
 
@@ -142,13 +168,13 @@ class Kube:
         patch: Json | list[Json],
         sub: str | None = None,
     ) -> Json:
-        """A list is a JSON patch and a dict a merge patch."""
+        """Return the patched object. A list is sent as a JSON patch, and a dict as a merge patch."""
         style = "json" if isinstance(patch, list) else "merge"
         path = resource.path(namespace, name, sub)
         return await self.request("PATCH", path, patch, content_type=f"application/{style}-patch+json")
 
     async def delete(self, resource: Resource, namespace: str | None, name: str, **options: Any) -> None:
-        """`options` are DeleteOptions. An object that is already gone is no error."""
+        """Delete the object if it exists. `options` are the fields of DeleteOptions."""
         try:
             await self.request("DELETE", resource.path(namespace, name), options)
         except ApiError as error:
@@ -163,7 +189,7 @@ class Kube:
             "metadata": {"namespace": namespace, "name": name},
             "deleteOptions": {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})},
         }
-        once = Kube(self.login, self.session, 1, self.timeout, self.before_write)
+        once = replace(self, attempts=1)
         try:
             await once.request("POST", PODS.path(namespace, name, "eviction"), eviction)
         except ApiError as error:
@@ -182,6 +208,5 @@ def refusal(status: int, body: bytes) -> ApiError:
 @asynccontextmanager
 async def connect(kubeconfig: str | Path | None = None, context: str | None = None) -> AsyncIterator[Kube]:
     login = Login(kubeconfig, context)
-    await login.load()
-    async with login.session() as session:
-        yield Kube(login, session)
+    async with login.client() as api:
+        yield Kube(login, api)

@@ -1,18 +1,18 @@
 """Leader election on a Lease.
 
-Expiry is judged on this process's monotonic clock, from when a change was seen, so hosts' clocks need not
-agree. A Lease is not fencing: `check` runs before every write, and Gang records carry the `epoch`.
+A Lease expires a fixed time after this process last saw it change, so the hosts' clocks need not agree.
+A Lease alone does not stop a leader that was frozen and wakes up late. So `check` runs before every write, and
+each Gang records the `epoch`, which counts the changes of leader.
 """
 
-import asyncio
 import logging
 import math
 import socket
-import time
 import uuid
 from contextlib import suppress
 from dataclasses import replace
 
+from huddle_operator import clock
 from huddle_operator.api.values import rfc3339
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import ApiError, Kube
@@ -42,7 +42,7 @@ class Lease:
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._valid_until
+        return clock.elapsed() < self._valid_until
 
     def check(self) -> None:
         if not self.held:
@@ -50,13 +50,13 @@ class Lease:
 
     async def acquire(self) -> None:
         while not await self._try():
-            await asyncio.sleep(min(self._seconds / 7.5, _LONGEST_POLL))
+            await clock.sleep(min(self._seconds / 7.5, _LONGEST_POLL))
         log.info("became the leader", extra={"epoch": self.epoch})
 
     async def keep(self) -> None:
-        """Renews until that fails for too long, then raises LeaseLost."""
+        """Renew the Lease until that fails for too long, and then raise LeaseLost."""
         while True:
-            await asyncio.sleep(self._seconds / 7.5)
+            await clock.sleep(self._seconds / 7.5)
             self.check()
             await self._try(renewing=True)
 
@@ -70,8 +70,19 @@ class Lease:
                         LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
                     )
 
+    def _held_by_another(self, lease: Json | None) -> bool:
+        """Return whether another replica may still lead. It may even if the Lease was deleted, until it notices."""
+        spec: Json = (lease or {}).get("spec") or {}
+        if lease and spec.get("holderIdentity") not in (None, "", self._identity):
+            if self._seen[0] != (version := lease["metadata"]["resourceVersion"]):
+                self._seen = version, clock.elapsed() + spec.get("leaseDurationSeconds", self._seconds)
+        elif lease:
+            self._seen = None, -math.inf
+        return clock.elapsed() < self._seen[1]
+
     async def _try(self, *, renewing: bool = False) -> bool:
-        began = time.monotonic()
+        """Take or renew the Lease once, and return whether that worked."""
+        began = clock.elapsed()
         try:
             lease, self._written = self._written, None  # a renewal needs no read, unless the last one failed
             lease = lease or await self._kube.get(LEASES, self._namespace, NAME)
@@ -80,14 +91,9 @@ class Lease:
             if renewing and lease and holder != self._identity:  # others may have led since
                 self._valid_until = -math.inf
                 self.check()
-            if lease and holder and holder != self._identity:
-                if self._seen[0] != (version := lease["metadata"]["resourceVersion"]):
-                    self._seen = version, time.monotonic() + spec.get("leaseDurationSeconds", self._seconds)
-            elif lease:
-                self._seen = None, -math.inf
-            if time.monotonic() < self._seen[1]:  # also if it was deleted: its holder may not know yet
+            if self._held_by_another(lease):
                 return False
-            now = rfc3339(time.time(), "microseconds")
+            now = rfc3339(clock.now(), "microseconds")
             if holder != self._identity:
                 spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", self.epoch) + 1}
             spec |= {

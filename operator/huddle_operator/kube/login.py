@@ -1,67 +1,111 @@
-"""Credentials, found as kubectl finds them and renewed when the server refuses them."""
+"""Finds credentials where kubectl does, and renews the token when the server refuses it.
+
+`--kubeconfig` comes first, then KUBECONFIG, then ~/.kube/config. If that gives no context, a pod uses its
+service account.
+"""
 
 import asyncio
+import base64
 import logging
 import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 import aiohttp
 import yaml
 from kubernetes_asyncio import config
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.client import ApiClient, Configuration
 
 from huddle_operator.errors import InputError
+from huddle_operator.kube.kubeconfig import Context, credentials, read_context
 from huddle_operator.kube.proxies import proxy_for
+from huddle_operator.raw import Json
 
 log = logging.getLogger(__name__)
 
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_UNUSABLE = (
+    InputError,
+    config.ConfigException,
+    yaml.YAMLError,
+    OSError,
+    ValueError,
+    TypeError,
+    AttributeError,
+)
+
 
 class Login:
+    """The credentials for one cluster. The other attributes are set by `client`."""
+
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
-        self._kubeconfig = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
+        self.server = ""
+        self.namespace = "default"  # where kubectl would look if given no namespace
+        self._explicit = bool(kubeconfig)
+        self._source = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
         self._context = context
         self._settings = Configuration()
+        self._connector: aiohttp.BaseConnector | None = None
         self._renewing = asyncio.Lock()
-        self.namespace = "default"  # the context's
 
-    @property
-    def server(self) -> str:
-        return str(self._settings.host).rstrip("/")
-
-    async def load(self) -> None:
-        if not self._kubeconfig and not self._context and "KUBERNETES_SERVICE_HOST" in os.environ:
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator[ApiClient]:
+        """Yields a client whose requests carry the current token. Raises InputError if there is none to make."""
+        with ExitStack() as files:
+            self._settings = await self._load(files)
+            self.server = str(self._settings.host).rstrip("/")
+            # `trust_env` would find the proxy too, but it also sends the password in ~/.netrc.
+            self._settings.proxy = self._settings.proxy or proxy_for(self.server)
+            self._settings.connection_pool_maxsize = 0  # no limit, so a Lease never waits behind other writes
             try:
-                config.load_incluster_config(self._settings)
-            except config.ConfigException as error:
-                raise InputError(f"cannot use the pod's service account: {error}") from None
-            return
-        source = self._kubeconfig or str(Path.home() / ".kube" / "config")
-        if not any(Path(part).is_file() for part in source.split(os.pathsep)):
-            raise InputError(
-                f"no cluster to talk to: {source} does not exist; set KUBECONFIG or --kubeconfig"
-            )
-        try:
-            loader = await config.load_kube_config(
-                source, self._context, self._settings, persist_config=False
-            )
-        except (config.ConfigException, yaml.YAMLError, OSError, TypeError, AttributeError) as error:
-            raise InputError(f"cannot use the kubeconfig {source}: {error}") from None
-        self.namespace = (loader.current_context or {})["context"].get("namespace") or "default"
+                client = ApiClient(self._settings)
+            except OSError as error:
+                raise InputError(f"cannot use the certificates for {self.server}: {error}") from None
+        client.user_agent = "huddle"
+        async with client.rest_client.pool_manager as pool:
+            self._connector = pool.connector
+            async with self.session() as client.rest_client.pool_manager:
+                yield client
 
     def session(self) -> aiohttp.ClientSession:
-        """A new connection pool whose requests carry the current token."""
-        pool = RESTClientObject(self._settings, maxsize=0).pool_manager
-        connector = pool.connector
-        pool.detach()
+        """Returns a session that shares the client's connections and token. Closing it leaves them open."""
         return aiohttp.ClientSession(
-            connector=connector,
+            connector=self._connector,
+            connector_owner=False,
             middlewares=(self._authorize,),
-            # Not `trust_env`, which visits a thread twice a request and sends ~/.netrc's password.
-            proxy=self._settings.proxy or proxy_for(self.server),
+            proxy=self._settings.proxy,
             headers={"User-Agent": "huddle"},
             read_bufsize=2**20,
         )
+
+    async def _load(self, files: ExitStack) -> Configuration:
+        """Returns fresh settings. Certificates that they name may last only as long as `files`."""
+        settings, in_pod = Configuration(), _in_pod()
+        paths = [Path(os.path.expanduser(part)) for part in self._source.split(os.pathsep) if part]  # noqa: PTH111
+        exists = any(path.exists() for path in paths)
+        if not exists and (self._explicit or not in_pod):
+            raise InputError(
+                f"no cluster to talk to: {self._source} does not exist; set KUBECONFIG or --kubeconfig"
+            )
+        try:
+            if context := read_context(paths, self._context):
+                self._context = context.name  # a later `kubectl config use-context` must not move us
+                await _configure(settings, context, files)
+            elif in_pod:
+                token, authority = (str(SERVICE_ACCOUNT / name) for name in ("token", "ca.crt"))
+                config.load_incluster_config(settings, token_filename=token, cert_filename=authority)
+            else:
+                raise InputError("it has no current-context; set one, or pass --context")
+        except (*_UNUSABLE, KeyError) as error:
+            what = (
+                f"the kubeconfig {self._source}" if exists or self._context else "the pod's service account"
+            )
+            why = f"a field {error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"cannot use {what}: {why}") from None
+        self.namespace = (context and context.namespace) or (in_pod and _pod_namespace()) or "default"
+        return settings
 
     async def _authorize(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -76,17 +120,53 @@ class Login:
         return response
 
     async def _renew(self, request: aiohttp.ClientRequest) -> None:
-        """Loading may run a credential plugin, so requests that were refused together share one load."""
+        """Signs the request with a new token. Requests that were refused together run a plugin only once."""
         refused = request.headers.get("Authorization")
         async with self._renewing:
             await self._sign(request)
             if request.headers.get("Authorization") == refused:
                 try:
-                    await self.load()
-                except InputError as error:  # perhaps caught half written; the next refusal tries again
+                    with ExitStack() as files:
+                        fresh = await self._load(files)
+                    self._settings.api_key = fresh.api_key
+                    self._settings.refresh_api_key_hook = fresh.refresh_api_key_hook
+                except InputError as error:  # the file may be half written; the next refusal tries again
                     log.warning("cannot renew the credentials: %s", error)
                 await self._sign(request)
 
     async def _sign(self, request: aiohttp.ClientRequest) -> None:
         if token := await self._settings.get_api_key_with_prefix("BearerToken"):
-            request.headers["Authorization"] = token
+            request.headers["Authorization"] = token.strip()  # a token file may end in a newline
+
+
+async def _configure(settings: Configuration, context: Context, files: ExitStack) -> None:
+    document = {
+        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+        "clusters": [{"name": "only", "cluster": _with_files(context.cluster, files)}],
+        "users": [{"name": "only", "user": _with_files(await credentials(context), files)}],
+    }
+    await config.load_kube_config_from_dict(document, "only", settings)
+
+
+def _with_files(entry: Json, files: ExitStack) -> Json:
+    """Returns the entry with its inline certificates moved to files that are deleted with `files`.
+
+    The library would write them too, but it leaves a private key on disk unless the process exits normally.
+    """
+    entry = dict(entry)
+    for field in ("certificate-authority", "client-certificate", "client-key"):
+        if data := entry.pop(f"{field}-data", None):
+            file = files.enter_context(tempfile.NamedTemporaryFile(buffering=0))  # noqa: SIM115
+            file.write(base64.b64decode(data))
+            entry[field] = file.name
+    return entry
+
+
+def _in_pod() -> bool:
+    address = os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT")
+    return bool(address) and (SERVICE_ACCOUNT / "token").is_file()
+
+
+def _pod_namespace() -> str:
+    file = SERVICE_ACCOUNT / "namespace"
+    return os.environ.get("POD_NAMESPACE") or (file.read_text().strip() if file.is_file() else "")

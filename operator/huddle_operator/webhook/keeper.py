@@ -12,11 +12,10 @@ import base64
 import logging
 import ssl
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
+from huddle_operator import clock
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import ApiError, Kube, pause
 from huddle_operator.kube.resources import Resource
@@ -38,13 +37,11 @@ _CHECK_SECONDS = 60
 
 
 class Keeper:
-    def __init__(
-        self, kube: Kube, namespace: str, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-    ) -> None:
+    def __init__(self, kube: Kube, namespace: str) -> None:
         self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self.serving: Identity | None = None
         self.ready = asyncio.Event()
-        self._kube, self._namespace, self._clock = kube, namespace, clock
+        self._kube, self._namespace = kube, namespace
         self._changed = asyncio.Event()
         only = f"metadata.name={NAME}"
         self.watches = (
@@ -63,14 +60,12 @@ class Keeper:
                 if not (isinstance(error, ApiError) and error.status == 409):  # another replica was first
                     log.warning("cannot keep the certificate: %s", error)
                 failures, wait = failures + 1, pause(failures)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(wait):
-                    await self._changed.wait()
+            await clock.wait(self._changed, wait)
 
     async def reconcile(self) -> None:
         configuration = await self._read(CONFIGURATIONS, None)
         secret = await self._read(SECRETS, self._namespace)
-        hosts, now = _hosts(configuration), self._clock()
+        hosts, now = _hosts(configuration), datetime.fromtimestamp(clock.now(), UTC)
         identity = from_secret(secret)
         if identity is None or identity.is_due(hosts, now):
             identity = issue(hosts, now, replaces=identity or self.serving)

@@ -5,12 +5,12 @@ It listens only once it has a certificate and a full view. If any task fails, al
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 
 import orjson
 from aiohttp import web
 
+from huddle_operator import clock
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import Kube
 from huddle_operator.webhook.cache import Cache
@@ -49,7 +49,7 @@ async def serve(kube: Kube, namespace: str, host: str, port: int, stop: asyncio.
     watches = (*cache.watches, *keeper.watches)
 
     def healthy() -> bool:
-        return all(time.monotonic() - watch.heard < _STALE_SECONDS for watch in cache.watches)
+        return all(clock.elapsed() - watch.heard < _STALE_SECONDS for watch in cache.watches)
 
     runner = web.AppRunner(application(cache, namespace, healthy), access_log=None, shutdown_timeout=5)
     await runner.setup()
