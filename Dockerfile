@@ -1,4 +1,4 @@
-# tests/packaging/test_image.py replays the `build` stage and the entry point without Docker.
+# tests/extra/test_image.py builds this with buildah, and runs the image as the manifests do.
 ARG BASE=python:3.11.14-slim-bookworm
 
 FROM ${BASE} AS build

@@ -33,13 +33,13 @@ lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-extra: $(READY) system-packages $(BIN)/promtool ## the tests that need Slurm, Chromium, promtool or Tilt
+test-extra: $(READY) system-packages $(BIN)/promtool ## the tests that need buildah, Slurm, Chromium, promtool or Tilt
 	PATH="$$PATH:/usr/sbin:$(abspath $(BIN))" $(PYTEST) -m extra
 
 # Each pair is a program and the Debian package that has it.
 system-packages:
 	@missing=; \
-	for pair in slurmctld:slurmctld scontrol:slurm-client munged:munge chromium:chromium; do \
+	for pair in slurmctld:slurmctld scontrol:slurm-client munged:munge chromium:chromium buildah:buildah; do \
 		PATH="$$PATH:/usr/sbin" command -v $${pair%:*} >/dev/null || missing="$$missing $${pair#*:}"; \
 	done; \
 	if [ -n "$$missing" ]; then \
