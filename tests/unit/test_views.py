@@ -175,7 +175,7 @@ _HEAVY = {"aiohttp", "cryptography", "kopf", "kubernetes_asyncio", "matplotlib",
 _HEAVY |= {"pandas", "pydantic", "rattler", "rich"}
 
 
-@pytest.mark.parametrize("command", ["", *sorted(COMMANDS.keys() - {"webhook"})])
+@pytest.mark.parametrize("command", ["", *sorted(COMMANDS)])
 def test_help_imports_nothing_heavy(command):
     done = subprocess.run(
         [sys.executable, "-c", _IMPORTS_OF_HELP, *command.split()], capture_output=True, text=True, check=True

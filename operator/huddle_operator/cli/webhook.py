@@ -1,4 +1,4 @@
-"""`huddle webhook`."""
+"""`huddle webhook` serves the admission webhook."""
 
 import argparse
 import asyncio
@@ -7,9 +7,6 @@ import signal
 from huddle_operator.api import names
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
-from huddle_operator.kube.client import connect
-from huddle_operator.logs import configure_logging
-from huddle_operator.webhook.server import serve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from huddle_operator.logs import configure_logging
+
     if not 0 < args.port < 2**16:
         raise InputError(f"--port {args.port} is not between 1 and 65535")
     configure_logging(args.verbose)
@@ -33,6 +32,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _run(args: argparse.Namespace) -> None:
+    from huddle_operator.kube.client import connect
+    from huddle_operator.webhook.server import serve
+
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -85,11 +85,11 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)
             tasks.create_task(warnings.run(writer))
-            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), settings.interval)
+            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), lease, settings.interval)
 
 
-async def _lead(leader: Leader, interval: float) -> None:
-    objects, handshakes = GangObjects(leader), Handshakes(leader.kube)
+async def _lead(leader: Leader, lease: Lease, interval: float) -> None:
+    objects, handshakes = GangObjects(leader, lease.confirm), Handshakes(leader.kube)
     await _replay(objects)
     leader.watches.observers["Gang"] = [objects.observe]
     await takeover.catch_up(leader.watches, leader.cache)

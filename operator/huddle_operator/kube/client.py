@@ -9,7 +9,7 @@ import logging
 import random
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from kubernetes_asyncio.client import ApiClient
 from huddle_operator import clock
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.login import Login
-from huddle_operator.kube.resources import PODS, Resource
+from huddle_operator.kube.resources import Resource
 from huddle_operator.raw import Json
 
 log = logging.getLogger(__name__)
@@ -179,21 +179,6 @@ class Kube:
             await self.request("DELETE", resource.path(namespace, name), options)
         except ApiError as error:
             if error.status != 404:
-                raise
-
-    async def evict(self, namespace: str, name: str, uid: str, *, dry_run: bool = False) -> None:
-        """Evicts that very pod, if it exists. Tries once, as a disruption budget refuses with 429."""
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"namespace": namespace, "name": name},
-            "deleteOptions": {"preconditions": {"uid": uid}, **({"dryRun": ["All"]} if dry_run else {})},
-        }
-        once = replace(self, attempts=1)
-        try:
-            await once.request("POST", PODS.path(namespace, name, "eviction"), eviction)
-        except ApiError as error:
-            if error.status != 404 and not (error.status == 409 and "UID in" in str(error)):
                 raise
 
 

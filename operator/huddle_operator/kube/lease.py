@@ -1,8 +1,8 @@
 """Leader election on a Lease.
 
 A Lease expires a fixed time after this process last saw it change, so the hosts' clocks need not agree.
-A Lease alone does not stop a leader that was frozen and wakes up late. So `check` runs before every write, and
-each Gang records the `epoch`, which counts the changes of leader.
+A Lease alone does not stop a leader that was frozen and wakes up late. So `check` runs before every write.
+Each Gang also records the `epoch`, which counts the changes of leader, and another epoch leads to `confirm`.
 """
 
 import logging
@@ -47,6 +47,13 @@ class Lease:
     def check(self) -> None:
         if not self.held:
             raise LeaseLost("lost the Lease; stopping, so that the new leader is the only writer")
+
+    async def confirm(self) -> None:
+        """Read the Lease, and raise LeaseLost if another replica holds it. Raise ApiError if it cannot be read."""
+        lease = await self._kube.get(LEASES, self._namespace, NAME)
+        if lease and lease["spec"].get("holderIdentity") != self._identity:
+            self._valid_until = -math.inf
+        self.check()
 
     async def acquire(self) -> None:
         while not await self._try():
