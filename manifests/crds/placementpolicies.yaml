@@ -185,6 +185,12 @@ spec:
                   repairs or reports it.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
+              holdDeadline:
+                default: 30m
+                description: How long room is held for pods that do not exist. Progress
+                  renews it, up to 48 times as long in all.
+                pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
+                type: string
               pipelineWeight:
                 default: 0.7
                 description: 'With `pipeline-size`: the weight of the worst pipeline''s

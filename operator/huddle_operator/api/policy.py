@@ -61,6 +61,8 @@ class PolicySpec(Model):
     """The longest one solve may take, at most 1m. Other gangs wait meanwhile."""
     bind_deadline: Duration = "5m"
     """How long a pinned pod may stay unbound before Huddle repairs or reports it."""
+    hold_deadline: Duration = "30m"
+    """How long room is held for pods that do not exist. Progress renews it, up to 48 times as long in all."""
     pipeline_weight: float = Field(default=0.7, ge=0, le=1)
     """With `pipeline-size`: the weight of the worst pipeline's spread. Data-parallel groups get the rest."""
     preemption: bool = False

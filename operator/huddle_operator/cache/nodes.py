@@ -7,13 +7,17 @@ from huddle_operator.raw import Json
 from huddle_operator.read import devices, nodes
 from huddle_placement.model.cluster import Cluster, Node
 
+_GPU = "nvidia.com/gpu"
+
 
 class Inventory:
     def __init__(self) -> None:
         self.objects: dict[str, Json] = {}
         self.cluster = Cluster(())
-        #: Every node with NVIDIA GPUs publishes HAMi cards, so a plain GPU request is for such a card.
+        #: Every node with NVIDIA GPUs runs HAMi, so a plain GPU request is for one of its cards.
         self.hami = False
+        #: Where only some nodes run HAMi: those nodes. They count slots as GPUs, so plain requests avoid them.
+        self.slotted: tuple[str, ...] = ()
         self._nodes: dict[str, Node] = {}
         self._changed: set[str] = set()
         self._faults: dict[str, tuple[str, str]] = {}  # node and cause, by pod UID
@@ -37,7 +41,7 @@ class Inventory:
             self._changed |= self.objects.keys()
 
     def blame(self, uid: str, node: str, cause: str) -> None:
-        """A pod takes an unknown amount of its node, so nothing more goes there until it is acquitted."""
+        """Keep new pods off a node until `acquit`, because this pod takes an unknown amount of it."""
         if uid not in self._faults:
             self._faults[uid] = node, cause
             self._changed.add(node)
@@ -47,7 +51,7 @@ class Inventory:
             self._changed.add(self._faults.pop(uid)[0])
 
     def refresh(self) -> set[str]:
-        """Returns the names of the nodes that have changed."""
+        """Build the new Cluster, and return the names of the nodes that have changed."""
         changed, self._changed = self._changed, set()
         if not changed:
             return changed
@@ -61,7 +65,31 @@ class Inventory:
                     node = Node(name, {}, {}, fault=str(error))
                 self._nodes[name] = replace(node, fault=faults[name]) if name in faults else node
         self.cluster = Cluster(self._nodes.values())
-        with_gpus = [node for node in self.cluster.nodes if "nvidia.com/gpu" in node.allocatable]
-        shared = [any(card.family == devices.HAMI_FAMILY for card in node.cards) for node in with_gpus]
-        self.hami = bool(shared) and all(shared)
+        self._find_hami()
         return changed
+
+    def _find_hami(self) -> None:
+        """Decide what a plain request for `nvidia.com/gpu` means.
+
+        A node whose plugin has not registered its cards yet offers slots that look like whole GPUs. It counts
+        as a HAMi node if it has the taints of one, and a whole multiple of one card's slots.
+        """
+        with_gpus = [node for node in self.cluster.nodes if _GPU in node.allocatable]
+        registered, kinds = set(), set()
+        for node in with_gpus:
+            if slots := {card.slots for card in node.cards if card.family == devices.HAMI_FAMILY}:
+                registered.add(node.name)
+                kinds |= {(_own_taints(node), each) for each in slots if each > 1}
+        slotted = [
+            node.name
+            for node in (with_gpus if registered else ())
+            if node.name in registered
+            or any(_own_taints(node) == taints and node.allocatable[_GPU] % n == 0 for taints, n in kinds)
+        ]
+        self.hami = bool(slotted) and len(slotted) == len(with_gpus)
+        self.slotted = () if self.hami else tuple(slotted)
+
+
+def _own_taints(node: Node) -> frozenset[str]:
+    """Return the keys of the node's taints, without those that Kubernetes sets from its conditions."""
+    return frozenset(taint.key for taint in node.taints if not taint.key.startswith("node.kubernetes.io/"))

@@ -11,6 +11,7 @@ CONFIG_MAP = ResourceKind("", "ConfigMap", "configmaps")
 STORAGE_CLASS = ResourceKind("storage.k8s.io", "StorageClass", "storageclasses")
 PRIORITY_CLASS = ResourceKind("scheduling.k8s.io", "PriorityClass", "priorityclasses")
 BUDGET = ResourceKind("policy", "PodDisruptionBudget", "poddisruptionbudgets")
+QUOTA = ResourceKind("", "ResourceQuota", "resourcequotas")
 MODELS = {model.__name__: model for model in custom_resources() if model.user_written}
 CLUSTER_SCOPED = {"Node", "ClusterTrainingRuntime", *MODELS}
 CLUSTER_SCOPED |= {kind.kind for kind in (NAMESPACE, VOLUME, STORAGE_CLASS, PRIORITY_CLASS)}

@@ -9,13 +9,14 @@ from typing import TypeVar
 
 from huddle_operator.api import names, values
 from huddle_operator.raw import Json, dig
-from huddle_operator.read import devices
+from huddle_operator.read.grants import allocation_of, grants_on
 from huddle_operator.read.pins import pin_of, unpinned
 from huddle_operator.read.requests import requests_of
 from huddle_operator.read.selectors import required_terms
 from huddle_operator.read.workloads import member_of
 from huddle_operator.read.workloads.base import GangId, Member, Owner, index_in, owner_of, workload_of
-from huddle_placement.model.cluster import Resources
+from huddle_placement.model.cards import CardGrant
+from huddle_placement.model.cluster import Node, Resources
 
 T = TypeVar("T")
 _META = ("name", "namespace", "uid", "labels", "annotations")
@@ -34,6 +35,13 @@ class Scope:
         gates = (gate["name"] for gate in dig(pod, "spec", "schedulingGates") or ())
         return [gate for gate in gates if gate == names.GATE or gate.startswith(self.gate_prefix)]
 
+    def lifted_gate(self, pod: Json) -> str:
+        """Return the gate that the pod says Huddle lifted. Only a Gang's record can confirm that."""
+        if pod["metadata"].get("namespace") in self.ignored_namespaces:
+            return ""
+        gate: str = dig(pod, "metadata", "annotations", names.RELEASED_GATE) or ""
+        return gate if gate == names.GATE or gate.startswith(self.gate_prefix) else ""
+
 
 @dataclass(slots=True)
 class PodRecord:
@@ -49,13 +57,15 @@ class PodRecord:
     priority: int
     created: float
     node: str  # where it is bound
-    pin: str  # where it is tied to, if it is ungated and not yet bound
+    pin: str  # the node that it is tied or nominated to, if it is ungated and not yet bound
+    unlikely: bool  # kube-scheduler has refused its pin, or the pod names another scheduler
     finished: str  # Succeeded, Failed or empty
     deleted_at: float  # when its grace runs out; infinite if it is not being deleted
     ends_at: float  # by its own deadline
     permanent: bool
     repels: list[Json] | None
     granted: Json | None  # its annotations, if they give it cards
+    cards_asked: int
     gate: str  # Huddle's gate, whether still on or lifted; empty for a pod that is not Huddle's
     gated: bool  # by Huddle
     other_gates: tuple[str, ...]
@@ -87,6 +97,10 @@ class PodRecord:
     def annotations(self) -> Json:
         return dig(self.raw, "metadata", "annotations") or {}
 
+    def grants_on(self, node: Node | None) -> tuple[CardGrant, ...]:
+        """Return the shares that it holds of its node's cards."""
+        return grants_on(node, self.granted, self.cards_asked)
+
 
 @lru_cache(maxsize=8192)
 def _shared(value: T) -> T:
@@ -95,17 +109,19 @@ def _shared(value: T) -> T:
 
 
 def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecord:
-    """`member` is given for a pod that was expanded from a workload, and so lacks its controller's labels."""
+    """Read a pod. Give `member` for a pod that was expanded from a workload and lacks its controller's labels."""
     meta, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
-    annotations = meta.get("annotations") or {}
     gates = [gate["name"] for gate in spec.get("schedulingGates") or ()]
     ours = scope.gates_of(pod) if gates else []
     node = sys.intern(spec.get("nodeName") or "")
     pin = "" if node or gates else pin_of(spec)
-    gate = ours[0] if ours else annotations.get(names.RELEASED_GATE, "") if node or pin else ""
-    if pin and not gate:  # a stranger takes room only while kube-scheduler may be about to bind it
-        refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
-        pin = "" if refused or spec.get("schedulerName") not in (None, "default-scheduler") else pin
+    gate = ours[0] if ours else scope.lifted_gate(pod) if node or pin else ""
+    nominated = "" if node or gates else status.get("nominatedNodeName") or ""
+    unlikely = bool(pin) and pin != nominated and not _may_be_bound(spec, status)
+    if not gate:
+        pin = nominated or ("" if unlikely else pin)
+    finished = status["phase"] if status.get("phase") in ("Succeeded", "Failed") else ""
+    allocation = allocation_of(pod)
     owner = owner_of(pod)
     deadline = spec.get("activeDeadlineSeconds")
     started, deleted = status.get("startTime"), meta.get("deletionTimestamp")
@@ -118,17 +134,19 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
         owner=_shared(owner),
         member=member_of(pod, owner, gate, member),
         rank=index_in(pod, names.RANK),
-        requests=_shared(requests_of(pod)),
+        requests=() if finished else _shared(requests_of(pod)),
         priority=spec.get("priority") or 0,
         created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
         node=node,
         pin=pin,
-        finished=status["phase"] if status.get("phase") in ("Succeeded", "Failed") else "",
+        unlikely=unlikely,
+        finished=finished,
         deleted_at=values.timestamp(deleted) if deleted else math.inf,
         ends_at=values.timestamp(started) + deadline if deadline and started else math.inf,
         permanent=owner is not None and owner.kind in ("DaemonSet", "Node"),
         repels=required_terms(spec, "podAntiAffinity") or None,
-        granted=annotations if devices.has_grants(annotations) else None,
+        granted=allocation.annotations,
+        cards_asked=allocation.most,
         gate=gate,
         gated=bool(ours),
         other_gates=tuple(name for name in gates if name not in ours),
@@ -136,8 +154,14 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
     )
 
 
+def _may_be_bound(spec: Json, status: Json) -> bool:
+    """Return whether kube-scheduler looks after this pod and has not refused it."""
+    refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
+    return not refused and spec.get("schedulerName") in (None, "default-scheduler")
+
+
 def workload_of_gang(gang: GangId, pods: list[PodRecord]) -> tuple[str, str]:
-    """Kind and name. Pods that name their own gang still belong to a workload, if all to the same one."""
+    """Return the kind and name of the gang's workload. For a named gang, that is its pods' common owner."""
     owners = {pod.owner for pod in pods}
     if gang.kind == "Pod" and len(owners) == 1 and (owner := owners.pop()):
         return "Deployment" if owner.name != pods[0].workload else owner.kind, pods[0].workload
@@ -145,7 +169,7 @@ def workload_of_gang(gang: GangId, pods: list[PodRecord]) -> tuple[str, str]:
 
 
 def _trimmed(spec: Json) -> Json:
-    """Without the commands, environments and mounts that make up most of a spec."""
+    """Return the spec without the commands, environments and mounts that make up most of a spec."""
     kept = ("name", "resources", "ports", "restartPolicy", "securityContext")
     spec = dict(spec)
     for field in ("containers", "initContainers"):

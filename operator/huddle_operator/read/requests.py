@@ -24,37 +24,45 @@ def amounts(quantities: Json | None, field: str) -> dict[str, int]:
 
 
 def requests_of(pod: Json) -> Resources:
+    """Return what the pod takes from its node, with one pod slot and its host ports."""
+    taken = {n: min(a, values.LARGEST_AMOUNT) for n, a in totals_of(pod).items() if not is_share_resource(n)}
+    return resources({**taken, **_host_ports(pod.get("spec") or {}), "pods": 1})
+
+
+def totals_of(pod: Json, *, limits: bool = False) -> dict[str, int]:
+    """Return the pod's requests, or else its limits, summed over its containers as Kubernetes sums them."""
     spec, status = pod.get("spec") or {}, pod.get("status") or {}
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
-    for container, wanted in _containers(spec, status, "initContainers", "initContainerStatuses"):
+    for container, wanted in _containers(spec, status, "initContainers", "initContainerStatuses", limits):
         if container.get("restartPolicy") == "Always":  # a sidecar, which goes on running
             _add(running, wanted)
         else:
             _add(wanted, running)
             _raise_to(peak, wanted)
-    for _, wanted in _containers(spec, status, "containers", "containerStatuses"):
+    for _, wanted in _containers(spec, status, "containers", "containerStatuses", limits):
         _add(running, wanted)
     _raise_to(running, peak)
     if pod_level := spec.get("resources"):
-        limits = amounts(pod_level.get("limits"), "resources.limits")
-        wanted = {name: amount for name, amount in limits.items() if name not in running}
-        wanted |= amounts(pod_level.get("requests"), "resources.requests")
+        wanted = amounts(pod_level.get("limits"), "resources.limits")
+        if not limits:
+            wanted = {name: amount for name, amount in wanted.items() if name not in running}
+            wanted |= amounts(pod_level.get("requests"), "resources.requests")
         running |= {n: a for n, a in wanted.items() if n in ("cpu", "memory") or n.startswith("hugepages-")}
     if overhead := spec.get("overhead"):
-        _add(running, amounts(overhead, "overhead"))
-    taken = {n: min(a, values.LARGEST_AMOUNT) for n, a in running.items() if not is_share_resource(n)}
-    return resources({**taken, **_host_ports(spec), "pods": 1})
+        _add(running, {n: a for n, a in amounts(overhead, "overhead").items() if n in running or not limits})
+    return running
 
 
 def _containers(
-    spec: Json, status: Json, field: str, status_field: str
+    spec: Json, status: Json, field: str, status_field: str, limits: bool
 ) -> Iterator[tuple[Json, dict[str, int]]]:
     actual = {each.get("name"): each for each in status.get(status_field) or () if each.get("resources")}
     for index, container in enumerate(spec.get(field) or ()):
         asked, where = container.get("resources") or {}, f"{field}[{container.get('name', index)}].resources"
         wanted = amounts(asked.get("limits"), f"{where}.limits")  # a limit stands in for a missing request
-        wanted |= amounts(asked.get("requests"), f"{where}.requests")
+        if not limits:
+            wanted |= amounts(asked.get("requests"), f"{where}.requests")
         if state := actual.get(container.get("name")):  # it may be in the middle of a resize
             conditions = status.get("conditions") or ()
             if any(
