@@ -179,6 +179,40 @@ spec:
                   - uid
                   type: object
                 type: array
+              granted:
+                description: How much room the gang has been given.
+                properties:
+                  pods:
+                    default: 0
+                    description: The number of pods.
+                    type: integer
+                  accelerators:
+                    default: 0
+                    description: The GPUs and other accelerators that those pods request.
+                    type: integer
+                type: object
+              hold:
+                description: Set while the gang lacks pods for which room is held,
+                  or was held until the deadline.
+                properties:
+                  since:
+                    description: When the room was first held.
+                    format: date-time
+                    type: string
+                  renewed:
+                    description: When the gang last made progress. The deadline counts
+                      from here.
+                    format: date-time
+                    type: string
+                  pods:
+                    default: 0
+                    description: How many of its pods had started by then. Only a
+                      higher number is progress.
+                    type: integer
+                required:
+                - since
+                - renewed
+                type: object
               reservation:
                 description: The reservation that it runs in, by its own choice or
                   drawn in.

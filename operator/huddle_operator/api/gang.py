@@ -36,6 +36,7 @@ class Entry(NamedTuple):
 
 
 def pack(assignment: dict[str, Entry]) -> str:
+    """Return the entries, given by seat, as the text of `status.assignment`."""
     rows = orjson.dumps([[seat, *entry] for seat, entry in sorted(assignment.items())])
     return _FORMAT + base64.b64encode(zlib.compress(rows)).decode()
 
@@ -117,6 +118,26 @@ class Victim(Model):
     """Its UID."""
 
 
+class Granted(Model):
+    """How much room Huddle has given a gang. Pods beyond this are growth, and wait their turn in the queue."""
+
+    pods: int = 0
+    """The number of pods."""
+    accelerators: int = 0
+    """The GPUs and other accelerators that those pods request."""
+
+
+class Hold(Model):
+    """The clock on room that is held for pods that do not exist. See the policy's `holdDeadline`."""
+
+    since: Time
+    """When the room was first held."""
+    renewed: Time
+    """When the gang last made progress. The deadline counts from here."""
+    pods: int = 0
+    """How many of its pods had started by then. Only a higher number is progress."""
+
+
 class GangStatus(Status):
     """Where the gang stands. The condition `Bound` is true while all its pods have nodes."""
 
@@ -144,6 +165,10 @@ class GangStatus(Status):
     """The node of each pod, compressed so that 10,000 pods fit. `huddle explain` shows it."""
     victims: list[Victim] = Field(default_factory=list)
     """Pods that must go before the gang is released."""
+    granted: Granted | None = None
+    """How much room the gang has been given."""
+    hold: Hold | None = None
+    """Set while the gang lacks pods for which room is held, or was held until the deadline."""
     reservation: str = ""
     """The reservation that it runs in, by its own choice or drawn in."""
     held_nodes: list[str] = Field(default_factory=list)
