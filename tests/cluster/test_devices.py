@@ -96,7 +96,7 @@ class Releaser:
         node: str = N1,
         instead: Callable[[], Awaitable[bool]] | None = None,
     ) -> None:
-        """Releases a pod in its turn. Given a name, makes one that wants a tenth of a card."""
+        """Releases a pod in a hand-off. Given a name, makes one that wants a tenth of a card."""
         (made,) = (
             await self.cluster.create(pod(what, **share(plugin, 10))) if isinstance(what, str) else [what]
         )
@@ -136,7 +136,7 @@ async def releaser(cluster: Cluster, lock_seconds: float = LOCK_SECONDS) -> Asyn
 
 
 @each_plugin
-async def test_pods_take_turns_on_a_node_while_other_nodes_go_on(
+async def test_pods_go_one_by_one_on_a_node_while_other_nodes_go_on(
     cluster: Cluster, plugins: DevicePlugins, plugin: Plugin
 ) -> None:
     await cluster.create(card_node(plugin, N1), card_node(plugin, N2))
@@ -172,7 +172,7 @@ async def test_what_a_plugin_leaves_undone_is_finished_for_it(
     assert cores_by_card(plugins) == {f"{N1}-0": 20}
 
 
-async def test_deleting_a_pod_ends_its_turn(cluster: Cluster) -> None:
+async def test_deleting_a_pod_ends_its_handoff(cluster: Cluster) -> None:
     await cluster.create(card_node(VNPU, N1))
     cluster.kubelet.pause(N1)
     async with releaser(cluster) as huddle:
@@ -203,7 +203,7 @@ async def stall_events(cluster: Cluster, count: int = 1) -> list[Json]:
     return await cluster.until(check, f"{count} Events of a stall")
 
 
-async def test_an_abandoned_turn_frees_its_share_and_its_lock(cluster: Cluster) -> None:
+async def test_an_abandoned_handoff_frees_its_share_and_its_lock(cluster: Cluster) -> None:
     (stuck,) = await stuck_job(cluster, [N1])
     async with releaser(cluster, lock_seconds=0):
         abandoned = await phase_becomes(cluster, HAMI, stuck["metadata"]["name"], "failed")
@@ -410,7 +410,7 @@ async def test_a_failed_allocation_frees_its_share(
     assert cores_by_card(plugins) == {f"{N1}-0": 80}
 
 
-async def test_a_kill_in_mid_handshake_loses_nothing(cluster: Cluster, plugins: DevicePlugins) -> None:
+async def test_a_kill_in_mid_handoff_loses_nothing(cluster: Cluster, plugins: DevicePlugins) -> None:
     await cluster.create(card_node(VNPU, N1), card_node(HAMI, N2))
     first = await cluster.start_operator()
     await cluster.create(*gang_pods("old", 1, **share(VNPU, 40)))

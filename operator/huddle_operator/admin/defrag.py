@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.2
 
 
 async def approve(kube: Kube, key: str, movers: Sequence[str]) -> None:
-    """Lets the operator evict these holders for the gang. It holds the room as it does so."""
+    """Annotate the Gang so that the operator may evict these holders. It holds their room for the gang."""
     namespace = key.partition("/")[0]
     obj = next((each for each in await kube.items(GANGS, namespace) if gang_key(each) == key), None)
     if obj is None:
@@ -29,7 +29,10 @@ async def approve(kube: Kube, key: str, movers: Sequence[str]) -> None:
 async def clear(
     kube: Kube, nodes: Sequence[str], namespace: str, seconds: float, pods: Sequence[PodRecord]
 ) -> str:
-    """Reserves the nodes for the namespace, then evicts the pods. Returns the Reservation's name."""
+    """Reserve the nodes for the namespace, evict the pods, and return the Reservation's name.
+
+    If this fails before the first eviction, the Reservation is deleted again.
+    """
     spec = {"nodeNames": list(nodes), "namespaces": [namespace], "end": values.rfc3339(clock.now() + seconds)}
     body = {"apiVersion": names.API_VERSION, "kind": "Reservation", "metadata": {"generateName": "defrag-"}}
     name: str = (await kube.create(RESERVATIONS, body | {"spec": spec}))["metadata"]["name"]

@@ -18,7 +18,10 @@ _TRIES = 3  # another controller may be lifting its own gate meanwhile
 
 
 async def gated_pods(kube: Kube, scope: Scope, namespace: str | None, gang: str | None) -> list[Json]:
-    """`gang` is the name of a gang, or of a workload with all its gangs."""
+    """Return the pods that are behind Huddle's gates.
+
+    If `gang` is given, return only those of the gang or workload of that name, and raise if there are none.
+    """
     pages = kube.pages(PODS, namespace, fieldSelector="status.phase=Pending")
     pods = [pod async for page in pages for pod in page["items"] if scope.gates_of(pod)]
     if gang is None:
@@ -40,7 +43,7 @@ def _names(pod: Json, scope: Scope) -> list[str]:
 
 
 async def lift(kube: Kube, scope: Scope, pods: Sequence[Json]) -> list[str | None]:
-    """For each pod, why it is still gated, or None."""
+    """Remove Huddle's gates from the pods. Return for each pod the error that prevented it, or None."""
     slots = asyncio.Semaphore(_PATCHES_AT_ONCE)
 
     async def one(pod: Json) -> str | None:

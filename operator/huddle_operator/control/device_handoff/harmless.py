@@ -1,4 +1,4 @@
-"""Whether one pod may be evicted outside the planning loop, by the planner's rule and from fresh reads."""
+"""Applies the planner's test for a harmless eviction to one pod, using fresh reads in place of the cache."""
 
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.kube.client import Kube
@@ -12,7 +12,11 @@ _UNCOUNTED = "batch.kubernetes.io/job-tracking"  # a finalizer, until the Job's 
 
 
 async def can_evict(kube: Kube, pod: Json) -> bool:
-    """A Job's status lags, so its pods that have failed or are leaving count as evicted along with this one."""
+    """Return whether the pod's controller would replace it and carry on.
+
+    A Job's status lags behind its pods. So its pods that have failed or are leaving also count against its
+    retries.
+    """
     cache, owner, namespace = ClusterCache(), owner_of(pod), pod["metadata"]["namespace"]
     lost = 0
     if owner and (owner.group, owner.kind) == (JOBS.group, JOBS.kind):

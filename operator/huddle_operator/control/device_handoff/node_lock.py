@@ -10,7 +10,10 @@ from huddle_operator.raw import Json, dig
 
 
 class Lock(NamedTuple):
-    """`<time>,<namespace>,<pod>`. Other schedulers may leave out the pod, or write no time that we know."""
+    """A lock, written as `<time>,<namespace>,<pod>`.
+
+    Other schedulers may leave out the pod. `since` is None if they write the time in an unknown format.
+    """
 
     since: float | None
     namespace: str = ""
@@ -33,7 +36,7 @@ def read(node: Json, key: str) -> Lock | None:
 
 
 async def write(kube: Kube, node: Json, key: str, lock: Lock | None) -> bool:
-    """Sets or removes the lock. False if the node has changed since it was read."""
+    """Set the lock, or remove it if `lock` is None. Return False if the node has changed since it was read."""
     meta = node["metadata"]
     patch = {"resourceVersion": meta["resourceVersion"], "annotations": {key: lock and str(lock)}}
     try:

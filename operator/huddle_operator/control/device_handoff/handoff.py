@@ -1,16 +1,18 @@
-"""One pod's turn with its node's device plugin, as the pod's own record shows it.
+"""The stages of handing one pod to its node's device plugin, as read from the pod.
 
     UNRELEASED --release--> OPEN --the plugin sets the bind phase--> ANSWERED --the kubelet reports--> OVER
 
-A pod that ends or is deleted goes to OVER from anywhere. A turn that stays OPEN for too long is stalled.
+A pod that ends or is deleted goes to OVER from anywhere. A hand-off that stays OPEN for too long is
+stalled.
 """
 
 import asyncio
 import enum
-import time
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.devices import DIALECTS
@@ -28,7 +30,7 @@ _BY_NODE_KEY = tuple((dialect.keys.node, dialect) for dialect in DIALECTS.values
 
 
 def dialect_of(pod: Json) -> Dialect | None:
-    """The dialect in which the pod has been given cards, if it has."""
+    """Return the formats of the plugin whose cards the pod has been given, or None if it has none."""
     if annotations := pod["metadata"].get("annotations"):
         for key, dialect in _BY_NODE_KEY:
             if key in annotations:
@@ -42,13 +44,13 @@ def bind_phase(pod: Json, dialect: Dialect) -> str | None:
 
 
 def has_ended(pod: Json) -> bool:
-    """Whether no kubelet will admit the pod from now on."""
+    """Return whether it is certain that no kubelet will admit the pod from now on."""
     never_bound = "deletionTimestamp" in pod["metadata"] and not dig(pod, "spec", "nodeName")
     return never_bound or dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
 def was_admitted(pod: Json) -> bool:
-    """A kubelet allocates devices to all of a pod's containers before it reports on any."""
+    """Return whether the pod has its devices. A kubelet allocates them all before it reports on a container."""
     return bool(dig(pod, "status", "containerStatuses")) or dig(pod, "status", "phase") == "Running"
 
 
@@ -71,7 +73,7 @@ class PluginHandoff:
     name: str
     uid: str
     began: float  # Unix seconds
-    ours: bool  # another scheduler's turn is waited for, and otherwise left alone
+    ours: bool  # another scheduler's hand-off is waited for, and otherwise left alone
     stage: Stage = Stage.UNRELEASED
     stalled: asyncio.Future[None] = field(default_factory=asyncio.Future)
     _moved: asyncio.Event = field(default_factory=asyncio.Event)
@@ -80,30 +82,30 @@ class PluginHandoff:
     def starting(pod: Json, dialect: Dialect, node: str) -> "PluginHandoff":
         meta = pod["metadata"]
         return PluginHandoff(
-            dialect, node, meta["namespace"], meta["name"], meta["uid"], time.time(), ours=True
+            dialect, node, meta["namespace"], meta["name"], meta["uid"], clock.now(), ours=True
         )
 
     @staticmethod
     def under_way(pod: Json, dialect: Dialect) -> "PluginHandoff":
         annotations = pod["metadata"]["annotations"]
-        turn = PluginHandoff.starting(pod, dialect, annotations[dialect.keys.node])
-        turn.ours, turn.stage = names.RELEASED_GATE in annotations, stage_of(pod, dialect)
+        handoff = PluginHandoff.starting(pod, dialect, annotations[dialect.keys.node])
+        handoff.ours, handoff.stage = names.RELEASED_GATE in annotations, stage_of(pod, dialect)
         with suppress(ValueError, OverflowError):
-            turn.began = min(
-                turn.began, int(annotations.get(dialect.keys.bind_time, "")) / dialect.keys.ticks
+            handoff.began = min(
+                handoff.began, int(annotations.get(dialect.keys.bind_time, "")) / dialect.keys.ticks
             )
-        return turn
+        return handoff
 
     def advance(self, stage: Stage) -> None:
-        """Never goes back: a watch may lag behind what a request has shown."""
+        """Move on to this stage. An earlier one is ignored, as a watch may lag behind a direct read."""
         if stage > self.stage:
             self.stage = stage
             self._moved.set()
 
-    async def reach(self, stage: Stage, seconds: float | None = None) -> None:
-        """Returns at that stage, or after that long."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while self.stage < stage:
-                    self._moved.clear()
-                    await self._moved.wait()
+    async def reach(self, stage: Stage, seconds: float = math.inf) -> None:
+        """Wait until the hand-off is at this stage or a later one, but no longer than `seconds`."""
+        deadline = clock.elapsed() + seconds
+        while self.stage < stage:
+            self._moved.clear()
+            if not await clock.wait(self._moved, deadline - clock.elapsed()):
+                return
