@@ -5,6 +5,7 @@ resources:
 - crds
 - rbac.yaml
 - user-roles.yaml
+- admission.yaml
 - deployment.yaml
 images:
 - name: huddle

@@ -83,7 +83,9 @@ async def test_an_overlay_names_the_image(cluster: Cluster, tmp_path: Path) -> N
 
 async def test_deleting_the_manifests_removes_everything() -> None:
     async with open_sandbox() as own:
-        listing = ("get", "namespaces,crds,clusterroles,clusterrolebindings", "-o", "name")
+        kinds = "namespaces,crds,clusterroles,clusterrolebindings"
+        policies = "validatingadmissionpolicies,validatingadmissionpolicybindings"
+        listing = ("get", f"{kinds},{policies}", "-o", "name")
         assert "huddle" in await own.kubectl(*listing)
         await own.kubectl("delete", "-k", MANIFESTS, "--timeout=120s")
         assert "huddle" not in await own.kubectl(*listing)

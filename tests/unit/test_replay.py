@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 from huddle_operator import clock
-from huddle_operator.api import names
+from huddle_operator.api import names, values
 from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Entry, pack, unpack
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control.replay import Replay
@@ -119,6 +119,12 @@ async def test_a_gang_stays_only_in_a_reservation_that_admits_it(namespace, expe
         custom("Reservation", nodeNames=[N1], namespaces=[namespace]), reservation="it"
     )
     assert record.status.reservation == expected
+
+
+async def test_a_hold_cannot_be_renewed_in_the_future():
+    _, record = await replayed(hold={"since": "2001-01-01T00:00:00Z", "renewed": "2999-01-01T00:00:00Z"})
+    assert record.status.hold.since == "2001-01-01T00:00:00Z"
+    assert values.timestamp(record.status.hold.renewed) <= clock.now()
 
 
 def packed(rows):

@@ -10,6 +10,7 @@ from collections import Counter
 
 from huddle_operator import clock
 from huddle_operator.api import gang as api
+from huddle_operator.api import values
 from huddle_operator.api.reservation import Reservation
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control.victims import describe_refusal, refused_victims
@@ -47,9 +48,7 @@ class Replay:
         if record.status.victims:
             record.update(victims=[])  # so that no pod counts as leaving before the check
             record.may_move = frozenset()  # the approval was used up in choosing them
-        reservation = self._cache.store.models(Reservation).get(record.status.reservation)
-        if reservation and namespace not in reservation.spec.namespaces:
-            record.update(reservation="")
+        self._correct(record, namespace)
         self._cache.records[key] = record
         self._cache.touch(key)
         await clock.sleep(0)
@@ -64,6 +63,16 @@ class Replay:
         if weight > _HEAVY:
             return await asyncio.to_thread(records.record_from, obj)
         return records.record_from(obj)
+
+    def _correct(self, record: GangRecord, namespace: str) -> None:
+        """Take the gang out of a reservation that is not for it, and stop a hold's clock from running ahead."""
+        reservation = self._cache.store.models(Reservation).get(record.status.reservation)
+        if reservation and namespace not in reservation.spec.namespaces:
+            record.update(reservation="")
+        if hold := record.status.hold:
+            now, times = clock.now(), {"since": hold.since, "renewed": hold.renewed}
+            ahead = [name for name, text in times.items() if values.timestamp(text) > now]
+            record.update(hold=hold.model_copy(update=dict.fromkeys(ahead, values.rfc3339(now))))
 
     async def restore_victims(self, approvals: dict[str, frozenset[str]]) -> None:
         """Give each record back the victims that it may evict. `approvals` are the approved moves, by gang."""

@@ -1,0 +1,191 @@
+# Limits that RBAC cannot express. See docs/security.md. They need Kubernetes 1.30 or later.
+---
+# A Gang holds room and names pods to evict, so a Role in one namespace is not enough to write one.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-gangs
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [huddle.dev], apiVersions: ["*"], resources: [gangs], operations: [CREATE, UPDATE]}
+  matchConditions:
+  # The operator would pass the check below. This only spares its many writes the cost.
+  - name: not-the-operator
+    expression: request.userInfo.username != 'system:serviceaccount:huddle-system:huddle'
+  variables:
+  - name: harmless
+    expression: >-
+      request.operation == 'UPDATE' &&
+      object.?spec == oldObject.?spec &&
+      object.?status == oldObject.?status &&
+      object.metadata.?annotations[?'huddle.dev/make-room'] ==
+      oldObject.metadata.?annotations[?'huddle.dev/make-room']
+  validations:
+  # A check that names no namespace asks about all of them.
+  - expression: >-
+      variables.harmless ||
+      authorizer.group('huddle.dev').resource('gangs').check('update').allowed() ||
+      authorizer.group('huddle.dev').resource('gangs').check('patch').allowed()
+    reason: Forbidden
+    message: >-
+      only those who may write Gangs in all namespaces can create a Gang,
+      or change its spec, its status or its huddle.dev/make-room annotation
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-gangs
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-gangs, validationActions: [Deny]}
+---
+# The operator pins and ungates pods. It must not be able to change what they run, or who owns them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-pods
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+  - name: the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:huddle-system:huddle'
+  variables:
+  - {name: now, expression: "object.metadata.?annotations.orValue({})"}
+  - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+  - name: changedAnnotations
+    expression: >-
+      variables.now.filter(key, !(key in variables.before) || variables.before[key] != variables.now[key]) +
+      variables.before.filter(key, !(key in variables.now))
+  validations:
+  - expression: >-
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers
+    reason: Forbidden
+    message: Huddle may not change a pod's labels, owners or finalizers
+  # Kubernetes itself refuses changes to the rest of the spec.
+  - expression: >-
+      object.spec.containers == oldObject.spec.containers &&
+      object.spec.?initContainers == oldObject.spec.?initContainers &&
+      object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds &&
+      object.spec.?terminationGracePeriodSeconds == oldObject.spec.?terminationGracePeriodSeconds &&
+      object.spec.?nodeSelector == oldObject.spec.?nodeSelector &&
+      object.spec.?tolerations.orValue([]).all(each,
+        each.?key.orValue('') == 'huddle.dev/reserved' || each in oldObject.spec.?tolerations.orValue([]))
+    reason: Forbidden
+    message: Huddle may change only a pod's scheduling gates, its node affinity and its toleration of huddle.dev/reserved
+  - expression: >-
+      variables.changedAnnotations.all(key,
+        key in ['huddle.dev/released-gate', 'huddle.dev/pinned-at', 'devices.huddle.dev/stalled'] ||
+        key.startsWith('hami.io/') || key.startsWith('huawei.com/'))
+    reason: Forbidden
+    message: Huddle may change only its own annotations of a pod, and those of the device plugins
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-pods
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-pods, validationActions: [Deny]}
+---
+# The operator taints reserved nodes, takes the device plugins' locks, and lists the shares of cards.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-nodes
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [UPDATE]}
+  matchConditions:
+  - name: the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:huddle-system:huddle'
+  variables:
+  # For each part of the node, the keys that were added, changed or removed.
+  - name: changed
+    expression: >-
+      [
+        [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))],
+        [dyn(object.spec), dyn(oldObject.spec)],
+        [dyn(object.status), dyn(oldObject.status)],
+        [dyn(object.status).?capacity.orValue({}), dyn(oldObject.status).?capacity.orValue({})],
+        [dyn(object.status).?allocatable.orValue({}), dyn(oldObject.status).?allocatable.orValue({})]
+      ].map(pair,
+        pair[0].filter(key, !(key in pair[1]) || pair[0][key] != pair[1][key]) +
+        pair[1].filter(key, !(key in pair[0])))
+  - {name: annotations, expression: "variables.changed[0]"}
+  - {name: spec, expression: "variables.changed[1]"}
+  - {name: status, expression: "variables.changed[2]"}
+  - {name: resources, expression: "variables.changed[3] + variables.changed[4]"}
+  validations:
+  - expression: >-
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      variables.annotations.all(key, key in ['hami.io/mutex.lock', 'vnpu/mutex.lock', 'vxpu'])
+    reason: Forbidden
+    message: of a node's metadata, Huddle may change only the device plugins' lock annotations
+  - expression: >-
+      variables.spec.all(key, key == 'taints') &&
+      object.spec.?taints.orValue([]).filter(each, each.key != 'huddle.dev/reserved' || each.effect != 'NoSchedule') ==
+      oldObject.spec.?taints.orValue([]).filter(each, each.key != 'huddle.dev/reserved')
+    reason: Forbidden
+    message: of a node's spec, Huddle may change only the taint huddle.dev/reserved, with the effect NoSchedule
+  - expression: >-
+      variables.status.all(key, key in ['capacity', 'allocatable']) &&
+      variables.resources.all(name,
+        name in ['nvidia.com/gpumem', 'nvidia.com/gpumem-percentage', 'nvidia.com/gpucores', 'nvidia.com/priority'] ||
+        name.matches('^huawei[.]com/(v[gn]pu-(cores|memory[.]1Gi)|vnpu-type[.].*)$'))
+    reason: Forbidden
+    message: of a node's status, Huddle may change only the resources that describe a share of a card
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-nodes
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-nodes, validationActions: [Deny]}
+---
+# The operator tells a Volcano PodGroup why its gang waits.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-podgroups
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [scheduling.volcano.sh], apiVersions: ["*"], resources: [podgroups], operations: [UPDATE]}
+  matchConditions:
+  - name: the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:huddle-system:huddle'
+  variables:
+  - {name: now, expression: "object.?status.orValue({})"}
+  - {name: before, expression: "oldObject.?status.orValue({})"}
+  validations:
+  - expression: >-
+      object.metadata.?labels == oldObject.metadata.?labels &&
+      object.metadata.?annotations == oldObject.metadata.?annotations &&
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      object.?spec == oldObject.?spec &&
+      [variables.now, variables.before].all(status,
+        status.all(key, key == 'conditions' || variables.now[?key] == variables.before[?key]))
+    reason: Forbidden
+    message: Huddle may change only a PodGroup's status.conditions
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-podgroups
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-podgroups, validationActions: [Deny]}
