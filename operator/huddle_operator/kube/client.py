@@ -106,11 +106,11 @@ class Kube:
         body: Any = None,
         content_type: str = "application/json",
     ) -> aiohttp.ClientResponse:
-        response: aiohttp.ClientResponse = await self.api.call_api(
-            path,
+        response: aiohttp.ClientResponse = await self.api.request(
             method,
+            self.login.server + path,
             query_params=dict(params or {}),
-            header_params={"Content-Type": content_type, "Accept": "application/json"},
+            headers={"Content-Type": content_type, "Accept": "application/json"},
             body=body,
             _preload_content=False,
             _request_timeout=timeout,

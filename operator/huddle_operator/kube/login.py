@@ -63,18 +63,17 @@ class Login:
                 client = ApiClient(self._settings)
             except OSError as error:
                 raise InputError(f"cannot use the certificates for {self.server}: {error}") from None
-        client.user_agent = "huddle"
         async with client.rest_client.pool_manager as pool:
             self._connector = pool.connector
             async with self.session() as client.rest_client.pool_manager:
                 yield client
 
-    def session(self) -> aiohttp.ClientSession:
+    def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """Returns a session that shares the client's connections and token. Closing it leaves them open."""
         return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
-            middlewares=(self._authorize,),
+            middlewares=(*middlewares, self._authorize),
             proxy=self._settings.proxy,
             headers={"User-Agent": "huddle"},
             read_bufsize=2**20,
