@@ -9,6 +9,7 @@ from huddle_operator.read.kinds import (
     CONFIG_MAP,
     MODELS,
     NAMESPACE,
+    QUOTA,
     STORAGE_CLASS,
     VOLUME,
     VOLUME_CLAIM,
@@ -35,7 +36,7 @@ DISPENSABLE = tuple(kind for kind in workloads.KINDS if "." in kind.group)
 SOURCES = (
     *map(Source, ESSENTIAL),
     *(Source(ResourceKind(names.GROUP, kind, model.plural)) for kind, model in MODELS.items()),
-    *map(Source, (NAMESPACE, VOLUME, VOLUME_CLAIM, STORAGE_CLASS, BUDGET)),
+    *map(Source, (NAMESPACE, VOLUME, VOLUME_CLAIM, STORAGE_CLASS, BUDGET, QUOTA)),
     Source(CONFIG_MAP, names.SYSTEM_NAMESPACE),
     Source(CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP),
     *map(Source, workloads.KINDS),

@@ -1,16 +1,19 @@
 """Long loops that let the event loop run, so that the Lease is renewed and probes are answered meanwhile."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
-_ITEMS_A_SLICE = 50
+_SLICE_SECONDS = 0.005
 
 
 async def sliced(items: Iterable[T]) -> AsyncIterator[T]:
     """Yield the items, and let other tasks run between slices. Pass a copy of anything that they may change."""
-    for number, item in enumerate(items, 1):
+    due = time.monotonic() + _SLICE_SECONDS  # not `clock`, which a test may stop
+    for item in items:
         yield item
-        if number % _ITEMS_A_SLICE == 0:
+        if time.monotonic() >= due:
             await asyncio.sleep(0)
+            due = time.monotonic() + _SLICE_SECONDS
