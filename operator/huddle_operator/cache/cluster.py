@@ -1,80 +1,95 @@
-"""The cluster as Huddle knows it: objects go in, and a View of each gang and the ledger come out.
+"""The cluster as Huddle knows it. Objects go in, and each gang's state and the ledger come out.
 
-`apply` and `remove` only record and mark gangs as stale, so they are cheap. `refresh` does the rest, and
-must come before any reading. Not thread-safe: one event loop, or one command, owns a ClusterCache.
+`apply` and `remove` only record an event and mark what it makes stale, so they are cheap. `refresh` rebuilds
+what is stale, and must come before any reading. The operator calls the steps of `refresh` itself, so that
+it can pause between them. One event loop, or one command, owns a ClusterCache.
 """
 
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 
 from huddle_operator.api import names, values
 from huddle_operator.api.devices import DeviceProfile
 from huddle_operator.api.policy import PlacementPolicy
 from huddle_operator.api.reservation import Reservation as ReservationModel
-from huddle_operator.cache.failover import Backups, recalled
+from huddle_operator.cache import claims, failures
+from huddle_operator.cache.deadlines import Deadlines
+from huddle_operator.cache.dependencies import Dependencies
+from huddle_operator.cache.failover import Backups, lost_claims
 from huddle_operator.cache.nodes import Inventory
 from huddle_operator.cache.objects import Store
+from huddle_operator.cache.pods import PodIndex
+from huddle_operator.cache.remade import would_be_remade
 from huddle_operator.cache.settings import chosen_spec, cluster_levels, round_trips
 from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.gangs.build import assemble
 from huddle_operator.gangs.records import GangRecord
-from huddle_operator.gangs.state import GangState
+from huddle_operator.gangs.seats import Seat, is_live
+from huddle_operator.gangs.state import GangState, NotReadyReason
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read import devices
-from huddle_operator.read.kinds import BUDGET, CLUSTER_SCOPED, CONFIG_MAP, NAMESPACE, Key, key_of
+from huddle_operator.read.kinds import BUDGET, CLUSTER_SCOPED, CONFIG_MAP, NAMESPACE, key_of
 from huddle_operator.read.levels import levels_of
-from huddle_operator.read.pods import PodRecord, Scope, record_of
+from huddle_operator.read.pods import PodRecord, Scope, record_of, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy, apply_policy
-from huddle_operator.read.selectors import pod_term
-from huddle_operator.read.workloads import ADAPTERS, job
 from huddle_operator.read.workloads.base import GangId, Lookup, Member, ResourceKind
-from huddle_placement.model import ledger
-from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Cluster, Level
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.ledger import Claim, Ledger, LedgerView
+from huddle_placement.model.ledger import Claim, ClaimKind, Ledger, LedgerView
 from huddle_placement.model.round_trips import RoundTrips
+from huddle_placement.model.snapshot import MonitoredPod
 
 QUIET_SECONDS = 5.0
-_LATE_SECONDS = 30.0  # how long past its grace a terminating pod is still expected to go
-#: The controllers that make a new pod for one that is evicted, whatever their settings.
-_REMAKERS = {("apps", "ReplicaSet"), ("", "ReplicationController")}
-_REMAKERS |= {kind[:2] for adapter in ADAPTERS for kind in adapter.KINDS if kind.plural != "podgroups"}
+#: What every gang with pods still to place depends on.
+_NAMESPACES_AND_RESERVATIONS = object()
+
+#: What building a gang gives. None means that it has no pod of Huddle's left.
+Built = GangState | Exception | None
 
 
 class ClusterCache:
     def __init__(self, scope: Scope | None = None, *, live: bool = True, shadow: bool = False) -> None:
-        """`live` says that it is fed a whole cluster as it changes, rather than files."""
+        """`live` says that it is fed a whole cluster as that changes, rather than files."""
         self.scope, self.live, self.shadow = scope or Scope(), live, shadow
         self.quiet_seconds = QUIET_SECONDS if live else 0.0
-        self.store, self.ledger = Store(), Ledger()
-        self.backups = Backups(self.ledger)
-        self.pods: dict[str, PodRecord] = {}  # by UID
-        self.nodes = Inventory()
+        self.store, self.ledger, self.nodes, self.index = Store(), Ledger(), Inventory(), PodIndex()
+        self.backups, self.failures = Backups(self.ledger), failures.Failures()
+        self.pods, self.members = self.index.by_uid, self.index.members
         self.namespaces: dict[str, dict[str, str]] = {}
-        self.records: dict[str, GangRecord] = {}  # by gang key, like all below
-        self.members: dict[str, dict[str, PodRecord]] = {}
-        self.gang_states: dict[str, GangState] = {}  # of the gangs that have pods of ours
-        self.arrivals: dict[str, int] = {}
-        self.last_arrival: dict[str, float] = {}
-        self.being_evicted: set[str] = set()  # the UIDs that some record lists as victims
         self.levels: tuple[Level, ...] = cluster_levels(self.store, self.cluster)
         self.round_trips: tuple[RoundTrips, ...] = ()
         self.epoch = 0  # counts changes to Huddle's own resources
-        self.wake_at = math.inf
-        self._stale: set[str] = set()
+        self.being_evicted: Counter[str] = Counter()  # how many records list each UID as a victim
+        #: While this is not None, it collects each holder whose pods or state have changed.
+        self.changed_holders: set[str] | None = None
+        self.on_rebuilt: Callable[[str], None] = lambda key: None
+
+        # These are keyed by gang.
+        self.records: dict[str, GangRecord] = {}
+        self.gang_states: dict[str, GangState] = {}  # of the gangs that have pods of Huddle's
+        self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
+        self.monitored: dict[str, list[MonitoredPod]] = {}
+        self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
+        self.arrivals: dict[str, int] = {}
+        self.last_arrival: dict[str, float] = {}
+        self.stale: OrderedDict[str, None] = OrderedDict()  # oldest first
+
         self._stale_kinds: set[str] = set()
-        self._readers: dict[Key, set[str]] = {}
+        self._dependencies, self._deadlines = Dependencies(), Deadlines()
         self._policies: dict[str, ResolvedPolicy] = {}
         self._counter = itertools.count(1)
 
     # Recording
 
     def apply(self, obj: Json, now: float = 0.0, member: Member | None = None) -> bool:
-        """Says whether anything changed. Raises InputError for a bad object, having made things safe."""
+        """Record the object, and return whether that changed anything.
+
+        A bad object raises InputError, and leaves the cache safe to plan on.
+        """
         kind = obj["kind"] if not group_of(obj) or obj["kind"] not in ("Pod", "Node") else ""
         if kind == "Pod":
             return self._apply_pod(obj, now, member)
@@ -84,7 +99,7 @@ class ClusterCache:
         try:
             old = self.store.put(obj)
         finally:
-            changed = self._touch(obj, old)
+            changed = self._object_changed(obj, old)
         return changed
 
     def remove(self, obj: Json) -> None:
@@ -97,18 +112,39 @@ class ClusterCache:
             self.backups.forget_node(meta["name"])
         else:
             self.store.drop(obj)
-            self._touch(obj, None)
+            self._object_changed(obj, None)
 
-    def _touch(self, obj: Json, old: Json | None) -> bool:
+    def mark_evicted(self, uid: str) -> None:
+        """Record an eviction before the watch reports it, so that the pod is not evicted twice."""
+        if (pod := self.pods.get(uid)) and math.isinf(pod.deleted_at):
+            pod.deleted_at = sys.float_info.max
+            self._holder_changed(pod.holder)
+
+    def touch(self, key: str) -> None:
+        """Have the gang built again. Call this after changing its record."""
+        self.stale[key] = None
+        self._follow_victims(key)
+
+    def drop_record(self, key: str) -> None:
+        self.records.pop(key, None)
+        self._follow_victims(key)
+
+    def fail(self, key: str, error: Exception, doing: str, now: float) -> failures.Failure:
+        """Report an exception, and make that gang wait with the reason InternalError until its retry."""
+        if not self.failures.current(key, now):
+            self.touch(key)
+        return self.failures.add(key, error, doing, now)
+
+    def _object_changed(self, obj: Json, old: Json | None) -> bool:
         key = key_of(obj)
-        readers = self._readers.pop(key, set())
-        self._stale |= readers
+        readers = self._dependencies.readers(key)
+        self._mark_stale(readers)
         if key[:2] == NAMESPACE[:2]:
             found = self.store.get(NAMESPACE, "", key[3])
             labels = {"kubernetes.io/metadata.name": key[3], **(dig(found, "metadata", "labels") or {})}
             if self.namespaces.get(key[3]) == labels and found:
                 return False
-            self.namespaces[key[3]] = labels
+            self.namespaces = self.namespaces | {key[3]: labels}  # a copy, as a build may be reading the old
             if not found:
                 del self.namespaces[key[3]]
         elif key[0] == names.GROUP and key[1] != "LatencyMap":
@@ -134,97 +170,97 @@ class ClusterCache:
         self._drop_pod(uid)
         if pod.finished and not pod.member:
             return old is not None
-        self.pods[uid] = pod
-        if pod.member:
-            key = pod.holder
-            self.members.setdefault(key, {})[uid] = pod
-            if pod.gate or key in self.gang_states:
-                self._stale.add(key)
-            if pod.gated and old is None:
-                self.last_arrival[key] = now
-                self.arrivals.setdefault(key, next(self._counter) if self.live else 0)
+        self.index.add(pod)
+        if pod.member and pod.gated and old is None:
+            self.last_arrival[pod.holder] = now
+            self.arrivals.setdefault(pod.holder, next(self._counter) if self.live else 0)
         self._recharge(pod)
         return True
 
     def _drop_pod(self, uid: str) -> None:
         self.nodes.acquit(uid)
-        if (pod := self.pods.pop(uid, None)) is None:
-            return
-        if not pod.gate:
-            self.ledger.drop(uid)
-        if pod.member:
-            del self.members[pod.holder][uid]
-            if not self.members[pod.holder]:
-                del self.members[pod.holder]
-            if pod.gate or pod.holder in self.gang_states:
-                self._stale.add(pod.holder)
+        if pod := self.index.pop(uid):
+            self._pod_changed(pod)
+            if not pod.gate:
+                self.ledger.drop(uid)
 
     def _recharge(self, pod: PodRecord) -> None:
-        if pod.gate:
-            self._stale.add(pod.holder)  # charged with its gang
-        elif claim := self.claim_of(pod):
+        """Bring the pod's claim up to date. One of Huddle's pods is charged when its gang is next built."""
+        self._pod_changed(pod)
+        if not pod.gate and (claim := self.claim_of(pod)):
             self.ledger.put(claim)
 
-    def mark_evicted(self, uid: str) -> None:
-        """Ahead of the watch, so that the pod is not evicted twice."""
-        if (pod := self.pods.get(uid)) and math.isinf(pod.deleted_at):
-            pod.deleted_at = sys.float_info.max
+    def _pod_changed(self, pod: PodRecord) -> None:
+        holder = pod.holder
+        self._holder_changed(holder)
+        if pod.gate or holder in self.gang_states:
+            self.stale[holder] = None
 
-    def touch(self, key: str) -> None:
-        """Call after changing a gang's record."""
-        self._stale.add(key)
+    def _holder_changed(self, holder: str) -> None:
+        if self.changed_holders is not None:
+            self.changed_holders.add(holder)
 
-    # Deriving
+    def _mark_stale(self, keys: Iterable[str]) -> None:
+        self.stale.update(dict.fromkeys(keys))
+
+    def _follow_victims(self, key: str) -> None:
+        record, before = self.records.get(key), self.victims.pop(key, frozenset())
+        listed = frozenset(victim.uid for victim in record.status.victims) if record else frozenset()
+        if listed:
+            self.victims[key] = listed
+        for uid in listed ^ before:
+            self.being_evicted[uid] += 1 if uid in listed else -1
+            if not self.being_evicted[uid]:
+                del self.being_evicted[uid]
+            if pod := self.pods.get(uid):
+                self._recharge(pod)
+
+    # Rebuilding
 
     def refresh(self, now: float) -> set[str]:
-        """Brings the views and the ledger up to date, and returns the keys of the gangs that may have changed."""
-        self._refresh_cluster()
-        being_evicted = {victim.uid for record in self.records.values() for victim in record.status.victims}
-        being_evicted, self.being_evicted = being_evicted ^ self.being_evicted, being_evicted
-        for pod in filter(None, map(self.pods.get, being_evicted)):
-            self._recharge(pod)
-        if self.wake_at <= now:
-            self._stale |= {key for key, gang_state in self.gang_states.items() if gang_state.wake_at <= now}
+        """Bring everything up to date at once, and return the keys of the gangs that were built again."""
+        for _ in self.refresh_shared(now):
+            pass
         changed: set[str] = set()
-        while self._stale:
-            changed.add(key := self._stale.pop())
-            self._reassemble(key, now)
-        self.wake_at = min(
-            [self.backups.expire(now), *(gang_state.wake_at for gang_state in self.gang_states.values())]
-        )
+        while self.stale:
+            changed.add(key := next(iter(self.stale)))
+            self.install(key, self.builder(key, now)(), now)
         return changed
 
-    def _refresh_cluster(self) -> None:
+    def refresh_shared(self, now: float) -> Iterator[None]:
+        """Update the nodes and settings, and mark the gangs that they or a deadline make stale.
+
+        The caller may pause at each yield, and must run it to its end.
+        """
+        self.backups.expire(now)
+        self._mark_stale(self._deadlines.pop_due(now))
         kinds, self._stale_kinds = self._stale_kinds, set()
         if kinds & {"DeviceProfile", "ConfigMap"}:
             upstream = self.store.get(CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP)
-            self.nodes.use_templates(
-                devices.templates_from(self.store.models(DeviceProfile).values(), upstream)
-            )
+            profiles = self.store.models(DeviceProfile).values()
+            self.nodes.use_templates(devices.templates_from(profiles, upstream))
         if kinds & {"LatencyMap", "ConfigMap"}:
             self.round_trips = tuple(round_trips(self.store))
-        cluster, outlook = self.cluster, self._outlook()
-        while changed := self.nodes.refresh():
-            for pod in self.pods.values():
-                if (pod.gate or pod.granted) and pod.place in changed:
-                    self._recharge(pod)
-        self.levels = cluster_levels(self.store, self.cluster)
-        if "PlacementPolicy" in kinds or (self.cluster is not cluster and self._outlook() != outlook):
-            self._policies.clear()
-            self._stale |= self.gang_states.keys()
         if kinds & {"Namespace", "Reservation"}:
-            self._stale |= {
-                key
-                for key, gang_state in self.gang_states.items()
-                if gang_state.not_ready or gang_state.needs_placing
-            }
+            self._mark_stale(self._dependencies.readers(_NAMESPACES_AND_RESERVATIONS))
         if "Namespace" in kinds:
-            for pod in self.pods.values():
-                if pod.repels and any("namespaceSelector" in term for term in pod.repels):
-                    self._recharge(pod)
+            yield from self._recharge_all(list(self.index.selecting_namespaces))
+        cluster, traits = self.cluster, self._node_traits()
+        while changed := self.nodes.refresh():
+            yield from self._recharge_all([uid for node in changed for uid in self.index.depending_on(node)])
+        if kinds or self.cluster is not cluster:
+            self.levels = cluster_levels(self.store, self.cluster)
+        if "PlacementPolicy" in kinds or (self.cluster is not cluster and self._node_traits() != traits):
+            self._policies = {}
+            self._mark_stale(self.gang_states)
 
-    def _outlook(self) -> object:
-        """All about the nodes that bears on how every gang is read."""
+    def _recharge_all(self, uids: list[str]) -> Iterator[None]:
+        for pod in filter(None, map(self.pods.get, uids)):
+            self._recharge(pod)
+            yield
+
+    def _node_traits(self) -> object:
+        """Return all about the nodes that bears on how every gang is read."""
 
         def derive() -> object:
             policies = self.store.models(PlacementPolicy).values()
@@ -232,42 +268,89 @@ class ClusterCache:
             in_use = {label for label in labels if (self.cluster.partition(label) >= 0).any()}
             return levels_of((), self.cluster), in_use, self.nodes.hami
 
-        return self.cluster.memo(("outlook", self.epoch), derive)
+        return self.cluster.memo(("node traits", self.epoch), derive)
 
-    def _reassemble(self, key: str, now: float) -> None:
+    def builder(self, key: str, now: float) -> Callable[[], Built]:
+        """Return a function that builds the gang. Pass its result to `install` before building another.
+
+        The function may run on a thread while events are recorded. An event that it misses makes the
+        gang stale again.
+        """
+        self._follow_victims(key)
+        self.stale.pop(key, None)
+        self._dependencies.forget(key)
+        old, members = self.gang_states.get(key), list(self.members.get(key, {}).values())
+
+        def build() -> Built:
+            if (member := next((pod.member for pod in members if pod.gate), None)) is None:
+                return None
+            try:
+                new = assemble(self, member.gang, members, now)
+            except Exception as error:
+                return error
+            if old and old.gang and new.gang:
+                new.gang = _reusing(old.gang, new.gang)
+            return new
+
+        return build
+
+    def install(self, key: str, built: Built, now: float) -> None:
+        """Replace the gang's state and its claims in one step."""
         old = self.gang_states.pop(key, None)
-        members = list(self.members.get(key, {}).values())
-        claims: dict[str, Claim] = {}
-        if ours := next((pod.member for pod in members if pod.gate), None):
-            gang_state = self.gang_states[key] = assemble(self, ours.gang, members, now)
-            claims = gang_state.claims
-            if old and old.gang and gang_state.gang:
-                gang_state.gang = _reusing(old.gang, gang_state.gang)
+        if isinstance(built, Exception):
+            self.failures.add(key, built, "reading this gang", now)
+            built = self._unreadable(key, old)
+        self.queue.pop(key, None)
+        self.monitored.pop(key, None)
+        self._holder_changed(key)
+        if built:
+            self._keep(key, built, now)
         else:
+            self._dependencies.forget(key)
+            self.failures.forget(key)
             self.arrivals.pop(key, None)
             self.last_arrival.pop(key, None)
-        before = old.claims if old else {}
-        for claim_id in before.keys() - claims.keys():
+        self._deadlines.set(key, built.wake_at if built else math.inf)
+        self._swap_claims(key, old.claims if old else {}, built.claims if built else {}, now)
+        self.on_rebuilt(key)
+
+    def _keep(self, key: str, state: GangState, now: float) -> None:
+        if failure := self.failures.current(key, now):
+            state.not_ready = NotReadyReason(failures.REASON, failure.message)
+            state.wake_at = min(state.wake_at, failure.retry_at)
+        self.gang_states[key] = state
+        if state.monitored:
+            self.monitored[key] = state.monitored
+        if state.gang and state.needs_placing:
+            self.queue[key] = state.gang
+        if state.not_ready or state.needs_placing:
+            self._dependencies.note(key, _NAMESPACES_AND_RESERVATIONS)
+            if state.gang:
+                self._dependencies.note(key, _backups_of(state.gang.namespace, state.gang.workload))
+
+    def _unreadable(self, key: str, old: GangState | None) -> GangState | None:
+        """Return a state for a gang that cannot be built, in which its pods still take their room."""
+        ours = [pod for pod in self.members.get(key, {}).values() if pod.gate]
+        if not ours or not (member := ours[0].member):
+            return None
+        seats = [Seat(f"={pod.name}", pod=pod) for pod in ours if is_live(pod, self.being_evicted)]
+        state = GangState(member.gang, workload_of_gang(member.gang, ours), seats=seats)
+        if old and key in self.records and self.records[key].entries:
+            state.claims = {c.id: c for c in old.claims.values() if c.kind is ClaimKind.HELD}
+        state.claims |= {claim.id: claim for claim in map(self.claim_of, ours) if claim}
+        return state
+
+    def _swap_claims(self, key: str, before: dict[str, Claim], after: dict[str, Claim], now: float) -> None:
+        for claim_id in before.keys() - after.keys():
             if claim_id not in self.pods or self.pods[claim_id].gate:
                 self.ledger.drop(claim_id)
-        for claim in claims.values():
+        for claim in after.values():
             self.ledger.put(claim)
-        gone = (c for c in before.values() if c.id not in claims and c.kind is not ledger.ClaimKind.HELD)
-        for claim in (*gone, *recalled(claims, self.records.get(key), now).values()):
-            self._fail_over(claim, now)
-
-    def _fail_over(self, lost: Claim, now: float) -> None:
-        """If the pod went with its node, its backup room passes to a replacement."""
-        node = self.cluster.node(lost.node)
-        failed = node is None or not node.ready or node.cordoned
-        if failed and self.cluster.node(lost.backup) and self.backups.keep_for_replacement(lost, now):
-            self._stale |= {
-                key
-                for key, gang_state in self.gang_states.items()
-                if gang_state.gang and gang_state.gang.workload == lost.workload
-            }
-        if lost.id not in self.pods:
-            self.backups.forget_pod(lost.id)
+        for lost in lost_claims(before, after, self.records.get(key), now):
+            if self.backups.keep_for_replacement(lost, self.cluster, now):
+                self._mark_stale(self._dependencies.readers(_backups_of(lost.namespace, lost.workload)))
+            if lost.id not in self.pods:
+                self.backups.forget_pod(lost.id)
 
     # Reading
 
@@ -279,45 +362,20 @@ class ClusterCache:
     def room(self) -> LedgerView:
         return self.ledger.room(self.cluster)
 
+    @property
+    def wake_at(self) -> float:
+        """When time alone will next make something stale."""
+        return min(self._deadlines.earliest, self.backups.next_expiry)
+
     def claim_of(self, pod: PodRecord) -> Claim | None:
-        if pod.finished or not pod.place:
-            return None
-        node = self.cluster.node(pod.place)
-        grants: tuple[CardGrant, ...] = ()
-        try:
-            if pod.granted and node:
-                grants = devices.grants_of({"metadata": {"annotations": pod.granted}}, node.cards)
-        except InputError as error:
-            self.nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name}: {error}")
-        cores = (
-            {card.id: card.cores for card in node.cards if card.hard and card.cores}
-            if node and grants
-            else {}
-        )
-        leaving = pod.uid in self.being_evicted or math.isfinite(pod.deleted_at)
-        return Claim(
-            pod.uid,
-            pod.place,
-            pod.requests,
-            pod.holder,
-            ledger.ClaimKind.BOUND if pod.node else ledger.ClaimKind.PINNED,
-            pod.namespace,
-            pod.workload,
-            pod.labels,
-            tuple(pod_term(term, pod.namespace, pod.labels, self.namespaces) for term in pod.repels or ()),
-            grants,
-            milli_cards=sum(1000 * grant.cores // cores.get(grant.card, 100) for grant in grants),
-            ends_at=pod.deleted_at + _LATE_SECONDS if leaving else pod.ends_at,
-            leaving=leaving,
-            permanent=pod.permanent,
-        )
+        return claims.claim_of(pod, self.nodes, self.namespaces, evicted=pod.uid in self.being_evicted)
 
     def lookup_for(self, gang: GangId) -> Lookup:
-        """A lookup that marks the gang as stale when what it looked for changes, or appears."""
+        """Return a lookup that makes the gang stale when an object that it looked for changes or appears."""
 
         def lookup(kind: ResourceKind, name: str) -> Json | None:
             namespace = "" if kind.kind in CLUSTER_SCOPED else gang.namespace
-            self._readers.setdefault((kind.group, kind.kind, namespace, name), set()).add(gang.key)
+            self._dependencies.note(gang.key, (kind.group, kind.kind, namespace, name))
             return self.store.get(kind, gang.namespace, name)
 
         return lookup
@@ -329,27 +387,27 @@ class ClusterCache:
         return self._policies[name]
 
     def reservation_is_open(self, name: str, now: float) -> bool:
-        model = self.store.models(ReservationModel).get(name)
+        model = self.store.models(ReservationModel).get(name) if name else None
         return model is not None and (not model.spec.end or now < values.timestamp(model.spec.end))
 
     def can_evict(self, pods: Sequence[PodRecord]) -> bool:
-        """Whether evicting all these pods is harmless: their controllers will make new ones and carry on."""
-        owners = [pod.owner for pod in pods]
-        for owner in set(owners):
-            if owner is None or owner[:2] not in _REMAKERS:
-                return False
-            if owner[:2] == job.JOB[:2]:
-                obj = self.store.get(job.JOB, pods[0].namespace, owner.name)
-                if obj is None or not job.survives(obj, owners.count(owner)):
-                    return False
-        return True
+        """Return whether evicting all these pods is harmless, because their controllers will replace them."""
+        return would_be_remade(pods, self.store)
+
+    def pods_of(self, holder: str) -> list[PodRecord]:
+        return self.index.of_holder(holder)
 
     def live_pods(self, uids: Iterable[str]) -> list[PodRecord]:
         return [pod for pod in map(self.pods.get, uids) if pod and not pod.finished]
 
 
+def _backups_of(namespace: str, workload: str) -> tuple[str, ...]:
+    """Name the backup room that a workload's lost pods leave, as something that a gang can depend on."""
+    return "backups", namespace, workload
+
+
 def _reusing(old: Gang, new: Gang) -> Gang:
-    """The planner knows an unchanged gang by identity."""
+    """Return the old gang if nothing has changed, because the planner knows an unchanged gang by identity."""
     changed = {field.name for field in fields(Gang) if getattr(old, field.name) != getattr(new, field.name)}
     if changed == {"held_nodes"}:
         return replace(new, pods=old.pods)

@@ -1,7 +1,8 @@
 """The objects other than pods, nodes and Gangs, kept by kind and name."""
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from huddle_operator.api import names
 from huddle_operator.api.base import CustomResource
@@ -23,10 +24,15 @@ class Store:
         self._models: dict[str, dict[str, CustomResource]] = {kind: {} for kind in MODELS}
         #: Why a resource of Huddle's is invalid, by kind and name. Its last valid spec stays in force.
         self.refused: dict[tuple[str, str], str] = {}
+        self._changes: Counter[tuple[str, str]] = Counter()
 
     def put(self, obj: Json) -> Json | None:
-        """Returns what it replaces. An invalid resource of Huddle's is kept, and raises InputError."""
+        """Store the object, and return the one that it replaces.
+
+        An invalid resource of Huddle's is stored too, and then raises InputError.
+        """
         group, kind, namespace, name = key_of(obj)
+        self._changes[group, kind] += 1
         obj["metadata"].pop("managedFields", None)
         objects = self._objects.setdefault((group, kind), {})
         old, objects[namespace, name] = objects.get((namespace, name)), obj
@@ -41,6 +47,7 @@ class Store:
 
     def drop(self, obj: Json) -> None:
         group, kind, namespace, name = key_of(obj)
+        self._changes[group, kind] += 1
         self._objects.get((group, kind), {}).pop((namespace, name), None)
         if group == names.GROUP and kind in MODELS:
             self._models[kind].pop(name, None)
@@ -52,5 +59,10 @@ class Store:
     def all(self, kind: ResourceKind) -> Iterator[Json]:
         return iter(self._objects.get(kind[:2], {}).values())
 
+    def changes(self, kind: ResourceKind) -> int:
+        """Return a number that grows whenever an object of this kind is stored or dropped."""
+        return self._changes[kind[:2]]
+
     def models(self, model: type[R]) -> dict[str, R]:
-        return {name: each for name, each in self._models[model.__name__].items() if isinstance(each, model)}
+        """Return a copy of the valid resources of one of Huddle's kinds, by name."""
+        return cast("dict[str, R]", self._models[model.__name__].copy())

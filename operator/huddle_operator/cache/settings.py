@@ -22,7 +22,7 @@ from huddle_placement.model.snapshot import Reservation
 
 
 def chosen_spec(store: Store, namespaces: Namespaces, pods: Sequence[Json]) -> tuple[str, PolicySpec]:
-    """The policy that one of a gang's pods names, or else the most selective that covers any of them."""
+    """Return the policy that one of a gang's pods names, or else the most selective that covers one."""
     policies = store.models(PlacementPolicy)
     if name := next(filter(None, (mark(pod, names.POLICY) for pod in pods)), ""):
         if name not in policies:
@@ -48,7 +48,7 @@ _NO_POLICY = PolicySpec()
 
 
 def cluster_levels(store: Store, cluster: Cluster) -> tuple[Level, ...]:
-    """The levels for what belongs to no pod: those of the broadest policy that lists any."""
+    """Return the levels for reservations and reports, which are those of the broadest policy that has any."""
     listing = [policy for policy in store.models(PlacementPolicy).values() if policy.spec.levels]
     broadest = min(listing, key=lambda policy: (policy.spec.selectivity, policy.name), default=None)
     return levels_of(broadest.spec.levels if broadest else (), cluster)

@@ -1,40 +1,60 @@
-"""A ClusterCache as the Snapshot that `decide` takes."""
+"""Takes the input of a planning pass from a ClusterCache."""
 
-import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
+from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.cache.evictable import eviction_candidates
+from huddle_operator.cache.evictable import Evictable, eviction_candidates
 from huddle_operator.cache.settings import reservations
-from huddle_operator.gangs.state import GangState
+from huddle_placement.model.gang import Gang
 from huddle_placement.model.snapshot import Snapshot
 
 
-def snapshot_of(cache: ClusterCache, skip: Collection[str] = ()) -> Snapshot:
-    """`skip` are gangs to leave alone. What they hold still counts."""
-    views = [gang_state for key, gang_state in cache.gang_states.items() if key not in skip]
-    gangs = tuple(
-        gang_state.gang
-        for gang_state in views
-        if gang_state.gang and gang_state.needs_placing and not _shadowed(cache, gang_state)
-    )
-    displacing = any(g.policy.preempts or g.may_move or (g.policy.moves_pods and g.bounds) for g in gangs)
-    evictable, budgets = eviction_candidates(cache) if displacing else ({}, {})
+def snapshot_of(cache: ClusterCache) -> Snapshot:
+    """Return a snapshot of the whole queue, for a command that plans once."""
+    gangs = gangs_to_plan(cache, cache.queue)
+    snapshot = snapshot_for(cache, gangs)
+    if not may_evict(cache, gangs):
+        return snapshot
+    evictable, budgets = eviction_candidates(cache)
+    return replace(snapshot, evictable=evictable, budgets=budgets)
+
+
+def snapshot_for(
+    cache: ClusterCache,
+    gangs: tuple[Gang, ...],
+    evictable: Evictable | None = None,
+    skip: Collection[str] = (),
+) -> Snapshot:
+    """Return a snapshot for these gangs. Those in `skip` are neither evicted nor moved, and keep their room."""
+    candidates = dict(evictable.candidates) if evictable else {}
+    for key in skip:
+        candidates.pop(key, None)
     return Snapshot(
         cache.room,
         gangs,
-        time.perf_counter,
+        clock.elapsed,
         tuple(reservations(cache.store, cache.levels)),
-        {holder: tenant for holder, tenant in evictable.items() if holder not in skip},
-        budgets,
+        candidates,
+        dict(evictable.budgets) if evictable else {},
         cache.round_trips,
-        tuple(monitored_pod for gang_state in views for monitored_pod in gang_state.monitored),
+        tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
     )
 
 
-def _shadowed(cache: ClusterCache, gang_state: GangState) -> bool:
-    """A shadow gang is planned once, as a real one would be."""
-    record = cache.records.get(gang_state.id.key)
-    if not (cache.live and record and gang_state.gang and gang_state.gang.policy.shadow):
-        return False
-    return all(pod.fixed or pod.held for pod in gang_state.gang.pods)
+def gangs_to_plan(cache: ClusterCache, keys: Iterable[str], skip: Collection[str] = ()) -> tuple[Gang, ...]:
+    """Return those of these gangs that need a decision. A live shadow gang gets only one, like a real gang."""
+    gangs = (cache.queue[key] for key in keys if key in cache.queue and key not in skip)
+    return tuple(
+        gang
+        for gang in gangs
+        if not (gang.policy.shadow and cache.live and all(pod.fixed or pod.held for pod in gang.pods))
+    )
+
+
+def may_evict(cache: ClusterCache, gangs: Iterable[Gang]) -> bool:
+    """Return whether a pass over these gangs could evict a pod, and so needs to know the candidates."""
+    return any(g.policy.preempts or g.may_move or (g.policy.moves_pods and g.bounds) for g in gangs) or any(
+        pods[0].gang.policy.moves_pods for pods in cache.monitored.values()
+    )

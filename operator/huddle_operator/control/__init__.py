@@ -1,9 +1,10 @@
-"""The operator. To follow a pod from event to binding, read in this order:
+"""The operator. To follow a pod from its event to its binding, read these modules in order.
 
-mirror   watches record each event in the ClusterCache, and wake the planner
-planner  the one loop: snapshot, `decide` off the event loop, verify against the live ledger, hold
-commit   writes the Gang record, evicts victims, then pins and ungates; kube-scheduler binds
-status   what the watch then confirms becomes the Gang's phase, which `publisher` has stored
+watches    records each event in the ClusterCache, and wakes the planner
+planner    takes a snapshot, decides on a thread, and admits each proposal again on the live ledger
+recording  writes a decision into the gang's record, which holds its room
+commit     stores the record as a Gang, evicts the victims, and then pins and ungates the pods
+outputs    turn what the watches then report into each Gang's status and Events
 
 All of it runs on one event loop, which owns the ClusterCache. `process` starts and stops the parts.
 """

@@ -22,6 +22,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.evict import evict
+from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import PODS
 from huddle_operator.raw import Json
 from huddle_operator.read.pins import release_patch, reservation_toleration
@@ -44,16 +45,38 @@ class Commits:
         self._patching = asyncio.Semaphore(_PATCHES_AT_ONCE)
         self._pinner = replace(leader.kube, attempts=_ATTEMPTS)
         self.busy = leader.watches.committing
-        #: Why the last commit of a gang failed, until one succeeds.
-        self.refusals: dict[str, str] = {}
         #: By gang: the holders that have lost a pod to it, until it has no victim left to evict.
         self._begun: dict[str, set[str]] = {}
 
-    def start(self, key: str, releases: list[Release], undo: Callable[[], None] | None = None) -> None:
-        """`undo` takes a new decision back, if it fails before the commit point."""
+    def prepare(self, key: str) -> None:
+        """Keep the gang from being planned, and its record from being stored, until its commit does so."""
         self.busy.add(key)
         self._objects.withheld.add(key)
-        self._leader.spawn(self._run(key, releases, undo))
+
+    def start(
+        self,
+        key: str,
+        releases: list[Release],
+        undo: Callable[[], None] | None = None,
+        *,
+        pin_first: bool = False,
+    ) -> None:
+        """Commit the gang's record in the background.
+
+        `undo` takes back a new decision that fails before the commit point. With `pin_first` the record is
+        not stored, and the pin of the gang's only pod is the commit point.
+        """
+        self.prepare(key)
+        self._leader.spawn(self._run(key, releases, undo, pin_first))
+
+    async def catch_up(self) -> None:
+        """Return once every pin that is waiting for its turn has been sent."""
+        async with self._patching:
+            pass
+
+    def forget(self, key: str) -> None:
+        """Drop what is known of a gang that has gone."""
+        self._begun.pop(key, None)
 
     def pending_victims(self, key: str) -> list[Victim]:
         cache = self._leader.cache
@@ -61,8 +84,10 @@ class Commits:
         staying = {pod.uid for pod in cache.live_pods(v.uid for v in victims) if math.isinf(pod.deleted_at)}
         return [victim for victim in victims if victim.uid in staying]
 
-    async def _run(self, key: str, releases: list[Release], undo: Callable[[], None] | None) -> None:
-        cache = self._leader.cache
+    async def _run(
+        self, key: str, releases: list[Release], undo: Callable[[], None] | None, pin_first: bool
+    ) -> None:
+        leader = self._leader
 
         async def store() -> None:
             nonlocal undo
@@ -71,28 +96,40 @@ class Commits:
             undo = None
 
         def gone(pod: PodRecord) -> None:
-            cache.mark_evicted(pod.uid)
-            self._begun.setdefault(key, set()).add(pod.holder)
+            leader.cache.mark_evicted(pod.uid)
+            if key in leader.cache.gang_states:
+                self._begun.setdefault(key, set()).add(pod.holder)
 
         try:
-            victims = await self._allowed_victims(key, fresh=undo is not None)
-            await evict(self._leader.kube, victims, after_dry_run=store, on_gone=gone)
-            self._begun.pop(key, None)
+            if not pin_first:
+                victims = await self._allowed_victims(key, fresh=undo is not None)
+                await evict(leader.kube, victims, after_dry_run=store, on_gone=gone)
+                self._begun.pop(key, None)
             await self._release_all(releases)
-            self.refusals.pop(key, None)
-        except (ApiError, InputError) as error:
-            metrics.WRITE_ERRORS.inc()
-            log.warning("the commit was refused, and will be tried again: %s", error, extra={"gang": key})
-            if undo:
+            leader.refusals.pop(key, None)
+        except LeaseLost:
+            raise
+        except Exception as error:
+            if undo and not pin_first:  # a pin that was not answered may have got through
                 undo()
-            self.refusals[key] = str(error)
-            self._objects.withheld.discard(key)
-            self._leader.cache.touch(key)
-            self._leader.wake()
-            await clock.sleep(_RETRY_SECONDS)
+            await self._failed(key, error)
+        self._objects.withheld.discard(key)
         self.busy.discard(key)
+        leader.cache.touch(key)
+        leader.wake()
+
+    async def _failed(self, key: str, error: Exception) -> None:
+        """Report a failed commit, and return when the gang may be planned again."""
+        if not isinstance(error, ApiError | InputError):
+            self._leader.fail(key, error, "committing this gang's placement")
+            return
+        metrics.WRITE_ERRORS.inc()
+        log.warning("the commit was refused, and will be tried again: %s", error, extra={"gang": key})
+        self._leader.refusals[key] = str(error)
+        self._objects.withheld.discard(key)
         self._leader.cache.touch(key)
         self._leader.wake()
+        await clock.sleep(_RETRY_SECONDS)
 
     async def _allowed_victims(self, key: str, *, fresh: bool) -> list[PodRecord]:
         """Return the pods that the gang has yet to evict, and drop from its record those that it may not.
@@ -120,13 +157,14 @@ class Commits:
         return [pod for pod in victims if pod.uid not in refused and math.isinf(pod.deleted_at)]
 
     async def _release_all(self, releases: list[Release]) -> None:
-        """A pin is for good, so none is begun for a plan that is known to have failed."""
+        """Pin and ungate the pods. A pin cannot be undone, so none is sent once the plan is known to fail."""
         if not all(self._possible(record, spot) for record, _, spot in releases):
             return
         errors: list[Exception] = []
+        share = asyncio.Semaphore(_PATCHES_AT_ONCE)  # so that other gangs' pins do not queue behind all these
 
         async def pin(record: PodRecord, pod: Pod, spot: PodPlacement) -> bool:
-            async with self._patching:
+            async with share, self._patching:
                 try:
                     return not errors and self._possible(record, spot) and await self._pin(record, pod, spot)
                 except Exception as error:
@@ -135,13 +173,20 @@ class Commits:
 
         async def release(record: PodRecord, pod: Pod, spot: PodPlacement) -> None:
             if (node := self._leader.cache.cluster.node(spot.node)) and record.raw:
-                await self._handshakes.around(
-                    record.raw, pod.shape.asks, node, partial(pin, record, pod, spot)
-                )
+                try:
+                    await self._handshakes.around(
+                        record.raw, pod.shape.asks, node, partial(pin, record, pod, spot)
+                    )
+                except Exception as error:
+                    errors.append(error)
 
-        for result in await asyncio.gather(*(release(*each) for each in releases), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        async with asyncio.TaskGroup() as tasks:
+            for number, each in enumerate(releases, 1):
+                tasks.create_task(release(*each))
+                if number % _PATCHES_AT_ONCE == 0:
+                    await clock.sleep(0)
+        if errors:
+            raise errors[0]
 
     def _possible(self, record: PodRecord, spot: PodPlacement) -> bool:
         cache = self._leader.cache
@@ -149,7 +194,7 @@ class Commits:
         return bool(pod and is_live(pod, ()) and node and node.ready and not node.cordoned)
 
     async def _pin(self, record: PodRecord, pod: Pod, spot: PodPlacement) -> bool:
-        """Says whether it pinned the pod. If not, the pod has changed, and the planner looks again."""
+        """Return whether the pod is now pinned. If not, the pod has changed, and the planner looks again."""
         kube, cache = self._pinner, self._leader.cache
         assert record.raw is not None
         annotations = release_annotations(cache, record, pod, spot, clock.now())

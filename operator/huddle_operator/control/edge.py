@@ -1,23 +1,15 @@
 """Latency-bounded pods once they run: fresh round-trip times, new backups, and moving those that drift."""
 
-import asyncio
 import logging
 import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from huddle_operator.api import values
 from huddle_operator.api.gang import Victim
-from huddle_operator.api.latency import LatencyMap
 from huddle_operator.cache.evictable import eviction_candidates
-from huddle_operator.cache.settings import own_config_maps
 from huddle_operator.control.leader import Leader
 from huddle_operator.gangs import records
-from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.resources import LATENCY_MAPS
-from huddle_operator.latency.refresh import refresh
-from huddle_operator.raw import Json, dig
 from huddle_operator.read.pods import PodRecord
 from huddle_placement.diagnose import with_short_limit
 from huddle_placement.model.gang import LatencyBound, PodPlacement
@@ -96,13 +88,16 @@ class Edge:
         cache = self._leader.cache
         if not pods or self._move_under_way(now):
             return set()
+        tracked = cache.changed_holders
         evictable, budgets = eviction_candidates(cache)
+        cache.changed_holders = tracked
         for pod in pods:
             record, tenant = cache.records.get(pod.holder), evictable.get(pod.holder)
             if not record or not tenant or record.status.victims:
                 continue
             if all(budgets[name] > 0 for name in tenant.disruptions) and self._has_a_place(pod, now):
                 record.update(victims=[Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid)])
+                cache.touch(pod.holder)
                 self._moving = pod, now
                 self._deadlines[1] = min(self._deadlines[1], now + _MOVE_SECONDS)
                 return {pod.holder}
@@ -135,42 +130,3 @@ class Edge:
         gang = with_short_limit(replace(gang_state.gang, pods=pods, repair=len(pods) > 1))
         placed = solve(state, gang, first_fit=True)
         return isinstance(placed, Placed) and isinstance(assign_backups(state, placed), Placed)
-
-
-async def refresh_maps(leader: Leader) -> None:
-    """Reads each LatencyMap's source on its interval, and at once when the map or a ConfigMap changes."""
-    cache, changed = leader.cache, asyncio.Event()
-    due: dict[tuple[str, object], float] = {}
-
-    def observe(obj: Json, deleted: bool) -> None:
-        if obj["kind"] == "ConfigMap":
-            due.clear()
-        changed.set()
-
-    for kind in ("LatencyMap", "ConfigMap"):
-        leader.watches.observers.setdefault(kind, []).append(observe)
-    while True:
-        changed.clear()
-        maps = {
-            (name, (m.metadata["uid"], m.metadata.get("generation"))): m
-            for name, m in cache.store.models(LatencyMap).items()
-        }
-        for key in due.keys() - maps.keys():
-            del due[key]
-        for key, model in maps.items():
-            if due.get(key, 0) <= time.time() and ("LatencyMap", model.name) not in cache.store.refused:
-                due[key] = time.time() + model.spec.refresh_seconds
-                nodes = {
-                    name: (
-                        obj["metadata"]["labels"] or {},
-                        [a["address"] for a in dig(obj, "status", "addresses") or ()],
-                    )
-                    for name, obj in cache.nodes.objects.items()
-                }
-                status = await refresh(leader.kube, model, nodes, own_config_maps(cache.store), time.time())
-                try:
-                    await leader.kube.patch(LATENCY_MAPS, None, model.name, {"status": status}, "status")
-                except ApiError as error:
-                    log.warning("cannot write the status of LatencyMap %s: %s", model.name, error)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), max(min(due.values()) - time.time(), 0.1) if due else None)

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.failures import Failure
 from huddle_operator.control.watches import Watches
 from huddle_operator.kube.client import Kube
 
@@ -17,10 +19,17 @@ class Leader:
     watches: Watches
     tasks: asyncio.TaskGroup  # an error in any of them ends the process
     epoch: int
+    #: Why each gang's last commit failed, until one succeeds.
+    refusals: dict[str, str] = field(default_factory=dict)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.create_task(work)
 
+    def fail(self, key: str, error: Exception, doing: str) -> Failure:
+        """Report an exception, and make that gang wait with the reason InternalError until its retry."""
+        self.watches.changed.set()
+        return self.cache.fail(key, error, doing, clock.now())
+
     def wake(self) -> None:
-        """Asks for a planning pass."""
+        """Ask for a planning pass."""
         self.watches.wake()

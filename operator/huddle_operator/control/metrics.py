@@ -1,6 +1,8 @@
 """Prometheus metrics. Their names and labels are public."""
 
-from prometheus_client import Counter, Gauge, Histogram, generate_latest
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, generate_latest
+
+from huddle_operator.kube import evict
 
 LEADER = Gauge("huddle_leader", "1 while this replica holds the Lease.")
 SYNCED = Gauge("huddle_synced", "1 while this replica's view of the cluster is fit to plan on.")
@@ -13,7 +15,10 @@ PLACEMENTS = Counter(
     "huddle_placements", "Placements committed, by whether they are proven optimal.", ["optimal"]
 )
 REJECTED_PLANS = Counter("huddle_rejected_plans", "Plans that the live ledger no longer allowed.")
-EVICTIONS = Counter("huddle_evictions", "Pods evicted.")
+REGISTRY.register(evict.EVICTIONS)
+INTERNAL_ERRORS = Counter(
+    "huddle_internal_errors", "Exceptions in Huddle's own code that made one gang wait."
+)
 WRITE_ERRORS = Counter("huddle_write_errors", "Writes that the API server refused, or kept failing.")
 SOLVE_SECONDS = Histogram(
     "huddle_solve_seconds", "Time to place one gang.", buckets=(0.005, 0.02, 0.1, 0.5, 1, 2, 5, 20)

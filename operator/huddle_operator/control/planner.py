@@ -1,35 +1,34 @@
-"""The one planning loop. It sleeps until something changes, or until a deadline that a pass has named.
+"""The planning loop. It sleeps until something changes, or until a deadline that a pass has named.
 
-Only `decide` leaves the event loop, and it sees only a snapshot. Between checking a plan against the live
-ledger and holding its room there is no `await`, so no room is promised twice.
+A pass decides on a thread, and sees only a snapshot. It runs in slices, and each slice's decisions are checked
+against the live ledger and carried out at once. Only this loop gives out room, and it charges each plan to
+the ledger before it checks the next, so no room is promised twice.
 """
 
 import asyncio
 import logging
 import math
-import time
-from contextlib import suppress
 from dataclasses import replace
 
-from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Victim
-from huddle_operator.cache.snapshot import snapshot_of
+from huddle_operator import clock
+from huddle_operator.cache.evictable import Evictable, pods_to_evict
+from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for
 from huddle_operator.control import metrics
+from huddle_operator.control.agenda import Agenda
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.leader import Leader
-from huddle_operator.control.outputs import status
 from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.publisher import Publisher
 from huddle_operator.control.outputs.reservations import Reservations
-from huddle_operator.gangs import records
-from huddle_operator.gangs.records import GangRecord
+from huddle_operator.control.recording import Recorder
+from huddle_operator.control.refresh import rebuild, refresh
 from huddle_operator.gangs.state import GangState
-from huddle_operator.read.pods import PodRecord
-from huddle_operator.report.plan import victims_of
-from huddle_operator.words import listed
+from huddle_operator.kube.slices import sliced
 from huddle_placement.cycle import decide
-from huddle_placement.model.plan import Placed, Waiting
-from huddle_placement.model.snapshot import Decisions
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Decision, Placed, Waiting
+from huddle_placement.model.snapshot import Decisions, Snapshot
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.queue.reservations import reserved_claims
@@ -41,6 +40,7 @@ log = logging.getLogger(__name__)
 #: does not keep the planner running. A gang that becomes ready to place does not wait.
 _REST_RATIO = 8
 _LONGEST_REST = 1.0  # seconds
+_BREATHER = 0.05  # seconds; the longest that the planner pauses only to let events in
 
 
 class Planner:
@@ -48,103 +48,122 @@ class Planner:
         self._leader, self._cache, self._commits = leader, leader.cache, commits
         self._interval = interval
         self._memory = RefusalCache()
+        self._agenda = Agenda(leader.cache, commits.busy)
         self._reservations, self._edge = Reservations(leader), Edge(leader)
-        self._publisher = Publisher(leader, objects, commits, self._edge)
-        self._outdated = False  # whether part of the last pass was overtaken by events
+        self._publisher = Publisher(leader, objects)
+        self._recorder = Recorder(leader, commits, self._publisher)
+        self._evictable: Evictable | None = None  # made when a pass first needs it
+        self._outdated = False  # whether events have overtaken part of the last pass
+        self._placed = 0  # gangs placed since the queue was last short
+        leader.cache.on_rebuilt = self._rebuilt
+        leader.cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
 
     async def run(self) -> None:
         watches = self._leader.watches
+        self._leader.spawn(self._publisher.run())
         while True:
             await watches.until_current()
             watches.changed.clear()
             watches.urgent.clear()
-            began = time.monotonic()
+            began = clock.elapsed()
+            await self._refresh()
+            self._outdated = False
             wake_at = await self._pass()
-            took = time.monotonic() - began
+            took = clock.elapsed() - began
             metrics.PASS_SECONDS.observe(took)
             if self._outdated:
-                await asyncio.sleep(min(took, 0.05))
+                await clock.sleep(min(took, _BREATHER))
             else:
-                await self._rest(time.time() + min(took * _REST_RATIO, _LONGEST_REST))
-                await _wait(watches.changed, min(wake_at, self._cache.wake_at))
-            await asyncio.sleep(began + self._interval - time.monotonic())
+                await self._rest(min(took * _REST_RATIO, _LONGEST_REST))
+                wake_at = min(wake_at, self._cache.wake_at, self._edge.wake_at, self._agenda.full_at)
+                await clock.wait(watches.changed, wake_at - clock.now())
+            await clock.sleep(began + self._interval - clock.elapsed())
 
-    async def _rest(self, until: float) -> None:
-        """Keeps statuses up to date, and returns early for a gang that is ready to be placed."""
-        watches = self._leader.watches
-        while await _wait(watches.urgent, until) and watches.current:
-            watches.urgent.clear()
-            self._refresh(began := time.time())
-            if self._any_ready():
+    async def _rest(self, seconds: float) -> None:
+        """Keep the cache fresh for this long, or until a gang is ready to be placed."""
+        watches, until = self._leader.watches, clock.elapsed() + seconds
+        while not self._agenda.arrived and clock.elapsed() < until:
+            if not (await clock.wait(watches.urgent, until - clock.elapsed()) and watches.current):
                 return
-            self._publisher.publish()
-            await asyncio.sleep(min(time.time() - began, 0.05))  # leaves the loop to the watches
+            watches.urgent.clear()
+            began = clock.elapsed()
+            await self._refresh()
+            if not self._agenda.arrived:
+                await clock.sleep(min(clock.elapsed() - began, _BREATHER))
 
-    def _any_ready(self) -> bool:
-        views = map(self._cache.gang_states.get, self._publisher.changed - self._commits.busy)
-        return any(gang_state.needs_placing for gang_state in views if gang_state)
+    async def _refresh(self) -> None:
+        if self._cache.wake_at <= clock.now():  # no event will tell of a deadline that is used up here
+            self._leader.watches.changed.set()
+        await refresh(self._cache, self._commits.busy)
+
+    def _rebuilt(self, key: str) -> None:
+        self._agenda.rebuilt(key)
+        self._publisher.changed(key)
+        if key not in self._cache.gang_states:
+            self._commits.forget(key)
 
     async def _pass(self) -> float:
-        cache, now = self._cache, time.time()
-        self._refresh(now)
-        self._outdated = False
-        epoch, wake_at = cache.epoch, math.inf
-        snapshot = snapshot_of(cache, self._commits.busy)
-        snapshot = replace(
+        """Decide and carry out. Return when time alone would change a decision."""
+        cache, agenda = self._cache, self._agenda
+        agenda.begin_full_pass()
+        snapshot, epoch = await self._snapshot(None), cache.epoch
+        decisions = await asyncio.to_thread(decide, snapshot, clock.now(), self._memory)
+        await self._refresh()
+        if cache.epoch != epoch:  # a policy or reservation changed meanwhile
+            self._outdated = True
+            return math.inf
+        self._reservations.publish(decisions.bookings, clock.now())
+        async for decision in sliced(decisions.gangs):
+            await self._carry_out(decision, decisions)
+        self._publisher.drifted = decisions.drifted
+        self._publisher.changed(*self._edge.apply(decisions, clock.now()))
+        self._recorder.follow_victims()
+        await self._refresh()
+        agenda.full_at = math.inf
+        return decisions.wake_at
+
+    async def _snapshot(self, keys: set[str] | None) -> Snapshot:
+        cache, busy = self._cache, self._commits.busy
+        gangs = gangs_to_plan(cache, cache.queue if keys is None else sorted(keys), busy)
+        evicting = may_evict(cache, gangs)
+        if evicting and self._evictable is None:
+            self._evictable = Evictable(cache)
+        async for _ in sliced(self._evictable.update() if self._evictable else ()):
+            pass
+        snapshot = snapshot_for(cache, gangs, self._evictable if evicting else None, busy)
+        return replace(
             snapshot,
             reservations=self._reservations.with_current_nodes(snapshot.reservations),
-            reoptimise=self._edge.wants_reoptimising(snapshot, now),
+            reoptimise=self._edge.wants_reoptimising(snapshot, clock.now()),
         )
-        if snapshot.gangs or snapshot.reservations or snapshot.monitored:
-            decisions = await asyncio.to_thread(decide, snapshot, now, self._memory)
-            self._refresh(time.time())
-            if cache.epoch != epoch:  # a policy or reservation changed meanwhile
-                self._outdated = True
-                return now
-            wake_at = self._carry_out(decisions)
-        else:
-            self._reservations.publish([], now)
-        self._publisher.publish()
-        return min(wake_at, self._edge.wake_at)
 
-    def _refresh(self, now: float) -> None:
-        self._outdated |= self._cache.wake_at <= now  # no event will tell of a deadline that is used up here
-        self._publisher.changed |= self._cache.refresh(now)
-
-    def _carry_out(self, decisions: Decisions) -> float:
-        now = time.time()
-        self._reservations.publish(decisions.bookings, now)
-        for decision in decisions.gangs:
-            key = decision.gang.key
-            gang_state = self._cache.gang_states.get(key)
-            if (
-                not gang_state
-                or not gang_state.gang
-                or gang_state.not_ready
-                or gang_state.gang.pods is not decision.gang.pods
-            ):
-                self._outdated = True  # it changed during the solve
-                continue
-            if isinstance(decision, Placed) and not self._still_fits(decision, decisions, now):
+    async def _carry_out(self, decision: Decision, decisions: Decisions) -> None:
+        key = decision.gang.key
+        await rebuild(self._cache, key)
+        if (gang_state := self._unchanged(decision.gang)) is None:
+            self._outdated = True
+            return
+        try:
+            if isinstance(decision, Waiting):
+                self._recorder.wait(gang_state, decision)
+            elif self._still_fits(decision, decisions, clock.now()):
+                await self._recorder.place(gang_state, decision, backlog=False)
+            else:
                 metrics.REJECTED_PLANS.inc()
                 self._outdated = True
-                continue
-            self._publisher.note(decision)
-            record = self._cache.records.get(key) or self._cache.records.setdefault(key, GangRecord())
-            if isinstance(decision, Placed):
-                self._hold_and_commit(gang_state, record, decision, now)
-            else:
-                self._give_up(gang_state, record, decision)
-        self._publisher.changed |= self._edge.apply(decisions, now)
-        self._refresh(now)
-        return decisions.wake_at
+        except Exception as error:
+            self._leader.fail(key, error, "carrying out this gang's decision")
+
+    def _unchanged(self, gang: Gang) -> GangState | None:
+        """Return the gang's state, or None if the gang has changed since the snapshot."""
+        live = self._cache.queue.get(gang.key)
+        return self._cache.gang_states[gang.key] if live and live.pods is gang.pods else None
 
     def _still_fits(self, placed: Placed, decisions: Decisions, now: float) -> bool:
         cache = self._cache
-        state = State(cache.room, now, time.perf_counter, cache.round_trips).without_replaced(placed.gang)
-        victims = [
-            cache.ledger.claims[p.uid] for p in victims_of(cache, placed) if p.uid in cache.ledger.claims
-        ]
+        state = State(cache.room, now, clock.elapsed, cache.round_trips).without_replaced(placed.gang)
+        pods = pods_to_evict(cache, placed.victims)
+        victims = [cache.ledger.claims[p.uid] for p in pods if p.uid in cache.ledger.claims]
         victims += [claim for claim in cache.room.special_claims.values() if claim.holder in placed.victims]
         state = (state.after_evictions() if placed.waits_for_room else state).change(
             reserved_claims(decisions.bookings), victims
@@ -152,88 +171,3 @@ class Planner:
         if problem := next(violations(state, placed.gang, placed.spots), None):
             log.debug("a plan no longer holds: %s", problem, extra={"gang": placed.gang.key})
         return problem is None
-
-    def _hold_and_commit(self, gang_state: GangState, record: GangRecord, placed: Placed, now: float) -> None:
-        cache, gang = self._cache, placed.gang
-        seated = list(zip(gang_state.seats, gang.pods, placed.spots, strict=True))
-        by_pod = {entry.pod: entry for entry in record.entries.values()}
-        entries = {}
-        for seat, pod, spot in seated:
-            uid = seat.pod.uid if seat.pod else ""
-            known = by_pod.get(uid[: records.UID_PREFIX]) if pod.fixed else None
-            entries[seat.key] = known._replace(node=spot.node) if known else records.entry_of(spot, uid)
-        ready = not (placed.waits_for_room or gang.policy.shadow)
-        releases = [
-            (seat.pod, pod, spot) for seat, pod, spot in seated if ready and seat.pod and seat.pod.gated
-        ]
-        stuck = [seat.pod for seat, pod, _ in seated if seat.pod and not seat.pod.gated and not pod.fixed]
-        victims = [] if gang.policy.shadow else victims_of(cache, placed) + stuck
-        if entries == record.entries and not releases and not victims:
-            return
-
-        before = record.status, record.entries
-
-        def undo() -> None:
-            record.status, record.entries = before
-            self._publisher.forget(gang.key)
-
-        record.assign(entries)
-        if len(record.status.assignment) > MAX_ASSIGNMENT_BYTES:
-            undo()
-            self._commits.refusals[gang.key] = (
-                "its pods' and nodes' names are too long to record in one object"
-            )
-            return
-        self._doom(record, victims)
-        record.update(reservation=gang.reservation)
-        record.may_move = frozenset()
-        if not placed.kept or gang.failover:
-            labels = [level.label for level in gang.policy.levels]
-            bound = {} if placed.kept else dict(zip(labels, placed.lower_bound, strict=True))
-            record.update(optimal=placed.optimal, lower_bound=bound, solve_seconds=round(placed.seconds, 4))
-            status.note_spread(record, gang.policy.levels, placed.spread)
-            metrics.PLACEMENTS.labels(str(placed.optimal).lower()).inc()
-            metrics.SOLVE_SECONDS.observe(placed.seconds)
-        self._publisher.describe(gang_state, record, now)
-        for claim_id in gang.replaces:
-            cache.backups.use_up(claim_id)
-        cache.touch(gang.key)
-        self._refresh(now)  # now the ledger holds it
-        self._commits.start(gang.key, releases, undo)
-
-    def _give_up(self, gang_state: GangState, record: GangRecord, waiting: Waiting) -> None:
-        """A gang with no pod running lets go of what it held. One that is stuck half bound is withdrawn."""
-        cache, key = self._cache, gang_state.id.key
-        if self._commits.refusals.pop(key, None):
-            self._publisher.changed.add(key)
-        if gang_state.overdue and cache.can_evict(gang_state.overdue) and not waiting.gang.policy.shadow:
-            whole = not record.started and cache.can_evict(gang_state.released)
-            self._doom(record, gang_state.released if whole else gang_state.overdue)
-            stuck = listed([f"{pod.name} on {pod.pin}" for pod in gang_state.overdue])
-            message = f"{stuck} could not be bound, and there is no other place for it"
-            record.update(
-                phase="Withdrawn" if whole else "Degraded", reason="BindDeadlineExceeded", message=message
-            )
-            if whole:
-                record.assign({})
-            cache.touch(key)
-            self._commits.start(key, [])
-        elif record.entries and not gang_state.released:
-            record.assign({})
-            cache.touch(key)
-            self._outdated = True  # others may use that room
-
-    @staticmethod
-    def _doom(record: GangRecord, pods: list[PodRecord]) -> None:
-        added = [Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid) for pod in pods]
-        record.update(victims=list(dict.fromkeys([*record.status.victims, *added])))
-
-
-async def _wait(event: asyncio.Event, until: float) -> bool:
-    """Whether the event is set before that time."""
-    if time.time() >= until:
-        return False
-    with suppress(TimeoutError):
-        async with asyncio.timeout(None if math.isinf(until) else until - time.time()):
-            return await event.wait()
-    return False

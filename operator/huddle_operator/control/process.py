@@ -10,9 +10,9 @@ from huddle_operator.control import garbage, metrics, takeover
 from huddle_operator.control.acceptance import Acceptance
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handshake import Handshakes
-from huddle_operator.control.edge import refresh_maps
 from huddle_operator.control.handlers import run_kopf, stop_on_signals
 from huddle_operator.control.health import Address, serving
+from huddle_operator.control.latency_maps import refresh_maps
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.profiles import ProfileWarnings

@@ -13,6 +13,7 @@ from huddle_operator.api import gang as api
 from huddle_operator.api import values
 from huddle_operator.api.reservation import Reservation
 from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.control.refresh import refresh
 from huddle_operator.control.victims import describe_refusal, refused_victims
 from huddle_operator.errors import InputError
 from huddle_operator.gangs import records
@@ -78,11 +79,10 @@ class Replay:
         """Give each record back the victims that it may evict. `approvals` are the approved moves, by gang."""
         cache = self._cache
         named = {key: cache.live_pods(v.uid for v in victims) for key, victims in self._victims.items()}
-        changed: set[str] = set()
         for key, pods in named.items():
             if not pods:
                 continue
-            changed |= cache.refresh(clock.now())
+            await refresh(cache)
             refused = await refused_victims(cache, key, pods, approvals.get(key, ()))
             if refused:
                 log.warning("%s", describe_refusal(pods, refused), extra={"gang": key})
@@ -90,6 +90,4 @@ class Replay:
             cache.records[key].update(
                 victims=[api.Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid) for pod in kept]
             )
-            cache.touch(key)
-        for key in changed:  # the first pass must still see them as changed
             cache.touch(key)

@@ -4,6 +4,7 @@ import asyncio
 
 from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.control.refresh import refresh
 from huddle_operator.control.watches import Watches
 from huddle_operator.gangs.records import UID_PREFIX
 from huddle_operator.kube.lease import Lease
@@ -18,12 +19,18 @@ async def stand_by(lease: Lease, cache: ClusterCache) -> None:
     async def keep_warm() -> None:
         while True:
             await clock.sleep(_WARMING_SECONDS)
-            cache.refresh(clock.now())
+            await _warm(cache)
 
+    await _warm(cache)
     async with asyncio.TaskGroup() as tasks:
         warming = tasks.create_task(keep_warm())
         await lease.acquire()
         warming.cancel()
+
+
+async def _warm(cache: ClusterCache) -> None:
+    await refresh(cache)
+    cache.ledger.room(cache.cluster)  # the first view takes in every pod, and later ones only the changes
 
 
 async def catch_up(watches: Watches, cache: ClusterCache) -> None:

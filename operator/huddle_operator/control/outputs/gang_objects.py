@@ -22,6 +22,7 @@ from huddle_operator.control.replay import Replay
 from huddle_operator.gangs import records
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import GANGS
 from huddle_operator.raw import Json, dig
 
@@ -43,7 +44,7 @@ class _Stored:
 
 
 class GangObjects:
-    def __init__(self, leader: Leader, confirm_lease: Callable[[], Awaitable[None]] | None = None) -> None:
+    def __init__(self, leader: Leader, confirm_lease: Callable[[], Awaitable[None]]) -> None:
         """`confirm_lease` reads the Lease, and raises LeaseLost if another replica holds it."""
         self._confirm_lease = confirm_lease
         self._leader, self._kube, self._cache = leader, leader.kube, leader.cache
@@ -99,9 +100,13 @@ class GangObjects:
             self._enqueue(key, stored.written + _SPACING - clock.elapsed())
 
     def _enqueue(self, key: str, wait: float) -> None:
+        async def later() -> None:
+            await clock.sleep(wait)
+            self._queue.put_nowait(key)
+
         self._queued.add(key)
         if wait > 0:
-            asyncio.get_running_loop().call_later(wait, self._queue.put_nowait, key)
+            self._leader.spawn(later())
         else:
             self._queue.put_nowait(key)
 
@@ -115,20 +120,32 @@ class GangObjects:
                     self._enqueue(key, _TURN_SECONDS)
                     continue
                 self._queued.discard(key)
-                try:
-                    await self.save(key, impatient)
-                except ApiError as error:
-                    metrics.WRITE_ERRORS.inc()
-                    log.warning("cannot write the Gang: %s", error, extra={"gang": key})
-                    if key not in self._queued:
-                        self._enqueue(key, _RETRY_SECONDS)
+                pause = await self._save_or_report(key, impatient)
+                if pause is not None and key not in self._queued:
+                    self._enqueue(key, pause)
+                await clock.sleep(0)  # a save that finds nothing to write does not yield
 
         async with asyncio.TaskGroup() as workers:
             for _ in range(_WRITERS):
                 workers.create_task(work())
 
+    async def _save_or_report(self, key: str, kube: Kube) -> float | None:
+        """Save the record. Return how soon to try again, or None if there is no need."""
+        try:
+            await self.save(key, kube)
+        except ApiError as error:
+            if not events.namespace_is_going(error):
+                metrics.WRITE_ERRORS.inc()
+                log.warning("cannot write the Gang: %s", error, extra={"gang": key})
+                return _RETRY_SECONDS
+        except LeaseLost:
+            raise
+        except Exception as error:
+            return self._leader.fail(key, error, "writing this gang's record").pause
+        return None
+
     async def save(self, key: str, kube: Kube | None = None) -> None:
-        """Returns once the object says what the record does, or is deleted along with the record."""
+        """Return once the object says what the record does, or is deleted along with the record."""
         async with self._turns.setdefault(key, asyncio.Lock()):
             for _ in range(_CONFLICTS):
                 if key in self.withheld or await self._try(key, kube or self._kube):
@@ -183,8 +200,16 @@ class GangObjects:
         if _headline(stored.status if stored else None) != _headline(status):
             log.info("%s: %s", status.phase, status.message, extra={"gang": key, "reason": status.reason})
             self._announce(obj, status)
-        self._leader.spawn(podgroups.tell(self._leader, gang_state, status))
+        self._leader.spawn(self._tell_pod_group(gang_state, status))
         return True
+
+    async def _tell_pod_group(self, gang_state: GangState, status: GangStatus) -> None:
+        try:
+            await podgroups.tell(self._leader, gang_state, status)
+        except LeaseLost:
+            raise
+        except Exception as error:  # the PodGroup only repeats the Gang, so the gang need not wait
+            self._cache.failures.report(gang_state.id.key, error, "writing to this gang's PodGroup")
 
     def _announce(self, obj: Json, status: GangStatus) -> None:
         message = f"{status.reason}: {status.message}" if status.reason else status.message
@@ -193,13 +218,13 @@ class GangObjects:
         self._leader.spawn(events.post(self._kube, obj, mark, status.phase, message, warning=warning))
 
     async def _catch_up(self, key: str, meta: Json) -> None:
-        """Someone else changed the object, or an earlier try of ours got through unanswered."""
+        """Read the object again, because someone else changed it or an unanswered write got through."""
         obj = await self._kube.get(GANGS, meta["namespace"], meta["name"])
         before = self._stored[key].status if key in self._stored else None
         self._forget(key)
         if obj is None:
             return
-        if dig(obj, "status", "leaderEpoch") != self._leader.epoch and self._confirm_lease:
+        if dig(obj, "status", "leaderEpoch") != self._leader.epoch:
             await self._confirm_lease()  # a tenant can forge the epoch, but not the Lease
         theirs = records.gang_key(obj)
         self._remember(theirs, obj, before.model_copy(update={"leader_epoch": -1}) if before else None)

@@ -1,8 +1,8 @@
 """Tells a Volcano PodGroup why its gang waits, where Volcano's users look for that."""
 
 import logging
-import time
 
+from huddle_operator import clock
 from huddle_operator.api.gang import GangStatus
 from huddle_operator.api.values import rfc3339
 from huddle_operator.control.leader import Leader
@@ -33,7 +33,7 @@ async def tell(leader: Leader, gang_state: GangState, status: GangStatus) -> Non
             "reason": "NotEnoughResources",
             "transitionID": _OURS,
         }
-        conditions.append(fields | {"message": status.message, "lastTransitionTime": rfc3339(time.time())})
+        conditions.append(fields | {"message": status.message, "lastTransitionTime": rfc3339(clock.now())})
     elif status.phase == "Forming":
         return
     try:

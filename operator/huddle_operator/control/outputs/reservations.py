@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.api.reservation import Reservation as ReservationModel
 from huddle_operator.control.leader import Leader
@@ -28,7 +29,7 @@ class Reservations:
         self._writing = asyncio.Lock()
 
     def with_current_nodes(self, reservations: Sequence[Reservation]) -> tuple[Reservation, ...]:
-        """The last pass knows them sooner than the watch does."""
+        """Return the reservations with the nodes that the last pass gave them, which the watch may lack."""
         known = {
             name: tuple(status["nodes"])
             for (name, uid), status in self._statuses.items()
@@ -94,7 +95,7 @@ class Reservations:
                 log.warning("cannot write a reservation's state: %s", error)
                 for key in changed:
                     self._statuses.pop(key, None)
-                await asyncio.sleep(1)
+                await clock.sleep(1)
         self._leader.wake()
 
     async def _retaint(self, name: str) -> None:

@@ -38,7 +38,7 @@ def _state(
     decision: Decision | None,
     drift: dict[str, LatencyBound],
 ) -> Phase | None:
-    """None leaves the phase as it is, until the planner has spoken."""
+    """Return the gang's phase, or None to leave it as it is until the planner decides."""
     status, released = record.status, gang_state.released
     replacing = (status.phase, status.reason) == ("Degraded", "BindDeadlineExceeded")
     if status.victims and (status.phase == "Withdrawn" or (replacing and not gang_state.pods)):
@@ -123,7 +123,7 @@ def update(
     refusal: str | None,
     now: float,
 ) -> None:
-    """Brings the record's status up to date, in memory. `refusal` is why its last commit failed."""
+    """Bring the record's status up to date, in memory. `refusal` is why its last commit failed."""
     state = _state(cache, gang_state, record, decision, drift)
     if refusal and gang_state.needs_placing:
         state = Phase("Degraded" if gang_state.released else "Waiting", "CommitRefused", refusal)

@@ -1,0 +1,57 @@
+"""Every pod's record, with the indexes that spare a scan of all pods."""
+
+from collections.abc import Iterable
+
+from huddle_operator.read.pods import PodRecord
+
+_Groups = dict[str, dict[str, PodRecord]]  # each group is keyed by UID
+
+
+class PodIndex:
+    def __init__(self) -> None:
+        self.by_uid: dict[str, PodRecord] = {}
+        self.members: _Groups = {}  # by gang key
+        #: The pods whose anti-affinity selects namespaces by label.
+        self.selecting_namespaces: set[str] = set()
+        self._loners: dict[str, PodRecord] = {}  # the pods of no gang, by holder
+        self._by_node: _Groups = {}  # only Huddle's pods and pods with cards, which depend on their node
+
+    def add(self, pod: PodRecord) -> None:
+        self.by_uid[pod.uid] = pod
+        if pod.member:
+            self.members.setdefault(pod.holder, {})[pod.uid] = pod
+        else:
+            self._loners[pod.holder] = pod
+        if pod.place and (pod.gate or pod.granted):
+            self._by_node.setdefault(pod.place, {})[pod.uid] = pod
+        if pod.repels and any("namespaceSelector" in term for term in pod.repels):
+            self.selecting_namespaces.add(pod.uid)
+
+    def pop(self, uid: str) -> PodRecord | None:
+        if (pod := self.by_uid.pop(uid, None)) is None:
+            return None
+        if pod.member:
+            _remove(self.members, pod.holder, uid)
+        elif self._loners.get(pod.holder) is pod:
+            del self._loners[pod.holder]
+        _remove(self._by_node, pod.place, uid)
+        self.selecting_namespaces.discard(uid)
+        return pod
+
+    def of_holder(self, holder: str) -> list[PodRecord]:
+        loner = self._loners.get(holder)
+        return [*self.members.get(holder, {}).values(), *([loner] if loner else [])]
+
+    def holders(self) -> list[str]:
+        return [*self.members, *self._loners]
+
+    def depending_on(self, node: str) -> Iterable[str]:
+        """Return the UIDs of the pods whose claims or status change when this node does."""
+        return self._by_node.get(node, ())
+
+
+def _remove(groups: _Groups, key: str, uid: str) -> None:
+    if uid in groups.get(key, ()):
+        del groups[key][uid]
+        if not groups[key]:
+            del groups[key]

@@ -1,0 +1,24 @@
+"""Says whether evicted pods would come back."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from huddle_operator.cache.objects import Store
+from huddle_operator.read.pods import PodRecord
+from huddle_operator.read.workloads import ADAPTERS, job
+
+#: The controllers that make a new pod for one that is evicted.
+_REMAKERS = {("apps", "ReplicaSet"), ("", "ReplicationController")}
+_REMAKERS |= {kind[:2] for adapter in ADAPTERS for kind in adapter.KINDS if kind.plural != "podgroups"}
+
+
+def would_be_remade(pods: Sequence[PodRecord], store: Store) -> bool:
+    """Return whether these pods' controllers would replace them all, with no Job failing for it."""
+    for owner, count in Counter(pod.owner for pod in pods).items():
+        if owner is None or owner[:2] not in _REMAKERS:
+            return False
+        if owner[:2] == job.JOB[:2]:
+            obj = store.get(job.JOB, pods[0].namespace, owner.name)
+            if obj is None or not job.survives(obj, count):
+                return False
+    return True
