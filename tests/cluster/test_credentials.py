@@ -64,6 +64,14 @@ async def test_the_first_file_with_a_current_context_wins(sandbox, tmp_path, mon
     assert await huddle_is() == await kubectl_is(sandbox) == OPERATOR
 
 
+async def test_a_user_that_impersonates_another_has_only_that_ones_rights(sandbox, tmp_path):
+    administrator = json.loads(sandbox.kubeconfig.read_text())["users"][0]["user"]
+    write_config(sandbox, tmp_path / ".kube/config", administrator | {"as": "sam", "as-groups": ["a", "b"]})
+    assert await huddle_is() == await kubectl_is(sandbox) == "sam"
+    async with connect() as kube:
+        assert {"a", "b"} < set((await kube.request("POST", WHO_AM_I, {}))["status"]["userInfo"]["groups"])
+
+
 async def test_a_plugin_is_found_from_its_kubeconfig_and_is_heard(sandbox, tmp_path, monkeypatch, capfd):
     plugin = {"apiVersion": PLUGIN_API, "command": "./plugin", "interactiveMode": "Never"}
     path = write_config(sandbox, tmp_path / "folder/config", {"exec": plugin | {"provideClusterInfo": True}})

@@ -59,7 +59,7 @@ class Image:
 
 @contextmanager
 def built() -> Iterator[Image]:
-    """Yields the image of the checkout. It is kept in a temporary store of its own."""
+    """Yield the image of the checkout. It is kept in a temporary store of its own."""
     with tempfile.TemporaryDirectory(prefix="huddle-image-") as folder:
         store = ("buildah", f"--root={folder}/store", f"--runroot={folder}/run")
         _fill_base(Path(folder, "base"))
@@ -79,7 +79,7 @@ def built() -> Iterator[Image]:
 
 
 def _fill_base(root: Path) -> None:
-    """Writes what the Dockerfile uses of `python:slim`: Python, pip, a shell, `grep` and `sleep`."""
+    """Write what the Dockerfile uses of `python:slim`: Python, pip, a shell, `grep` and `sleep`."""
 
     def inside(path: str | Path) -> Path:
         target = root / Path(path).relative_to("/")
@@ -112,7 +112,7 @@ def _fill_base(root: Path) -> None:
 
 
 def workload_in(manifest: str) -> Json:
-    """Returns the Deployment or DaemonSet that a file under manifests/ begins with."""
+    """Return the Deployment or DaemonSet that a file under manifests/ begins with."""
     workload: Json = next(yaml.safe_load_all((ROOT / "manifests" / manifest).read_text()))
     return workload
 
@@ -125,11 +125,11 @@ class Runtime:
         self._image, self._sandbox, self._network = image, sandbox, network
 
     async def on_network(self, work: Callable[[], T]) -> T:
-        """Calls `work` so that its sockets and child processes are on the containers' network."""
+        """Call `work` so that its sockets and child processes are on the containers' network."""
         return await asyncio.get_running_loop().run_in_executor(self._network, work)
 
     async def start(self, workload: Json) -> Process:
-        """Starts the workload's container, and returns once its readiness probe passes."""
+        """Start the workload's container, and return once its readiness probe passes."""
         namespace, spec = workload["metadata"]["namespace"], workload["spec"]["template"]["spec"]
         (container,) = spec["containers"]
         fields = {"metadata.namespace": namespace, "status.podIP": LOOPBACK}
@@ -171,7 +171,7 @@ class Runtime:
         return process
 
     async def passes(self, container: Json, probe: str) -> bool:
-        """Returns whether the container passes that probe of its manifest."""
+        """Return whether the container passes that probe of its manifest."""
         request = container[probe]["httpGet"]
         (port,) = (each["containerPort"] for each in container["ports"] if each["name"] == request["port"])
 
@@ -192,7 +192,7 @@ class Runtime:
         return await self.on_network(ask)
 
     async def _account(self, namespace: str, name: str) -> str:
-        """Returns a folder with what a kubelet mounts for that ServiceAccount."""
+        """Return a folder with what a kubelet mounts for that ServiceAccount."""
         folder = Path(tempfile.mkdtemp(dir=self._sandbox.group.folder))
         (folder / "token").write_text(await self._sandbox.token(namespace, name))
         (folder / "namespace").write_text(namespace)
@@ -202,7 +202,7 @@ class Runtime:
 
 
 def _enter_new_network() -> None:
-    """Moves the calling thread to a new network namespace, and brings its loopback up."""
+    """Move the calling thread to a new network namespace, and bring its loopback up."""
     if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
         raise OSError(ctypes.get_errno(), "cannot make a network namespace")
     with socket.socket() as any_socket:
@@ -219,7 +219,7 @@ async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> N
 
 @asynccontextmanager
 async def open_runtime(image: Image, sandbox: Sandbox) -> AsyncIterator[Runtime]:
-    """Yields a runtime whose containers reach the sandbox's API server, and nothing else."""
+    """Yield a runtime whose containers reach the sandbox's API server, and nothing else."""
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         replies, requests = await asyncio.open_connection(

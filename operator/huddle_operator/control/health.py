@@ -1,4 +1,4 @@
-"""/healthz, /readyz and /metrics."""
+"""Serves /healthz, /readyz and /metrics."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -19,7 +19,7 @@ _USUAL = ("127.0.0.1", 8080)
 
 @asynccontextmanager
 async def serving(watches: Watches, address: Address | None, stale_seconds: float) -> AsyncIterator[None]:
-    """With no address it takes the usual one, or else any free port.
+    """Serve while the block runs. With no address, listen on 127.0.0.1:8080, or on a free port if that is taken.
 
     Liveness fails once a watch has not been current for `stale_seconds`.
     """

@@ -1,4 +1,4 @@
-"""Which version of a kind the server offers, if it has the kind at all."""
+"""Finds which version of a kind the server offers."""
 
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import Resource
@@ -11,6 +11,7 @@ def established(crd: Json) -> bool:
 
 
 async def find(kube: Kube, group: str, kind: str, plural: str) -> Resource | None:
+    """Return the kind in the server's preferred version, or None if it is not installed."""
     if not group:
         return Resource("", "v1", plural, kind)
     try:

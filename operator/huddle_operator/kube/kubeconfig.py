@@ -1,7 +1,7 @@
 """Reads kubeconfig files, and runs their credential plugins, as kubectl does.
 
-kubernetes-asyncio differs from kubectl in three ways. It takes the current context from the last file and not
-the first, it hides a plugin's prompts, and it looks for a plugin from the working directory.
+kubernetes-asyncio differs from kubectl. It takes the current context from the last file and not
+the first, it hides a plugin's prompts, it looks for a plugin from the working directory, and it does not impersonate.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 import orjson
 import yaml
@@ -31,7 +32,7 @@ class Context(NamedTuple):
 
 
 def read_context(paths: Iterable[Path], name: str | None) -> Context | None:
-    """Returns the named context, or else the current one. Returns None if neither is given.
+    """Return the named context, or else the current one. Return None if neither is given.
 
     Files that do not exist are skipped. Where several files define one thing, the first wins.
     """
@@ -55,7 +56,7 @@ def read_context(paths: Iterable[Path], name: str | None) -> Context | None:
 
 
 def _resolved(entry: Json, folder: Path) -> Json:
-    """Returns the entry without its empty fields, and with its paths taken from the kubeconfig's folder."""
+    """Return the entry without its empty fields, and with its paths taken from the kubeconfig's folder."""
     entry = {key: value for key, value in entry.items() if value}
     entry |= {key: str(folder / entry[key]) for key in _PATH_FIELDS if key in entry}
     if os.sep in entry.get("exec", {}).get("command", ""):  # a bare name is looked up on the PATH
@@ -63,8 +64,17 @@ def _resolved(entry: Json, folder: Path) -> Json:
     return entry
 
 
+def impersonation(user: Json) -> list[tuple[str, str]]:
+    """Return the headers that make the server treat this user as the one that its `as` fields name."""
+    fields = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups", [])}
+    fields |= {
+        f"Extra-{quote(key, safe='')}": values for key, values in user.get("as-user-extra", {}).items()
+    }
+    return [(f"Impersonate-{name}", value) for name, values in fields.items() for value in values if value]
+
+
 async def credentials(context: Context) -> Json:
-    """Returns the context's user, with the output of its credential plugin in place of the plugin."""
+    """Return the context's user, with the output of its credential plugin in place of the plugin."""
     user = dict(context.user)
     plugin = user.pop("exec", None)
     if not plugin or any(field in user for field in _STATIC_FIELDS):
@@ -79,7 +89,7 @@ async def credentials(context: Context) -> Json:
 
 
 async def _run_plugin(plugin: Json, cluster: Json) -> Json:
-    """Returns the status of the ExecCredential that the plugin prints. Its standard error is the user's."""
+    """Return the status of the ExecCredential that the plugin prints. Its standard error is the user's."""
     command, mode = plugin["command"], plugin.get("interactiveMode")
     interactive = mode != "Never" and bool(sys.stdin) and sys.stdin.isatty()
     if mode == "Always" and not interactive:

@@ -19,7 +19,7 @@ from kubernetes_asyncio import config
 from kubernetes_asyncio.client import ApiClient, Configuration
 
 from huddle_operator.errors import InputError
-from huddle_operator.kube.kubeconfig import Context, credentials, read_context
+from huddle_operator.kube.kubeconfig import Context, credentials, impersonation, read_context
 from huddle_operator.kube.proxies import proxy_for
 from huddle_operator.raw import Json
 
@@ -38,7 +38,7 @@ _UNUSABLE = (
 
 
 class Login:
-    """The credentials for one cluster. The other attributes are set by `client`."""
+    """The credentials for one cluster. `server` and `namespace` are known once `client` is entered."""
 
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
         self.server = ""
@@ -48,11 +48,12 @@ class Login:
         self._context = context
         self._settings = Configuration()
         self._connector: aiohttp.BaseConnector | None = None
+        self._impersonation: list[tuple[str, str]] = []
         self._renewing = asyncio.Lock()
 
     @asynccontextmanager
     async def client(self) -> AsyncIterator[ApiClient]:
-        """Yields a client whose requests carry the current token. Raises InputError if there is none to make."""
+        """Yield a client whose requests carry the current token. Raise InputError if there are no credentials."""
         with ExitStack() as files:
             self._settings = await self._load(files)
             self.server = str(self._settings.host).rstrip("/")
@@ -69,18 +70,18 @@ class Login:
                 yield client
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """Returns a session that shares the client's connections and token. Closing it leaves them open."""
+        """Return a session that shares the client's connections and token. Closing it leaves them open."""
         return aiohttp.ClientSession(
             connector=self._connector,
             connector_owner=False,
             middlewares=(*middlewares, self._authorize),
             proxy=self._settings.proxy,
-            headers={"User-Agent": "huddle"},
+            headers=[("User-Agent", "huddle"), *self._impersonation],
             read_bufsize=2**20,
         )
 
     async def _load(self, files: ExitStack) -> Configuration:
-        """Returns fresh settings. Certificates that they name may last only as long as `files`."""
+        """Return fresh settings. Certificates that they name may last only as long as `files`."""
         settings, in_pod = Configuration(), _in_pod()
         paths = [Path(os.path.expanduser(part)) for part in self._source.split(os.pathsep) if part]  # noqa: PTH111
         exists = any(path.exists() for path in paths)
@@ -91,6 +92,7 @@ class Login:
         try:
             if context := read_context(paths, self._context):
                 self._context = context.name  # a later `kubectl config use-context` must not move us
+                self._impersonation = impersonation(context.user)
                 await _configure(settings, context, files)
             elif in_pod:
                 token, authority = (str(SERVICE_ACCOUNT / name) for name in ("token", "ca.crt"))
@@ -119,7 +121,7 @@ class Login:
         return response
 
     async def _renew(self, request: aiohttp.ClientRequest) -> None:
-        """Signs the request with a new token. Requests that were refused together run a plugin only once."""
+        """Sign the request with a new token. Requests that were refused together run a plugin only once."""
         refused = request.headers.get("Authorization")
         async with self._renewing:
             await self._sign(request)
@@ -148,7 +150,7 @@ async def _configure(settings: Configuration, context: Context, files: ExitStack
 
 
 def _with_files(entry: Json, files: ExitStack) -> Json:
-    """Returns the entry with its inline certificates moved to files that are deleted with `files`.
+    """Return the entry with its inline certificates moved to files that are deleted with `files`.
 
     The library would write them too, but it leaves a private key on disk unless the process exits normally.
     """

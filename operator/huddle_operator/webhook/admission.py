@@ -1,4 +1,4 @@
-"""What becomes of one new pod. Pure: all that it knows of the cluster is in a View. No pod is refused."""
+"""Decides how a new pod is changed. It refuses no pod, and knows the cluster only through AdmissionInputs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class AdmissionInputs:
 
 
 def usable(obj: Json) -> Profile | str:
-    """A NetworkProfile as a View holds it."""
+    """Return the NetworkProfile ready to apply, or else a message that says what is wrong with it."""
     try:
         return resolve(NetworkProfile.parse(obj))
     except InputError as error:
@@ -40,7 +40,7 @@ def usable(obj: Json) -> Profile | str:
 
 
 def admit(pod: Json, view: AdmissionInputs) -> Changed:
-    """A changed copy of the pod, and warnings for whoever created it."""
+    """Return a changed copy of the pod, and warnings for whoever created it."""
     pod, warnings = _with_asked_profile(clone(pod), view)
     return Changed(_with_policy(pod, view), warnings)
 

@@ -38,7 +38,7 @@ class Cache:
         )
 
     async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs:
-        """With the namespace and one profile read anew: they may have been made an instant before the pod."""
+        """Return `view` with the namespace and one profile read again, as they may be newer than the cache."""
         view = self.view(namespace)
         try:
             if obj := await self._kube.get(NAMESPACES, None, namespace):

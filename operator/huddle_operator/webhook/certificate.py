@@ -1,4 +1,4 @@
-"""The webhook's self-signed certificate, and how it lies in a Secret."""
+"""The webhook's self-signed certificate, and how it is stored in a Secret."""
 
 import base64
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from huddle_operator import certificates
 from huddle_operator.raw import Json
 
-#: A certificate is replaced when this much of it is left, so that a renewal can fail for weeks unharmed.
+#: A certificate is replaced when this much of it is left, so a renewal can fail for weeks and do no harm.
 RENEW_BEFORE = timedelta(days=120)
 
 
@@ -29,7 +29,7 @@ class Identity:
 
     @property
     def bundle(self) -> bytes:
-        """What the API server is to trust."""
+        """The certificates that the API server must trust."""
         return self.pem + self.previous_pem
 
     @property
@@ -60,7 +60,7 @@ def issue(hosts: Collection[str], now: datetime, replaces: Identity | None = Non
 
 
 def from_secret(secret: Json) -> Identity | None:
-    """None if the Secret is empty, or holds anything but a certificate for servers and its key."""
+    """Return the Secret's server certificate and key, or None if it holds no such pair."""
     try:
         data = {name: base64.b64decode(text) for name, text in (secret.get("data") or {}).items()}
         certificate = x509.load_pem_x509_certificate(data["tls.crt"])

@@ -1,7 +1,7 @@
 """Makes, shares and renews the certificate. Every replica runs this, and none leads.
 
-    the Secret is empty or due -> write a new certificate -> publish it, and the previous one, as the caBundle
-                               -> once the API servers have had time to hear of it, serve it
+When the Secret is empty or its certificate is due, a replica writes a new one. It publishes the new and the
+previous certificate as the caBundle. It serves the new one once the API servers have had time to hear of it.
 
 Each write carries the resourceVersion that it was based on, so of two replicas one wins and the other reads
 again. The configuration is read before the Secret: a bundle made from a stale Secret then cannot be written.
@@ -96,7 +96,7 @@ class Keeper:
             await self._kube.update(CONFIGURATIONS, configuration)
 
     def _serve(self, identity: Identity) -> None:
-        """New connections get it; open ones carry on."""
+        """Present this certificate to new connections. Open connections keep the old one."""
         with tempfile.NamedTemporaryFile() as file:  # ssl loads a key from nowhere else
             file.write(identity.key_pem + b"\n" + identity.pem)
             file.flush()
@@ -106,7 +106,7 @@ class Keeper:
 
 
 def _hosts(configuration: Json) -> set[str]:
-    """The names by which the API server calls."""
+    """Return the host names by which the API server calls the webhook."""
     hosts = set()
     for webhook in configuration.get("webhooks") or ():
         client = webhook["clientConfig"]

@@ -1,4 +1,4 @@
-"""AdmissionReview in, AdmissionReview out. Every pod is allowed, whatever goes wrong."""
+"""Answers an AdmissionReview. Every pod is allowed, whatever goes wrong."""
 
 import base64
 import logging
@@ -25,7 +25,7 @@ class Views(Protocol):
 
 
 async def review(request: Json, views: Views, own_namespace: str) -> Json:
-    """The answer to the `request` of an AdmissionReview."""
+    """Return the answer to the `request` of an AdmissionReview."""
     response: Json = {"uid": request["uid"], "allowed": True}
     try:
         if _is_new_pod(request) and request["namespace"] != own_namespace:
@@ -67,5 +67,5 @@ async def _decide(pod: Json, namespace: str, views: Views) -> Changed:
 
 
 def _warning(text: str) -> str:
-    """The API server drops a warning that has a control character."""
+    """Return the text without control characters, for which the API server would drop the warning."""
     return "huddle: " + "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,6 +1,6 @@
 """The webhook's process: watches, the certificate and an HTTPS server, as tasks of one event loop.
 
-It listens only once it has a certificate and a full view. If any task fails, all end.
+It listens only once it has a certificate and its lists are complete. If any task fails, all end.
 """
 
 import asyncio
@@ -44,7 +44,7 @@ def application(views: Views, own_namespace: str, healthy: Callable[[], bool]) -
 
 
 async def serve(kube: Kube, namespace: str, host: str, port: int, stop: asyncio.Event) -> None:
-    """Runs until `stop` is set, then answers the requests in flight."""
+    """Serve until `stop` is set, and then finish the requests in flight."""
     cache, keeper = Cache(kube), Keeper(kube, namespace)
     watches = (*cache.watches, *keeper.watches)
 
