@@ -13,7 +13,8 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.read.devices import DIALECTS, is_share_resource
 from huddle_operator.read.pins import release_patch, reservation_toleration
 from huddle_operator.sandbox.start import MANIFESTS
-from tests.cluster.harness import Cluster, gang_pods, job, pod
+from tests.cluster.harness import Cluster, custom, gang_pods, job, pod
+from tests.cluster.proxy import EVICTION, open_proxy
 
 POLICIES = Resource("admissionregistration.k8s.io", "v1", "validatingadmissionpolicies", "")
 BINDINGS = Resource("admissionregistration.k8s.io", "v1", "validatingadmissionpolicybindings", "")
@@ -235,3 +236,23 @@ async def test_forged_gangs_evict_nobody_and_stop_no_leader(cluster, forger):
     left = await cluster.pods("theirs", other) + await cluster.pods("system", "kube-system")
     assert [each["metadata"]["uid"] for each in left] == [victim["uid"] for victim in victims]
     assert "may not evict" in operator.logs()
+
+
+async def test_a_victim_is_spared_if_the_policy_changes_before_its_eviction(cluster):
+    await cluster.occupy(*await cluster.add_nodes("b1-r1-n1"), gates=())
+    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}}
+    _, policy = await cluster.create(high | {"value": 100}, custom("PlacementPolicy", "p", preemption=True))
+    async with open_proxy(cluster.sandbox) as proxy:
+        await cluster.start_operator(kubeconfig=proxy.kubeconfig)
+        fault = proxy.refuse(EVICTION, 429, after=1)  # the dry run passes
+        await cluster.create(pod("urgent", priorityClassName="high"))
+        assert (await cluster.gang_in("urgent", "Waiting", "CommitRefused"))["victims"]
+        await cluster.delete(policy)
+        fault.lift()
+
+        async def spared() -> bool:
+            status = (await cluster.gang("urgent"))["status"]
+            return not status.get("victims") and not status.get("assignment")
+
+        await cluster.until(spared, "the gang to let go of its victim and its room")
+    assert len(await cluster.pods("busy")) == 1
