@@ -10,7 +10,6 @@ from benchmarks.markdown import ms, section, skipped, table, verdict
 from benchmarks.options import Options
 from huddle_operator.files.traces import Host
 from huddle_operator.simulate.site import Site, of_hosts
-from huddle_placement.packing import capacity
 
 TITLE = "Best placement of one gang"
 FILE = "peer-placements.jsonl"
@@ -34,7 +33,7 @@ def run(options: Options) -> str:
         room, pods = cases.occupied(site, busy), record["pods"]
         cold, warm = cases.cold_and_warm(room, cases.gang(site, [cases.shape(8)] * pods))
         proven += cold.optimal
-        tree, room_for = room.cluster.tree(site.levels), capacity(room, cases.shape(8))
+        tree, room_for = room.cluster.tree(site.levels), room.room_for(cases.shape(8).requests)
         spreads["Huddle"].append(cold.spread[:2])
         for name, rule in ((_KUEUE, kueue.place), ("blind", planners.blind)):
             spreads[name].append(planners.spread_of(tree, rule(tree, room_for, pods) or {})[:2])

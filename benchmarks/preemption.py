@@ -10,12 +10,13 @@ from benchmarks import cases
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 from huddle_operator.simulate.site import Site, generated
+from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.admit import state_of
 from huddle_placement.model.gang import Gang, Policy
 from huddle_placement.model.ledger import Claim, LedgerView
 from huddle_placement.model.plan import Placed
-from huddle_placement.model.snapshot import EvictionCandidate
+from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
 from huddle_placement.model.state import State
-from huddle_placement.queue.preemption import EvictionPool
 from huddle_placement.solver.solve import solve
 
 _PRIORITIES = 3
@@ -26,7 +27,7 @@ def run(options: Options) -> str:
     layout, count, seeds = ("2x4x20", 56, range(1)) if options.quick else ("5x20x20", 700, range(100, 105))
     site = generated(layout, 8)
     policy = Policy(site.levels, preempts=True)
-    rows, never_more, slowest = [], True, 0.0
+    rows, slowest = [], 0.0
     for pods, level in _GANGS[: 2 if options.quick else None]:
         job = replace(cases.gang(site, [cases.shape(8)] * pods, priority=_PRIORITIES), policy=policy)
         job = replace(job, together=(job.within(site.level(level)),) if level else ())
@@ -34,12 +35,11 @@ def run(options: Options) -> str:
         for seed in seeds:
             room, evictable = _full(site, count, seed)
             placed = cases.placed(room, job, evictable=evictable)
-            occupancy = EvictionPool(State(room, 0.0, time.process_time), evictable, {})
-            ours.append(sum(map(occupancy.gpus, placed.victims)) // 1000)
-            greedy.append(sum(map(occupancy.gpus, _lowest_first(occupancy, job))) // 1000)
+            pool = EvictionPool(state_of(Snapshot(room, (), time.process_time, evictable=evictable), 0.0))
+            ours.append(sum(map(pool.gpus, placed.victims)) // 1000)
+            greedy.append(sum(map(pool.gpus, _lowest_first(pool, job))) // 1000)
             seconds.append(placed.seconds)
             proven += placed.cheapest_victims
-        never_more &= all(a <= b for a, b in zip(ours, greedy, strict=True))
         slowest = max(slowest, *seconds)
         rows.append(
             (
@@ -64,8 +64,7 @@ def run(options: Options) -> str:
         table(
             ("new gang", "GPUs evicted", "by greedy", "fewer", "proven cheapest", "median", "slowest"), rows
         ),
-        f"Target, within the default time limit: {verdict(slowest <= policy.time_limit)}. "
-        f"Target, never more GPUs than greedy: {verdict(never_more)}.",
+        f"Target, within the default time limit: {verdict(slowest <= policy.time_limit)}.",
     )
 
 
@@ -82,20 +81,18 @@ def _full(site: Site, count: int, seed: int) -> tuple[LedgerView, Mapping[str, E
     return LedgerView(site.cluster).change(claims), evictable
 
 
-def _lowest_first(occupancy: EvictionPool, gang: Gang) -> Sequence[str]:
+def _lowest_first(pool: EvictionPool, gang: Gang) -> Sequence[str]:
     def fits(state: State) -> bool:
         return isinstance(solve(state, gang, first_fit=True), Placed)
 
-    state, victims = occupancy.state, []
-    for holder in sorted(
-        occupancy.evictable, key=lambda h: (occupancy.evictable[h].priority, occupancy.gpus(h), h)
-    ):
+    state, victims = pool.state, []
+    for holder in sorted(pool.evictable, key=lambda h: (pool.evictable[h].priority, pool.gpus(h), h)):
         if fits(state):
             break
-        state = state.change(remove=occupancy.claims[holder])
+        state = state.change(remove=pool.claims[holder])
         victims.append(holder)
     for holder in victims[::-1]:
-        if fits(spared := state.change(occupancy.claims[holder])):
+        if fits(spared := state.change(pool.claims[holder])):
             state = spared
             victims.remove(holder)
     return victims

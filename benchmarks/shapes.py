@@ -9,10 +9,11 @@ from benchmarks.cases import shape
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 from huddle_operator.simulate.site import Site, generated
+from huddle_placement.admit import state_of
 from huddle_placement.model.gang import Gang, Together
 from huddle_placement.model.ledger import LedgerView
 from huddle_placement.model.plan import Placed
-from huddle_placement.model.state import State
+from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.solver.problem import build_problem
 from huddle_placement.solver.solve import is_valid, score
 from huddle_placement.solver.start import relax, starts
@@ -70,6 +71,6 @@ def run(options: Options) -> str:
 
 
 def _start(room: LedgerView, job: Gang) -> tuple[int, ...] | None:
-    problem = build_problem(State(room, 0.0, lambda: 0.0), job)
+    problem = build_problem(state_of(Snapshot(room, (), lambda: 0.0), 0.0), job)
     found = starts(problem, relaxations) if (relaxations := relax(problem)) else ()
     return next((score(problem, start) for start in found if is_valid(problem, start)), None)

@@ -7,21 +7,17 @@ from itertools import groupby
 
 import numpy as np
 
-from huddle_placement import sharing
 from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
+from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
 from huddle_placement.model.state import State
-from huddle_placement.packing import by_resources, capacity, cards_left
 from huddle_placement.solver.problem import Batch, Problem, build_problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.start import quanta_for
 from huddle_placement.solver.uniform import holdings
 
-#: Side questions get this share of the gang's time limit.
-_SIDE_EFFORT = 0.1
 _MOST_BLOCKERS = 12
 
 
@@ -37,22 +33,14 @@ def at_best(state: State, gang: Gang) -> State:
         return Cluster(map(mend, cluster.nodes))
 
     room = state.room.daemons_only(cluster.memo("mended", mended))
-    special_claims = state.room.special_claims.values() if gang.reservation else ()
-    own = [
-        claim
-        for claim in special_claims
-        if claim.kind is ClaimKind.RESERVED and claim.holder == gang.reservation
-    ]
     running = (c for node in {pod.fixed for pod in gang.pods} for c in state.room.load(node).claims)
-    return replace(state, room=room.change([*own, *(c for c in running if c.holder == gang.key)]))
-
-
-def with_short_limit(gang: Gang) -> Gang:
-    return replace(gang, policy=replace(gang.policy, time_limit=gang.policy.time_limit * _SIDE_EFFORT))
+    own = state.bookings.get(gang.reservation)
+    room = room.change([*(own.claims() if own else ()), *(c for c in running if c.holder == gang.key)])
+    return replace(state, room=room, bookings={gang.reservation: own} if own else {})
 
 
 def never_fits(state: State, gang: Gang) -> bool:
-    """True only if that is proven. A gang that depends on where other pods are may always fit later."""
+    """Return whether the gang is proven not to fit even an empty cluster. Affinities and bounds are left out."""
     shapes = {id(pod.shape): pod.shape for pod in gang.pods}
     if any(shape.affinity or shape.bounds for shape in shapes.values()):
         loose = {key: replace(shape, affinity=(), bounds=()) for key, shape in shapes.items()}
@@ -60,31 +48,34 @@ def never_fits(state: State, gang: Gang) -> bool:
     ideal = at_best(state, gang)
 
     def derive() -> bool:
-        result = solve(ideal, with_short_limit(gang), first_fit=True)
+        result = solve(ideal, gang.with_short_limit(), first_fit=True)
         return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
 
-    if (
-        ideal.room.special_claims
-        or len(gang.unplaced) < len(gang.pods)
-        or any(s.minds_other_pods for s in shapes.values())
-    ):
+    if len(gang.unplaced) < len(gang.pods) or any(shape.minds_other_pods for shape in shapes.values()):
         return derive()
     runs = tuple((shape, len(list(pods))) for shape, pods in groupby(pod.shape for pod in gang.pods))
     question = ("never fits", runs, gang.together, gang.one_per_node, gang.policy.levels)
-    return ideal.room.memo(question, derive)  # that room outlives many passes
+    if ideal.room.memo("repelling", lambda: any(c.repels for c in ideal.room.special_claims.values())):
+        return derive()  # the answer depends on the pods' labels
+    inside = [booking.nodes for booking in ideal.bookings.values()]
+    return state.room.daemons_only(ideal.cluster).memo((question, *inside), derive)  # it outlives many passes
 
 
 def diagnose(state: State, gang: Gang) -> Waiting:
-    """For a gang that is proven not to fit the scene."""
+    """Return the refusal, with its causes, of a gang that is proven not to fit."""
     never = never_fits(state, gang)
     ideal = at_best(state, gang)
-    shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal.room), None)
+    shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal), None)
     if never:
         return Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=_looser(state, gang))
     if shortage is None:
         return Waiting(gang, Reason.NOT_TOGETHER, fits_within=_looser(state, gang))
     reason = Reason.NO_DOMAIN if shortage.level or shortage.segment else Reason.NO_ROOM
-    return Waiting(gang, reason, shortage, fits_within=_looser(state, gang))
+    claims = (
+        c for obstacle in shortage.obstacles for node in obstacle.nodes for c in state.room.load(node).claims
+    )
+    overdue = {c.holder: c for c in claims if c.holder in shortage.blockers and c.is_overdue(state.now)}
+    return Waiting(gang, reason, shortage, fits_within=_looser(state, gang), overdue=tuple(overdue.values()))
 
 
 def _looser(state: State, gang: Gang) -> tuple[str, str] | None:
@@ -95,13 +86,14 @@ def _looser(state: State, gang: Gang) -> tuple[str, str] | None:
         for coarser in (*reversed(levels[: levels.index(level)]), None):
             moved = tuple(replace(r, level=coarser) for r in gang.together if r.level == level and coarser)
             if isinstance(
-                solve(state, with_short_limit(replace(gang, together=others + moved)), first_fit=True), Placed
+                solve(state, replace(gang, together=others + moved).with_short_limit(), first_fit=True),
+                Placed,
             ):
                 return level.name, coarser.name if coarser else ""
     return None
 
 
-def _shortages(problem: Problem, ideal: LedgerView) -> Iterator[Shortage]:
+def _shortages(problem: Problem, ideal: State) -> Iterator[Shortage]:
     """Each batch that does not fit even by itself; then the whole gang, counted at its smallest pod's size."""
     tree, batches = problem.tree, problem.batches
     if len(batches) > 1:
@@ -110,7 +102,7 @@ def _shortages(problem: Problem, ideal: LedgerView) -> Iterator[Shortage]:
         batches = [*batches, replace(largest, ranks=ranks, room_for=heaviest(problem, [1] * len(batches)))]
     for batch in batches:
         need = len(batch.ranks)
-        could = capacity(ideal, batch.shape)
+        could = ideal.capacity(batch.shape)
         quanta = quanta_for(problem, batch.ranks, need)
         segments = {depth: size for depth, size in quanta.items() if size < need}
         whole = max((depth for depth, size in quanta.items() if size == need), default=None)
@@ -148,10 +140,10 @@ def _excluded_for_good(batch: Batch) -> Mask:
 
 def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Iterator[Obstacle]:
     """Each node that gives less than it could is counted once, under its first cause."""
-    room, cluster, shape = problem.state.room, problem.state.cluster, batch.shape
+    state, room, cluster, shape = problem.state, problem.state.room, problem.state.cluster, batch.shape
     if problem.gang.one_per_node:
         could = could.clip(max=1)
-    now = np.minimum(capacity(room, shape), could)
+    now = np.minimum(state.capacity(shape), could)
     causes = [(e.cause, e.detail, e.nodes) for e in batch.excluded]
     awaited: dict[str, list[str]] = {}
     for claim in room.special_claims.values():
@@ -163,15 +155,8 @@ def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Ite
     for name, amount in sorted(shape.requests, key=lambda request: "/" not in request[0]):
         causes.append((Cause.TOO_SMALL, name, cluster.allocatable(name) < amount))
         causes.append((Cause.BUSY, name, room.free(name) // amount < np.maximum(could, 1)))
-    if shape.asks:
-        names: dict[str, list[str]] = {}
-        for i in np.flatnonzero(
-            inside & (now < np.maximum(could, 1)) & (by_resources(room, shape.requests) > 0)
-        ):
-            node = cluster.nodes[i]
-            why = sharing.why_not(node.cards, cards_left(room, int(i)), shape.asks)
-            names.setdefault(f"{why} ({node.card_fault})" if node.card_fault else why, []).append(node.name)
-        causes += [(Cause.CARDS, why, cluster.named(nodes)) for why, nodes in names.items()]
+    full = inside & (now < np.maximum(could, 1)) & (room.room_for(shape.requests) > 0)
+    causes += [found for rule in state.rulebook.rules for found in rule.why_full(state, shape, full)]
     excuses = np.sum([np.zeros(len(could), np.int64), *(e.nodes for e in batch.excluded)], axis=0)
     left = inside.copy()
     for cause, detail, nodes in sorted(causes, key=lambda item: item[0].value):
@@ -185,7 +170,7 @@ def _blockers(
     problem: Problem, batch: Batch, obstacles: tuple[Obstacle, ...], missing: int
 ) -> tuple[tuple[str, ...], bool]:
     """The holders most in the way, cut off as soon as their end would be enough."""
-    room, cluster = problem.state.room, problem.state.cluster
+    state, room, cluster = problem.state, problem.state.room, problem.state.cluster
     busy = [o for o in obstacles if o.cause in (Cause.BUSY, Cause.CARDS)]
     claims: dict[str, list[Claim]] = {}
     weight: Counter[str] = Counter()
@@ -201,11 +186,11 @@ def _blockers(
                 )
     nodes = cluster.named(node for obstacle in busy for node in obstacle.nodes)
     most = 1 if problem.gang.one_per_node else len(batch.ranks)
-    before = capacity(room, batch.shape)[nodes].clip(max=most).sum()
+    before = state.capacity(batch.shape)[nodes].clip(max=most).sum()
     chosen: list[str] = []
     for holder in sorted(weight, key=lambda holder: (-weight[holder], holder))[:_MOST_BLOCKERS]:
         chosen.append(holder)
-        room = room.change(remove=claims[holder])
-        if capacity(room, batch.shape)[nodes].clip(max=most).sum() - before >= missing:
+        state = state.change(remove=claims[holder])
+        if state.capacity(batch.shape)[nodes].clip(max=most).sum() - before >= missing:
             return tuple(chosen), True
     return tuple(chosen), False

@@ -21,7 +21,7 @@ from huddle_operator.read import devices
 from huddle_operator.read.devices.chips import UPSTREAM_KEY
 from huddle_operator.read.devices.dialect import STALLED
 from huddle_operator.sandbox.device_plugins import HAMI, PLUGINS, VGPU, VNPU, DevicePlugins, Plugin, card_node
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import PodPlacement
@@ -104,7 +104,7 @@ class Releaser:
         register = card_node(plugin, node)["metadata"]["annotations"]
         host = Node(node, {}, {}, cards=devices.cards_of(register, {})[0])
         asks = devices.asks_of(made, True)
-        grant = sharing.share(host.cards[0], asks[0])
+        grant = card_fitting.share(host.cards[0], asks[0])
         assert isinstance(grant, CardGrant)
 
         async def patch() -> bool:

@@ -2,12 +2,12 @@
 
 import time
 
+from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.model.cluster import NODE, Cluster, Level, Node, resources
 from huddle_placement.model.gang import Gang, Pod, Policy, Shape, Together
 from huddle_placement.model.ledger import Claim, LedgerView
 from huddle_placement.model.snapshot import Snapshot
-from huddle_placement.model.state import State
 
 GPU = "nvidia.com/gpu"
 BLOCK, RACK = Level("block", "block"), Level("rack", "rack")
@@ -44,14 +44,24 @@ def busy(holder, *names, gpus=8, **fields):
     ]
 
 
-def state(cluster_nodes, claims=(), now=0.0):
-    return State(LedgerView(Cluster(cluster_nodes)).change(claims), now, time.perf_counter)
+def state(cluster_nodes, claims=(), now=0.0, **fields):
+    return state_of(
+        Snapshot(LedgerView(Cluster(cluster_nodes)).change(claims), (), time.perf_counter, **fields), now
+    )
 
 
 def plan(cluster_nodes, gangs, claims=(), now=0.0, **fields):
     """Decisions by gang name."""
     snapshot = Snapshot(state(cluster_nodes, claims).room, tuple(gangs), time.perf_counter, **fields)
-    return {decision.gang.name: decision for decision in decide(snapshot, now).gangs}
+    return by_name(decide(snapshot, now))
+
+
+def by_name(decisions):
+    """Fails on any exception that the pass caught."""
+    for error in (*decisions.errors, *(getattr(decision, "error", None) for decision in decisions.gangs)):
+        if error:
+            raise error
+    return {decision.gang.name: decision for decision in decisions.gangs}
 
 
 def where(placed):

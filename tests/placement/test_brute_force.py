@@ -6,21 +6,21 @@ from dataclasses import replace
 
 import pytest
 
+from huddle_placement.actions.preempt import with_cheapest_victims
+from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.model.cluster import NODE
 from huddle_placement.model.gang import NodeRule, Pod, PodPlacement, PodTerm, SpreadConstraint, Together
 from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.snapshot import EvictionCandidate
-from huddle_placement.queue.preemption import EvictionPool, preempt
 from huddle_placement.solver import objective, search
 from huddle_placement.solver.problem import build_problem
 from huddle_placement.solver.solve import is_valid, score, solve
 from huddle_placement.solver.variables import Variables
-from huddle_placement.verify import violations
 from tests.placement.clusters import BLOCK, RACK, busy, gang, nodes, shape, state
 
 
-def random_scene(rng):
+def random_state(rng):
     everything = nodes(*[[rng.randint(1, 2) for _ in range(rng.randint(1, 2))] for _ in range(3)])
     chosen = [
         replace(n, labels={**n.labels, "zone": rng.choice("xy")})
@@ -46,7 +46,7 @@ def term(rng):
     return PodTerm(role, frozenset({"ml"}), rng.choice(["zone", "rack", NODE.label]))
 
 
-def random_gang(rng, rule, cache):
+def random_gang(rng, rule, given):
     def one_shape():
         extra = {}
         if rule == "selectors" and rng.random() < 0.6:
@@ -75,13 +75,13 @@ def random_gang(rng, rule, cache):
     if rule == "pipeline" or (rule == "repair" and rng.random() < 0.2):
         fields["pipeline_size"] = 2
     if rule == "repair":
-        pods[0] = replace(pods[0], fixed=rng.choice(cache.cluster.nodes).name)
+        pods[0] = replace(pods[0], fixed=rng.choice(given.cluster.nodes).name)
     return gang("g", pods, one_per_node=rule == "one_per_node", **fields)
 
 
-def every_valid(cache, job):
-    problem = build_problem(cache, job)
-    for choice in itertools.product(range(len(cache.cluster)), repeat=len(job.unplaced)):
+def every_valid(given, job):
+    problem = build_problem(given, job)
+    for choice in itertools.product(range(len(given.cluster)), repeat=len(job.unplaced)):
         assignment = dict(zip(job.unplaced, choice, strict=True))
         if is_valid(problem, assignment):
             yield score(problem, assignment)
@@ -96,27 +96,27 @@ def test_solver_and_bare_model_agree_with_brute_force(rule):
     outcomes = set()
     for seed in range(40):
         rng = random.Random(f"{rule} {seed}")
-        cache = random_scene(rng)
-        job = random_gang(rng, rule, cache)
-        best = min(every_valid(cache, job), default=None)
+        given = random_state(rng)
+        job = random_gang(rng, rule, given)
+        best = min(every_valid(given, job), default=None)
         outcomes.add(best)
-        result, problem = solve(cache, job), build_problem(cache, job)
+        result, problem = solve(given, job), build_problem(given, job)
         if best is None:
             assert result.reason is Reason.NO_ROOM, seed
         else:
             assert isinstance(result, Placed) and result.optimal, seed
-            assert not list(violations(cache, job, result.spots)), seed
+            assert not list(given.violations(job, result.spots)), seed
             assert (
-                score(problem, {r: cache.cluster.index[result.spots[r].node] for r in job.unplaced}) == best
+                score(problem, {r: given.cluster.index[result.spots[r].node] for r in job.unplaced}) == best
             ), seed
 
         # CP-SAT alone, with no start and no bound to lean on.
         v = Variables(problem)
-        assert search.build(v, cache.stopwatch() + 30)
+        assert search.build(v, given.stopwatch() + 30)
         terms = objective.pipeline_measures(v) + objective.domains_used(v)
         nothing = search.Outcome(None, (0,) * len(terms), False)
         outcome = search.minimise(
-            v, terms, lambda a, _, p=problem: score(p, a), nothing, cache.stopwatch() + 30
+            v, terms, lambda a, _, p=problem: score(p, a), nothing, given.stopwatch() + 30
         )
         assert outcome.proven and (outcome.best and outcome.best.score) == best, seed
         assert best is None or is_valid(problem, outcome.best.assignment), seed
@@ -128,7 +128,7 @@ def test_uniform_gangs_match_the_best_subset_of_nodes():
         rng = random.Random(seed)
         cluster = nodes(*[[rng.randint(1, 3) for _ in range(rng.randint(1, 3))] for _ in range(3)])[:11]
         free = {node.name: rng.choice([0, 8] if seed % 2 else range(9)) for node in cluster}
-        cache = state(cluster, [c for name, gpus in free.items() for c in busy("x", name, gpus=8 - gpus)])
+        given = state(cluster, [c for name, gpus in free.items() for c in busy("x", name, gpus=8 - gpus)])
         size = rng.randint(1, max(sum(free.values()), 1))
         best = min(
             (
@@ -139,38 +139,38 @@ def test_uniform_gangs_match_the_best_subset_of_nodes():
             ),
             default=None,
         )
-        assert getattr(solve(cache, gang("g", [shape(1)] * size)), "spread", None) == best, seed
+        assert getattr(solve(given, gang("g", [shape(1)] * size)), "spread", None) == best, seed
 
 
 def test_victims_are_the_cheapest_of_all_subsets():
     preempted = 0
     for seed in range(400):
         rng = random.Random(seed)
-        cache = random_scene(rng)
-        job = replace(random_gang(rng, rng.choice(["uniform", "required", "segments"]), cache), priority=9)
-        if isinstance(solve(cache, job), Placed):
+        given = random_state(rng)
+        job = replace(random_gang(rng, rng.choice(["uniform", "required", "segments"]), given), priority=9)
+        if isinstance(solve(given, job), Placed):
             continue
-        holders = sorted({claim.holder for claim in cache.room.claims()})
+        holders = sorted({claim.holder for claim in given.room.claims()})
         evictable = {
             h: EvictionCandidate(rng.choice([1, 2, 9]), {"pdb": 1} if rng.random() < 0.3 else {})
             for h in holders
         }
-        occupancy = EvictionPool(cache, evictable, {"pdb": 1})
+        pool = EvictionPool(
+            replace(given, snapshot=replace(given.snapshot, evictable=evictable, budgets={"pdb": 1}))
+        )
 
-        def price(victims, occupancy=occupancy):
-            return max(occupancy.evictable[h].priority for h in victims), sum(map(occupancy.gpus, victims))
+        def price(victims, pool=pool):
+            return max(pool.evictable[h].priority for h in victims), sum(map(pool.gpus, victims))
 
         lower = [h for h in holders if evictable[h].priority < 9]
         subsets = (s for n in range(1, len(lower) + 1) for s in itertools.combinations(lower, n))
-        enough = [
-            s for s in subsets if occupancy.allows(s) and isinstance(solve(occupancy.without(s), job), Placed)
-        ]
-        placed = preempt(occupancy, job)
+        enough = [s for s in subsets if pool.allows(s) and isinstance(solve(pool.without(s), job), Placed)]
+        placed = with_cheapest_victims(pool, replace(job, policy=replace(job.policy, preempts=True)))
         assert (placed and price(placed.victims)) == min(map(price, enough), default=None), seed
         if placed:
             preempted += 1
             assert placed.cheapest_victims and not list(
-                violations(occupancy.without(placed.victims), job, placed.spots)
+                pool.without(placed.victims).violations(job, placed.spots)
             )
     assert preempted > 10
 
@@ -185,4 +185,4 @@ def test_victims_are_the_cheapest_of_all_subsets():
     ],
 )
 def test_the_verifier_names_the_broken_rule(job, names, broken):
-    assert next(violations(state(nodes([2], [2])), job, [PodPlacement(name) for name in names])) == broken
+    assert next(state(nodes([2], [2])).violations(job, [PodPlacement(name) for name in names])) == broken

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.model.cluster import Cluster, Node, resources
 from huddle_placement.model.gang import Gang, LatencyBound, Pod, PodPlacement, Policy, Shape
@@ -17,8 +18,7 @@ from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.round_trips import UNKNOWN, RoundTrips, radius
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.snapshot import EvictionCandidate, MonitoredPod, Snapshot
-from huddle_placement.model.state import State
-from huddle_placement.queue.backups import least_possible
+from huddle_placement.rules.backup import least_possible
 
 POLICY = Policy(time_limit=30)
 MOVING = replace(POLICY, moves_pods=True)
@@ -235,7 +235,7 @@ def test_joint_arrival_matches_brute_force(seed):
     assert total(spare(gangs, pairs)) == min(map(total, sizes))
 
     monitored = [running(gang, *pair) for gang, pair in zip(gangs, pairs, strict=True)]
-    state = State(room_of(cluster, monitored), 0.0, time.perf_counter, (trips,))
+    state = state_of(Snapshot(room_of(cluster, monitored), (), time.perf_counter, round_trips=(trips,)), 0.0)
     largest = max(dict(gang.pods[0].shape.requests)["memory"] for gang in gangs)
     assert largest <= least_possible(state, monitored, "memory") <= min(total(s, ["memory"]) for s in sizes)
 
@@ -263,7 +263,12 @@ def test_reoptimising_matches_brute_force_and_moves_no_pod(seed):
 def test_the_lower_bound_counts_the_hosts_that_can_share():
     # With three nodes, a unit of room serves two pods at most.
     monitored = [running(pod(f"p{i}", X=1), "ab"[i % 2], "c") for i in range(6)]
-    state = State(room_of(nodes("abc"), monitored), 0.0, time.perf_counter, (ranges("abc", X="abc"),))
+    state = state_of(
+        Snapshot(
+            room_of(nodes("abc"), monitored), (), time.perf_counter, round_trips=(ranges("abc", X="abc"),)
+        ),
+        0.0,
+    )
     assert least_possible(state, monitored, "memory") == 3
 
 

@@ -40,12 +40,14 @@ def test_square_tiles_beat_both_rows_and_columns() -> None:
 @pytest.mark.parametrize("seed", range(25))
 def test_never_worse_than_rows_or_columns_even_out_of_time(seed: int) -> None:
     rng = random.Random(seed)
-    cache = state(nodes(*[[rng.randint(3, 7) for _ in range(3)] for _ in range(3)]))
+    given = state(nodes(*[[rng.randint(3, 7) for _ in range(3)] for _ in range(3)]))
     width, height, weight = rng.randint(2, 5), rng.randint(2, 5), rng.choice([0, 30, 70, 100])
-    by_rows = where(solve(cache, gang("g", width * height)))
+    by_rows = where(solve(given, gang("g", width * height)))
     by_columns = [by_rows[column * height + row] for row in range(height) for column in range(width)]
     job = gang("g", width * height, pipeline_size=width, policy=replace(POLICY, pipeline_weight=weight))
-    placed = solve(replace(cache, stopwatch=itertools.count(0.0, 3600.0).__next__), job)
+    placed = solve(
+        replace(given, snapshot=replace(given.snapshot, stopwatch=itertools.count(0.0, 3600.0).__next__)), job
+    )
     assert measure(where(placed), width, weight) <= min(
         measure(n, width, weight) for n in (by_rows, by_columns)
     )

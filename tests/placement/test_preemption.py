@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import pytest
 
+from huddle_placement.actions.relocate import with_fewest_moves
+from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.model.plan import Placed, Waiting
 from huddle_placement.model.snapshot import EvictionCandidate
-from huddle_placement.queue.preemption import EvictionPool, make_room
 from tests.placement.clusters import POLICY, RACK, busy, gang, nodes, plan, shape, state, where
 
 PREEMPTING = replace(POLICY, preempts=True)
@@ -88,13 +89,17 @@ def test_only_the_needed_part_of_a_shared_node_is_cleared() -> None:
     assert plan(nodes([1]), [job], claims, evictable=evictable(a=1, b=1, c=1))["g"].victims == ("b",)
 
 
+def make_room(pool, job, among="abc"):
+    return with_fewest_moves(pool, replace(job, may_move=frozenset(among)))
+
+
 def scattered(**restartable: bool) -> EvictionPool:
     # [abo] [coo] [o]
     claims = busy("a", "b1-r1-n1") + busy("b", "b1-r1-n2") + busy("c", "b1-r2-n1")
     holders = {
         h: EvictionCandidate(0, restart=gang(h, 1) if restartable.get(h, True) else None) for h in "abc"
     }
-    return EvictionPool(state(nodes([3, 3, 1]), claims), holders, {})
+    return EvictionPool(state(nodes([3, 3, 1]), claims, evictable=holders))
 
 
 def test_the_fewest_gangs_are_moved() -> None:
@@ -117,5 +122,5 @@ def test_only_the_gangs_named_may_move() -> None:
 def test_nothing_moves_that_would_have_nowhere_to_go() -> None:
     # [aao] [o] [o]: a needs a rack too
     holders = {"a": EvictionCandidate(0, restart=gang("a", 2, required=RACK))}
-    occupancy = EvictionPool(state(nodes([3, 1, 1]), busy("a", "b1-r1-n1", "b1-r1-n2")), holders, {})
-    assert make_room(occupancy, gang("g", 3, required=RACK)) is None
+    pool = EvictionPool(state(nodes([3, 1, 1]), busy("a", "b1-r1-n1", "b1-r1-n2"), evictable=holders))
+    assert make_room(pool, gang("g", 3, required=RACK)) is None

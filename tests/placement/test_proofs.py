@@ -11,13 +11,12 @@ from huddle_placement.model.gang import Shape, Together
 from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.state import State
 from huddle_placement.solver.solve import solve
-from huddle_placement.verify import violations
 from tests.placement.clusters import BLOCK, GPU, RACK, busy, gang, nodes, plan, shape, state
 
 
-def out_of_time(cache: State) -> State:
+def out_of_time(given: State) -> State:
     """Each look at the stopwatch finds an hour gone."""
-    return replace(cache, stopwatch=itertools.count(0.0, 3600.0).__next__)
+    return replace(given, snapshot=replace(given.snapshot, stopwatch=itertools.count(0.0, 3600.0).__next__))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -52,24 +51,24 @@ def test_like_pods_are_proven_with_no_time_at_all() -> None:
 
 def test_a_time_out_gives_the_best_plan_so_far_and_its_gap() -> None:
     # [oo] [oo]: 5 + 3 fills a node, so two nodes are enough
-    cache, job = state(nodes([2, 2])), gang("g", [shape(5), shape(5), shape(3), shape(3)])
-    hurried, best = solve(out_of_time(cache), job), solve(cache, job)
+    given, job = state(nodes([2, 2])), gang("g", [shape(5), shape(5), shape(3), shape(3)])
+    hurried, best = solve(out_of_time(given), job), solve(given, job)
     assert (best.spread, best.optimal) == ((1, 1, 2), True)
     assert not hurried.optimal and hurried.lower_bound <= best.spread < hurried.spread
-    assert not list(violations(cache, job, hurried.spots))
+    assert not list(given.violations(job, hurried.spots))
 
 
 def test_a_time_out_with_no_plan_is_not_called_no_room() -> None:
     # [oooooo] [oooo]: roles of 4, 3 and 3 that each need a rack, which they do not get in rank order
     roles = [Together(RACK, tuple(ranks), len(ranks)) for ranks in (range(4), range(4, 7), range(7, 10))]
-    cache, job = state(nodes([6, 4])), gang("g", 10, together=roles)
-    assert solve(out_of_time(cache), job).reason is Reason.UNDECIDED
-    assert solve(cache, job).optimal
+    given, job = state(nodes([6, 4])), gang("g", 10, together=roles)
+    assert solve(out_of_time(given), job).reason is Reason.UNDECIDED
+    assert solve(given, job).optimal
 
 
 def test_a_gang_with_a_shape_for_each_pod_is_proven_with_no_search() -> None:
     # 2 blocks of 4 racks of 16: the pods differ only in a CPU request that never binds
-    cache = state(nodes([16] * 4, [16] * 4))
+    given = state(nodes([16] * 4, [16] * 4))
     job = gang("g", [Shape(resources({GPU: 8, "cpu": 1 + rank})) for rank in range(70)])
-    placed = solve(out_of_time(cache), job)
+    placed = solve(out_of_time(given), job)
     assert (placed.spread, placed.optimal) == ((2, 5, 70), True)

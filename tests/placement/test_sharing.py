@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, WHOLE, Card, CardGrant, CardRequest, Template
 from huddle_placement.model.cluster import Cluster, Node
 from huddle_placement.model.ledger import Claim, LedgerView, Load
@@ -37,7 +37,7 @@ def used(*percents: int, policy: str = "") -> list[CardGrant]:
 
 
 def chosen(node: Sequence[Card], granted: Sequence[CardGrant], *asks: CardRequest) -> list[list[str]] | None:
-    found = sharing.fit(node, sharing.remaining(node, granted), asks)
+    found = card_fitting.fit(node, card_fitting.remaining(node, granted), asks)
     return None if found is None else [[grant.card for grant in grants] for grants in found]
 
 
@@ -82,10 +82,10 @@ def test_a_card_holds_one_policy() -> None:
 
 def test_partitions_are_limited_by_cpus_as_well_as_cores() -> None:
     node = cards(1, **HARD)
-    left = sharing.remaining(node, ())
-    assert sharing.most_pods(node, left, [ask(50, hard=True)], 9) == 2
-    assert sharing.most_pods(node, left, [ask(50, hard=True, most_cpus=True)], 9) == 1
-    assert sharing.share(node[0], ask(100, hard=True)) == CardGrant("c0", 0, 8, 1000, 0, 7, WHOLE)
+    left = card_fitting.remaining(node, ())
+    assert card_fitting.most_pods(node, left, [ask(50, hard=True)], 9) == 2
+    assert card_fitting.most_pods(node, left, [ask(50, hard=True, most_cpus=True)], 9) == 1
+    assert card_fitting.share(node[0], ask(100, hard=True)) == CardGrant("c0", 0, 8, 1000, 0, 7, WHOLE)
 
 
 def test_several_cards_are_the_best_linked_free_ones() -> None:
@@ -102,9 +102,9 @@ def test_links_are_followed_where_there_are_too_many_sets_to_compare() -> None:
 def test_cards_bound_to_one_numa_node() -> None:
     node = [replace(card, numa=card.index // 2) for card in cards(4)]
     assert chosen(node, used(10), ask(100, count=2, one_numa=True)) == [["c2", "c3"]]
-    left = sharing.remaining(node, used(10, 0, 10))
+    left = card_fitting.remaining(node, used(10, 0, 10))
     assert (
-        sharing.why_not(node, left, [ask(100, count=2, one_numa=True)])
+        card_fitting.why_not(node, left, [ask(100, count=2, one_numa=True)])
         == "too few free cards on one NUMA node"
     )
 
@@ -112,19 +112,19 @@ def test_cards_bound_to_one_numa_node() -> None:
 @pytest.mark.parametrize(("count", "each", "pods"), [(8, 3, 26), (16, 7, 22)])
 def test_all_the_pods_that_are_counted_get_cards(count: int, each: int, pods: int) -> None:
     node, asks = cards(count), [ask(10, count=each)]
-    assert sharing.most_pods(node, sharing.remaining(node, ()), asks, 1000) == pods
-    assert sharing.grant_all(node, (), [asks] * pods) is not None
+    assert card_fitting.most_pods(node, card_fitting.remaining(node, ()), asks, 1000) == pods
+    assert card_fitting.grant_all(node, (), [asks] * pods) is not None
 
 
 def test_small_containers_are_counted_by_slices() -> None:
     node, asks = cards(8), [ask(5), ask(3, container=1)]
-    assert sharing.most_pods(node, sharing.remaining(node, ()), asks, 1000) == 40
-    assert sharing.grant_all(node, (), [asks] * 40) is not None
+    assert card_fitting.most_pods(node, card_fitting.remaining(node, ()), asks, 1000) == 40
+    assert card_fitting.grant_all(node, (), [asks] * 40) is not None
 
 
 def test_slice_ids_fill_the_gaps_on_their_card() -> None:
     granted = [CardGrant("c0", 0, 10, 100, 0), CardGrant("c0", 0, 10, 100, 2)]
-    pods = sharing.grant_all(cards(1), granted, [[ask(10), ask(10, container=1)], [ask(10)]])
+    pods = card_fitting.grant_all(cards(1), granted, [[ask(10), ask(10, container=1)], [ask(10)]])
     assert pods and [[(g.container, g.slot) for g in pod] for pod in pods] == [[(0, 1), (1, 3)], [(0, 4)]]
 
 
@@ -153,9 +153,9 @@ def test_slice_ids_fill_the_gaps_on_their_card() -> None:
 def test_a_refusal_has_its_reason(
     node: list[Card], granted: list[CardGrant], asks: list[CardRequest], reason: str
 ) -> None:
-    left = sharing.remaining(node, granted)
-    assert sharing.fit(node, left, asks) is None
-    assert sharing.why_not(node, left, asks) == reason
+    left = card_fitting.remaining(node, granted)
+    assert card_fitting.fit(node, left, asks) is None
+    assert card_fitting.why_not(node, left, asks) == reason
 
 
 def is_sound(node: Sequence[Card], grants: Sequence[CardGrant]) -> bool:
@@ -207,7 +207,7 @@ def test_asks_fit_exactly_when_exhaustive_search_says_so(
     percents: list[int], asks: list[CardRequest]
 ) -> None:
     node, granted = numa_cards(len(percents)), used(*percents)
-    found = sharing.fit(node, sharing.remaining(node, granted), asks)
+    found = card_fitting.fit(node, card_fitting.remaining(node, granted), asks)
     assert (found is not None) == can_fit(node, granted, asks)
     if found:
         assert [len({grant.card for grant in grants}) for grants in found] == [one.count for one in asks]
@@ -218,8 +218,8 @@ def test_asks_fit_exactly_when_exhaustive_search_says_so(
 @given(some_use, st.lists(some_asks, min_size=1, max_size=2))
 def test_the_count_of_pods_is_exact(percents: list[int], asks: list[CardRequest]) -> None:
     node, granted = numa_cards(len(percents)), used(*percents)
-    pods = sharing.most_pods(node, sharing.remaining(node, granted), asks, 4)
-    assert sharing.grant_all(node, granted, [asks] * pods) is not None
+    pods = card_fitting.most_pods(node, card_fitting.remaining(node, granted), asks, 4)
+    assert card_fitting.grant_all(node, granted, [asks] * pods) is not None
     assert pods == 4 or not can_fit(node, granted, asks * (pods + 1))
 
 

@@ -145,5 +145,5 @@ def test_a_gang_that_starves_within_its_wait_holds_a_domain_of_its_preferred_lev
     decisions = plan(nodes([2, 2]), gangs, claims, now=100)
     waiting = decisions["g"]
     assert (waiting.reason, waiting.held_nodes) == (Reason.PREFERRED, ("b1-r2-n1", "b1-r2-n2"))
-    assert (waiting.expected_start, waiting.retry_at) == (300, 600)
+    assert (waiting.expected_start, waiting.retry_at) == (300, 301)  # it looks again if the pods overrun
     assert where(decisions["small"]) == ["b1-r1-n2"]

@@ -12,7 +12,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.read import devices
 from huddle_operator.read.devices import hami, vgpu, vnpu
 from huddle_operator.read.devices.chips import UPSTREAM_KEY
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import Card, CardGrant, CardRequest, Template
 
 SHIPPED = devices.templates_from((), None)
@@ -141,7 +141,7 @@ def test_locks_and_heartbeats_are_not_part_of_a_node() -> None:
 )
 def test_upstream_template_vectors(percent: int, level: str, template: str | None) -> None:
     (card,) = read({vnpu.REGISTER: HARD})
-    offer = sharing.share(
+    offer = card_fitting.share(
         card, CardRequest(card.family, 0, cores=percent, hard=True, most_cpus=level == "high")
     )
     assert (offer.template if isinstance(offer, CardGrant) else None) == template

@@ -10,7 +10,7 @@ from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.devices import hami, vnpu
 from huddle_operator.sandbox.device_plugins import HAMI, VGPU, VNPU, Plugin, card_node
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, CardGrant, CardRequest
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import PodPlacement
@@ -46,7 +46,7 @@ def node(plugin: Plugin, notes: Mapping[str, str] = {}, hard: bool = False) -> N
 
 def allocate(asking: Json, on: Node) -> tuple[tuple[CardGrant, ...], dict[str, str]]:
     asks = devices.asks_of(asking, True)
-    granted = sharing.grant_all(on.cards, (), [asks])
+    granted = card_fitting.grant_all(on.cards, (), [asks])
     assert granted
     grants = granted[0]
     return grants, devices.allocation_annotations(asking, asks, PodPlacement(on.name, grants), on, NOW)
@@ -185,14 +185,14 @@ def test_usage_is_rebuilt_from_what_was_written(asking: Json, on: Node, allocati
     assert notes[devices.DIALECTS[on.cards[0].family].keys.allocated] == allocation
     running = {"metadata": {"annotations": asking["metadata"]["annotations"] | notes}}
     assert devices.has_grants(notes)
-    assert sharing.remaining(on.cards, devices.grants_of(running, on.cards)) == sharing.remaining(
+    assert card_fitting.remaining(on.cards, devices.grants_of(running, on.cards)) == card_fitting.remaining(
         on.cards, grants
     )
 
 
 def test_an_old_hami_cannot_serve_an_init_container() -> None:
     (ask,) = devices.asks_of(pod({}, init=[{GPU: 1}]), True)
-    assert sharing.share(OLD_HAMI.cards[0], ask) == "cards without HAMi 2.9 or later"
+    assert card_fitting.share(OLD_HAMI.cards[0], ask) == "cards without HAMi 2.9 or later"
 
 
 def test_a_failed_allocation_holds_nothing() -> None:

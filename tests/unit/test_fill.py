@@ -2,7 +2,7 @@
 
 import pytest
 
-from huddle_placement.queue.fill import Candidate, FillPolicy, Promotion, class_order, draw
+from huddle_placement.model.fill import Candidate, FillPolicy, Promotion, class_order, draw
 
 
 def drawn(policy: FillPolicy, vacant: int, overshoot: bool = True, **sizes: int) -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from huddle_operator.api import values
 from huddle_operator.api.base import Column, CustomResource, Model, Status, Time
 from huddle_operator.api.selectors import LabelSelector
-from huddle_placement.queue.fill import FillPolicy, Promotion
+from huddle_placement.model.fill import FillPolicy, Promotion
 
 
 class PromotionSpec(Model):

@@ -15,9 +15,9 @@ from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.replay import NAMESPACE, Replay, Rules, replay
 from huddle_operator.simulate.site import Site
 from huddle_operator.views.page import write_page
+from huddle_placement.model.fill import FillPolicy
 from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
-from huddle_placement.queue.fill import FillPolicy
 
 _GENERATED_JOBS, _MOST_JOBS = 1000, 1_000_000
 

@@ -20,11 +20,12 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.settings import reservations
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.words import listed
+from huddle_placement.actions.book import bookings_of
+from huddle_placement.admit import state_of
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind
+from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
-from huddle_placement.queue.reservations import book, reserved_claims
-from huddle_placement.verify import violations
 
 
 async def refused_victims(
@@ -87,8 +88,8 @@ def _claims(cache: ClusterCache, pods: list[PodRecord]) -> list[Claim]:
 
 def _state(cache: ClusterCache) -> State:
     now, room = clock.now(), cache.room
-    bookings = book(room, tuple(reservations(cache.store, cache.levels)), now)
-    return State(room.change(reserved_claims(bookings)), now, clock.elapsed, cache.round_trips)
+    bookings = bookings_of(room, tuple(reservations(cache.store, cache.levels)), now)
+    return state_of(Snapshot(room, (), clock.elapsed, round_trips=cache.round_trips), now, bookings)
 
 
 def _in_the_way(
@@ -104,9 +105,9 @@ def _in_the_way(
     staying = [claim for holder in claims.keys() - allowed for claim in claims[holder]]
     named = [claim for each in claims.values() for claim in each]
     cleared = state.without_replaced(gang).after_evictions().change(staying, named)
-    if any(violations(cleared, gang, spots)):
+    if any(cleared.violations(gang, spots)):
         return set()
-    return {holder for holder in doubtful if any(violations(cleared.change(claims[holder]), gang, spots))}
+    return {holder for holder in doubtful if any(cleared.change(claims[holder]).violations(gang, spots))}
 
 
 def describe_refusal(victims: Iterable[PodRecord], refused: dict[str, str]) -> str:

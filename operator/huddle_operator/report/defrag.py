@@ -14,18 +14,15 @@ from huddle_operator.report.ranks import by_domain
 from huddle_operator.report.usage import Meter, outage, units
 from huddle_operator.report.wording import holder_name, spread_words
 from huddle_operator.words import counted, listed
+from huddle_placement.actions.relocate import with_fewest_moves
+from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.diagnose import never_fits
 from huddle_placement.model.cards import CardRequest
 from huddle_placement.model.cluster import Cluster, Level, Node, Resources, resources
 from huddle_placement.model.gang import Gang, Pod, Policy, Shape
-from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Waiting
 from huddle_placement.model.selectors import Taint, Toleration
-from huddle_placement.queue.preemption import EvictionPool, make_room
-from huddle_placement.queue.regroup import could_fit_in_total
 from huddle_placement.solver.solve import solve
-
-#: The reasons for waiting that moving others could cure.
-CURABLE = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.UNDECIDED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +33,8 @@ class Moves:
     movers: Sequence[Placed] = ()  # where each of the others would
 
 
-def moves_for_gang(outlook: DryRun, gang_state: GangState, seconds: float) -> Moves:
-    decision = outlook.decided.get(gang_state.id.key)
+def moves_for_gang(dry_run: DryRun, gang_state: GangState, seconds: float) -> Moves:
+    decision = dry_run.decided.get(gang_state.id.key)
     if gang_state.not_ready:
         return Moves(False, f"no move would help: {gang_state.not_ready.message}")
     if decision is None:
@@ -45,36 +42,38 @@ def moves_for_gang(outlook: DryRun, gang_state: GangState, seconds: float) -> Mo
     if not isinstance(decision, Waiting):
         how = "preempts others" if decision.victims else "fits now"
         return Moves(True, f"it {how}, so nothing has to move", decision)
-    if decision.reason not in CURABLE:
-        return Moves(False, f"no move would help: {outlook.entries[gang_state.id.key]['message']}")
-    return find_moves(outlook, decision.gang, seconds)
+    if decision.reason not in SHORT_OF_ROOM:
+        return Moves(False, f"no move would help: {dry_run.entries[gang_state.id.key]['message']}")
+    return find_moves(dry_run, decision.gang, seconds)
 
 
-def find_moves(outlook: DryRun, gang: Gang, seconds: float) -> Moves:
-    state = outlook.scene_for(gang)
+def find_moves(dry_run: DryRun, gang: Gang, seconds: float) -> Moves:
+    state = dry_run.state_for(gang)
     gang = replace(gang, policy=replace(gang.policy, time_limit=seconds))
     if isinstance(placed := solve(state, gang), Placed):
         return Moves(True, "it fits now, so nothing has to move", placed)
-    evictable, budgets = eviction_candidates(outlook.cache)
-    occupancy = EvictionPool(state, {h: t for h, t in evictable.items() if h not in outlook.decided}, budgets)
-    began = state.stopwatch()
-    if found := make_room(occupancy, gang):
+    evictable, budgets = eviction_candidates(dry_run.cache)
+    evictable = {holder: each for holder, each in evictable.items() if holder not in dry_run.decided}
+    pool = EvictionPool(
+        replace(state, snapshot=replace(state.snapshot, evictable=evictable, budgets=budgets))
+    )
+    if found := with_fewest_moves(pool, replace(gang, may_move=frozenset(evictable))):
         proof = "proven fewest" if found[0].cheapest_victims else "the fewest found, not proven"
         return Moves(True, f"move {counted(len(found[1]), 'gang')} ({proof})", *found)
-    if state.stopwatch() - began >= seconds:
+    if pool.timed_out:
         return Moves(False, f"no plan was found in {seconds:g} s, though one may exist; raise --time-limit")
-    return Moves(False, _why_not(occupancy, gang))
+    return Moves(False, _why_not(pool, gang))
 
 
-def _why_not(occupancy: EvictionPool, gang: Gang) -> str:
-    if never_fits(occupancy.state, gang):
+def _why_not(pool: EvictionPool, gang: Gang) -> str:
+    if never_fits(pool.state, gang):
         return "no move would help: it never fits this cluster, even when that is empty"
-    if not could_fit_in_total(occupancy.state, gang):
+    if not pool.state.room.has_in_total(gang.demand):
         return "no move would help: too little is free in the whole cluster"
-    holders = sorted(h for h in occupancy.evictable if h in occupancy.claims and occupancy.gpus(h))
+    holders = sorted(h for h in pool.evictable if h in pool.claims and pool.gpus(h))
     stuck = {
-        "not safe to restart": [h for h in holders if not occupancy.evictable[h].restart],
-        "kept by a disruption budget": [h for h in holders if not occupancy.allows([h])],
+        "not safe to restart": [h for h in holders if not pool.evictable[h].restart],
+        "kept by a disruption budget": [h for h in holders if not pool.allows([h])],
     }
     causes = [f"{why}: {listed([*map(holder_name, who)])}" for why, who in stuck.items() if who]
     return "; ".join(["no moves were found that free the room and leave each mover a place", *causes])
@@ -108,23 +107,23 @@ def whole_nodes(cache: ClusterCache, count: int, level: Level) -> Gang:
     return replace(gang, together=(gang.within(level),)).confined(alike, "usual kind of node")
 
 
-def moves_json(outlook: DryRun, moves: Moves) -> Json:
-    cluster, placed = outlook.cache.cluster, moves.placed
+def moves_json(dry_run: DryRun, moves: Moves) -> Json:
+    cluster, placed = dry_run.cache.cluster, moves.placed
     return {
         "feasible": moves.feasible,
         "message": moves.message,
         "provenFewest": moves.feasible and (not moves.movers or bool(placed and placed.cheapest_victims)),
         "room": _where(cluster, placed.gang, [spot.node for spot in placed.spots]) if placed else None,
-        "moves": [_move(outlook, mover) for mover in moves.movers],
+        "moves": [_move(dry_run, mover) for mover in moves.movers],
     }
 
 
-def _move(outlook: DryRun, mover: Placed) -> Json:
-    cache, gang = outlook.cache, mover.gang
+def _move(dry_run: DryRun, mover: Placed) -> Json:
+    cache, gang = dry_run.cache, mover.gang
     gang_state, meter = cache.gang_states[gang.key], Meter(cache.cluster)
     return {
         "namespace": gang.namespace,
-        "name": outlook.names[gang.key],
+        "name": dry_run.names[gang.key],
         "pods": [pod.name for pod in gang_state.pods],
         "gpus": units(meter.total(gang_state.claims.values())) if meter.unit == "GPU" else 0,
         "from": _where(cache.cluster, gang, [pod.place for pod in gang_state.released]),

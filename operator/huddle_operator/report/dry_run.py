@@ -1,6 +1,5 @@
 """One planning pass over a ClusterCache, kept for the commands that ask what would happen."""
 
-import time
 from dataclasses import replace
 from itertools import takewhile
 
@@ -32,13 +31,8 @@ class DryRun:
         )
         return room.change(remove=later)
 
-    def scene_for(self, gang: Gang) -> State:
-        """With the pass carried out. Only what is held for those ahead in the queue is kept from the gang."""
-        room, ahead = self._decisions.room, set(takewhile(gang.key.__ne__, self.decided))
-        behind = [
-            c
-            for c in room.special_claims.values()
-            if c.kind is ClaimKind.STARVATION and c.holder not in ahead
-        ]
-        state = State(room.change(remove=behind), self.now, time.perf_counter, self.cache.round_trips)
-        return state.without_replaced(replace(gang, failover=())).after_evictions()
+    def state_for(self, gang: Gang) -> State:
+        """Return the state after the pass. Only the holds of gangs ahead in the queue keep room from this one."""
+        state, ahead = self._decisions.state, set(takewhile(gang.key.__ne__, self.decided))
+        holds = tuple(hold for hold in state.holds if hold.claims[0].holder in ahead)
+        return state.with_holds(holds).without_replaced(replace(gang, failover=())).after_evictions()

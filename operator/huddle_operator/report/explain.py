@@ -11,7 +11,7 @@ from huddle_operator.gangs.seats import Seat
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.report import wording
-from huddle_operator.report.defrag import CURABLE, find_moves
+from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_operator.report.plan import expected_start
@@ -20,7 +20,7 @@ from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
-from huddle_placement.model.plan import Cause, Placed, Reason, Shortage, Waiting
+from huddle_placement.model.plan import SHORT_OF_ROOM, Cause, Placed, Reason, Shortage, Waiting
 
 _CURES = {
     Cause.CORDONED: "uncordon {nodes}",
@@ -30,16 +30,16 @@ _CURES = {
 }
 
 
-def account(outlook: DryRun, gang_state: GangState) -> Json:
+def account(dry_run: DryRun, gang_state: GangState) -> Json:
     key = gang_state.id.key
-    decision, record = outlook.decided.get(key), outlook.cache.records.get(key)
-    result = _standing(outlook, gang_state, record or GangRecord())
+    decision, record = dry_run.decided.get(key), dry_run.cache.records.get(key)
+    result = _standing(dry_run, gang_state, record or GangRecord())
     if decision:
-        entry = outlook.entries[key]
+        entry = dry_run.entries[key]
         result |= {name: value for name, value in entry.items() if name != "pods"}
-        result["queuePosition"] = list(outlook.decided).index(key) + 1
+        result["queuePosition"] = list(dry_run.decided).index(key) + 1
     if isinstance(decision, Waiting):
-        result |= _wait(outlook, decision)
+        result |= _wait(dry_run, decision)
     elif isinstance(decision, Placed):
         spots = zip(gang_state.seats, decision.spots, strict=True)
         result["pods"] = [_pod(seat, spot.node, spot.backup) for seat, spot in spots]
@@ -59,10 +59,10 @@ def account(outlook: DryRun, gang_state: GangState) -> Json:
     return result
 
 
-def _standing(outlook: DryRun, gang_state: GangState, record: GangRecord) -> Json:
+def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Json:
     """What the pods and the record say, with no planning."""
-    cluster, status = outlook.cache.cluster, record.status
-    levels = gang_state.applied.policy.levels if gang_state.applied else outlook.cache.levels
+    cluster, status = dry_run.cache.cluster, record.status
+    levels = gang_state.applied.policy.levels if gang_state.applied else dry_run.cache.levels
     released = [(seat, seat.pod) for seat in gang_state.seats if seat.pod and seat.pod.place]
     spread = cluster.tree(levels).spread(cluster.named(pod.place for _, pod in released).nonzero()[0])
     degraded = status.phase == "Degraded"
@@ -73,7 +73,7 @@ def _standing(outlook: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         where += f"; {matrix.words()}"
     return {
         "namespace": gang_state.id.namespace,
-        "name": outlook.names[gang_state.id.key],
+        "name": dry_run.names[gang_state.id.key],
         "workload": {"kind": gang_state.workload[0], "name": gang_state.workload[1]},
         "state": "Degraded" if degraded else "Bound" if bound else "Placed",
         "reason": status.reason if degraded else None,
@@ -135,7 +135,7 @@ def _why_here(facts: Json, gang: Gang, *, recorded: bool) -> list[str]:
     return [*where, proof]
 
 
-def _wait(outlook: DryRun, waiting: Waiting) -> Json:
+def _wait(dry_run: DryRun, waiting: Waiting) -> Json:
     short = waiting.shortage
     bare = replace(waiting, fits_within=None)
     if short:  # the remedies are told apart
@@ -144,23 +144,23 @@ def _wait(outlook: DryRun, waiting: Waiting) -> Json:
         bare = replace(bare, shortage=replace(short, blockers=(), obstacles=obstacles))
     return {
         "why": wording.refusal(bare).split("; "),
-        "blockers": _blockers(outlook, short) if short else [],
-        "remedies": _remedies(outlook, waiting),
+        "blockers": _blockers(dry_run, short) if short else [],
+        "remedies": _remedies(dry_run, waiting),
     }
 
 
-def _blockers(outlook: DryRun, short: Shortage) -> list[Json]:
-    wanted = outlook.cache.cluster.named(node for obstacle in short.obstacles for node in obstacle.nodes)
+def _blockers(dry_run: DryRun, short: Shortage) -> list[Json]:
+    wanted = dry_run.cache.cluster.named(node for obstacle in short.obstacles for node in obstacle.nodes)
     claims: dict[str, list[Claim]] = {holder: [] for holder in short.blockers}
-    for claim in outlook.room.claims():
+    for claim in dry_run.room.claims():
         if claim.holder in claims:
             claims[claim.holder].append(claim)
-    cluster = outlook.cache.cluster
+    cluster = dry_run.cache.cluster
     meter, blockers = Meter(cluster), []
     for holder, its in claims.items():
         namespace, _, name = holder_name(holder).rpartition("/")
-        priorities = [pod.priority for pod in outlook.cache.live_pods(claim.id for claim in its)]
-        kinds, ahead = {claim.kind for claim in its}, outlook.decided.get(holder)
+        priorities = [pod.priority for pod in dry_run.cache.live_pods(claim.id for claim in its)]
+        kinds, ahead = {claim.kind for claim in its}, dry_run.decided.get(holder)
         blockers.append(
             {
                 "namespace": namespace,
@@ -173,13 +173,15 @@ def _blockers(outlook: DryRun, short: Shortage) -> list[Json]:
                 "priority": ahead.gang.priority if ahead else max(priorities, default=0),
                 "gpus": units(meter.total(its)) if meter.unit == "GPU" else 0,
                 "nodes": list(cluster.names(wanted & cluster.named(claim.node for claim in its))),
-                "endsAt": expected_start(max((claim.ends_at for claim in its), default=math.inf)),
+                "endsAt": expected_start(
+                    max((claim.expected_end(dry_run.now) for claim in its), default=math.inf)
+                ),
             }
         )
     return blockers
 
 
-def _remedies(outlook: DryRun, waiting: Waiting) -> list[str]:
+def _remedies(dry_run: DryRun, waiting: Waiting) -> list[str]:
     gang, short = waiting.gang, waiting.shortage
     remedies = _make_up(short, never=waiting.reason is Reason.NEVER_FITS) if short else []
     if waiting.reason is Reason.PREFERRED:
@@ -191,9 +193,11 @@ def _remedies(outlook: DryRun, waiting: Waiting) -> list[str]:
         remedies.append(
             f"ask for one {looser} in place of one {level}" if looser else f"drop the rule on {level}"
         )
-    if waiting.reason in CURABLE and (movers := find_moves(outlook, gang, gang.policy.time_limit).movers):
+    if waiting.reason in SHORT_OF_ROOM and (
+        movers := find_moves(dry_run, gang, gang.policy.time_limit).movers
+    ):
         who = listed([holder_name(mover.gang.key) for mover in movers])
-        remedies.append(f"move {who}: `huddle defrag {gang.namespace}/{outlook.names[gang.key]}`")
+        remedies.append(f"move {who}: `huddle defrag {gang.namespace}/{dry_run.names[gang.key]}`")
     return remedies
 
 

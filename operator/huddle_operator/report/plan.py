@@ -11,9 +11,9 @@ from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.report import wording
 from huddle_operator.report.pipelines import pipeline_spread
+from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Pod, PodPlacement
 from huddle_placement.model.plan import Decision, Placed
-from huddle_placement.model.snapshot import Decisions
 
 
 def release_annotations(

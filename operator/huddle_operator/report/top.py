@@ -8,9 +8,9 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.settings import reservations
 from huddle_operator.raw import Json
 from huddle_operator.report.usage import Meter, outage, units
+from huddle_placement.actions.book import bookings_of
 from huddle_placement.model.cluster import Ints, Level, Node, Tree, resources
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView, Load, backup_room
-from huddle_placement.queue.reservations import book, reserved_claims
 
 
 class _Use(NamedTuple):
@@ -27,7 +27,7 @@ class _Use(NamedTuple):
 
 def present_room(cache: ClusterCache, now: float) -> LedgerView:
     """The ledger, with open reservations and the nodes that the records hold for starving gangs."""
-    bookings = book(cache.room, tuple(reservations(cache.store, cache.levels)), now)
+    bookings = bookings_of(cache.room, tuple(reservations(cache.store, cache.levels)), now)
     awaited = [
         Claim(f"{key} awaits {node}", node, (), key, ClaimKind.STARVATION)
         for key, record in cache.records.items()
@@ -35,7 +35,7 @@ def present_room(cache: ClusterCache, now: float) -> LedgerView:
         for node in record.status.held_nodes
     ]
     return cache.room.change(
-        [*(claim for claim in reserved_claims(bookings) if claim.starts_at <= now), *awaited]
+        [*(claim for booking in bookings for claim in booking.claims() if claim.starts_at <= now), *awaited]
     )
 
 

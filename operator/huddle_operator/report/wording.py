@@ -1,10 +1,10 @@
 """Decisions as sentences."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from huddle_operator.api import names
-from huddle_operator.api.values import rfc3339
+from huddle_operator.api.values import rfc3339, shown
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
@@ -74,45 +74,63 @@ def placement(placed: Placed, pipelines: str = "") -> str:
 
 
 def refusal(waiting: Waiting) -> str:
-    gang, reason = waiting.gang, waiting.reason
-    parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS) if waiting.shortage else []
-    if reason is Reason.NEVER_FITS:
-        parts = parts or ["the pods' rules cannot all hold"]
-        where = f"reservation {gang.reservation}" if gang.reservation else "this cluster"
-        if running := len(gang.pods) - len(gang.unplaced):
-            parts[0] = f"cannot fit beside its {counted(running, 'running pod')}: {parts[0]}"
-            parts.append("add a node there, or restart the gang to place it afresh")
-        else:
-            parts[0] = f"never fits {where}, even when it is empty: {parts[0]}"
-    elif reason is Reason.PREFERRED and gang.preferred:
-        parts.insert(0, f"waits until {rfc3339(gang.created + gang.max_wait)} for one {gang.preferred.name}")
-    elif reason is Reason.UNDECIDED:
-        parts = [
-            f"no placement was found in {gang.policy.time_limit:g} s, though one may exist; raise solveTimeLimit"
-        ]
-    elif reason is Reason.RESERVATION:
-        parts = [f"the reservation {gang.reservation} {_RESERVATION[waiting.detail]}"]
-    elif reason is Reason.ORIGIN:
-        parts = [
-            f"the latency origin {waiting.detail} is no node, site or running workload of this namespace"
-        ]
-    elif reason is Reason.NO_BACKUP:
-        parts = [
-            f"of {counted(int(waiting.detail), 'node')} in range, no second one has backup room",
-            f'add one, or set {names.BACKUP}: "false"',
-        ]
-    elif not parts:
-        parts = ["each kind of pod has room by itself, but they do not fit together under their rules"]
-    if waiting.fits_within and reason is not Reason.PREFERRED:
+    parts = _why(waiting)
+    if waiting.fits_within and waiting.reason is not Reason.PREFERRED:
         level, looser = waiting.fits_within
         parts.append(
             f"it would run now {f'with {looser} in place of' if looser else 'without the rule on'} {level}"
         )
+    for leaving, words in ((False, "past the declared duration"), (True, "stuck terminating")):
+        if late := [f"{holder_name(c.holder)} on {c.node}" for c in waiting.overdue if c.leaving == leaving]:
+            parts.append(f"{listed(late)} {'is' if len(late) == 1 else 'are'} {words}, with no known end")
     if waiting.held_nodes:
         parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it")
     if math.isfinite(waiting.expected_start):
         parts.append(f"expected to start at {rfc3339(waiting.expected_start)}")
     return "; ".join(parts)
+
+
+def _why(waiting: Waiting) -> list[str]:
+    gang, reason = waiting.gang, waiting.reason
+    if reason in _SENTENCES:
+        return [_SENTENCES[reason](waiting)]
+    parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS) if waiting.shortage else []
+    if reason is Reason.NEVER_FITS:
+        first, *rest = parts or ["the pods' rules cannot all hold"]
+        if running := len(gang.pods) - len(gang.unplaced):
+            cure = "add a node there, or restart the gang to place it afresh"
+            return [f"cannot fit beside its {counted(running, 'running pod')}: {first}", *rest, cure]
+        where = f"reservation {gang.reservation}" if gang.reservation else "this cluster"
+        return [f"never fits {where}, even when it is empty: {first}", *rest]
+    if reason is Reason.PREFERRED and gang.preferred:
+        return [f"waits until {rfc3339(gang.created + gang.max_wait)} for one {gang.preferred.name}", *parts]
+    return parts or ["each kind of pod has room by itself, but they do not fit together under their rules"]
+
+
+#: The reasons that need no account of the room.
+_SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
+    Reason.UNDECIDED: lambda w: (
+        f"no placement was found in {w.gang.policy.time_limit:g} s, though one may exist; raise solveTimeLimit"
+    ),
+    Reason.SOLVING: lambda w: (
+        f"waits for the search for a place for {holder_name(w.detail)}, which is ahead in the queue"
+        if w.detail
+        else f"the search for its best place goes on, for at most {w.gang.policy.time_limit:g} s"
+    ),
+    Reason.RESERVATION: lambda w: f"the reservation {w.gang.reservation} {_RESERVATION[w.detail]}",
+    Reason.ORIGIN: lambda w: (
+        f"the latency origin {w.detail} is no node, site or running workload of this namespace"
+    ),
+    Reason.NO_BACKUP: lambda w: (
+        f"of {counted(int(w.detail), 'node')} in range, no second one has backup room; "
+        f'add one, or set {names.BACKUP}: "false"'
+    ),
+    Reason.PREEMPTED: lambda w: "a gang that is ahead of it takes its room, so it queues again",
+    Reason.REJECTED: lambda w: f"the place that was found for it is not allowed: {w.detail}",
+    Reason.INTERNAL_ERROR: lambda w: (
+        f"Huddle failed while placing this gang ({shown(repr(w.error))}), and will try again"
+    ),
+}
 
 
 def _shortage(short: Shortage, never: bool) -> list[str]:

@@ -19,6 +19,7 @@ from huddle_operator.files.text import expand, name_of, read_text
 from huddle_operator.offline.load import Sourced, load
 from huddle_operator.raw import Json
 from huddle_operator.report import wording
+from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import LedgerView, backup_room
@@ -26,8 +27,7 @@ from huddle_placement.model.plan import Placed, Reason, Waiting
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.snapshot import MonitoredPod, Snapshot
-from huddle_placement.model.state import State
-from huddle_placement.queue.backups import least_possible
+from huddle_placement.rules.backup import least_possible
 
 MEMORY = "memory"
 _ROLE, _CLOUD = "kubernetes.io/role", "cloud"
@@ -113,7 +113,11 @@ def reoptimised(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> Outcome:
 
 
 def lower_bound(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> int:
-    return least_possible(State(outcome.room, 0.0, time.perf_counter, maps), outcome.monitored, MEMORY)
+    return least_possible(
+        state_of(Snapshot(outcome.room, (), time.perf_counter, round_trips=maps), 0.0),
+        outcome.monitored,
+        MEMORY,
+    )
 
 
 def _nodes(source: str) -> Iterator[Sourced]:

@@ -14,14 +14,15 @@ from functools import partial
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.result import Result, Run, Sample, summarise
 from huddle_operator.simulate.site import Site
+from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
+from huddle_placement.decisions import Decisions
 from huddle_placement.diagnose import never_fits
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.gang import Gang, Pod, Policy, Shape
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.plan import Placed
-from huddle_placement.model.snapshot import Decisions, EvictionCandidate, Reservation, Snapshot
-from huddle_placement.model.state import State
+from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.queue.refusals import RefusalCache
 
 NAMESPACE = "simulated"
@@ -75,7 +76,7 @@ class _State:
     def __init__(self, site: Site, jobs: Sequence[Job], rules: Rules, planner: Planner) -> None:
         self.jobs, self.rules, self.planner = jobs, rules, planner
         self.room = self.peak = LedgerView(site.cluster)
-        self.empty = State(self.room, 0.0, time.process_time)
+        self.empty = state_of(Snapshot(self.room, (), time.process_time), 0.0)
         self.reservations: tuple[Reservation, ...] = (rules.reservation,) if rules.reservation else ()
         self.arrivals = deque(range(len(jobs)))
         self.queue: dict[str, Gang] = {}

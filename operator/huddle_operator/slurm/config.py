@@ -9,7 +9,7 @@ from huddle_operator.api.reservation import FillSpec
 from huddle_operator.errors import InputError
 from huddle_operator.files.documents import parse_data
 from huddle_operator.files.text import name_of, read_text
-from huddle_placement.queue.fill import FillPolicy
+from huddle_placement.model.fill import FillPolicy
 
 
 class PartitionFill(FillSpec):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from huddle_operator import clock
 from huddle_operator.slurm import commands
 from huddle_operator.slurm.records import Job, Reservation
-from huddle_placement.queue.fill import Candidate, FillPolicy, draw
+from huddle_placement.model.fill import Candidate, FillPolicy, draw
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from huddle_placement.model.cards import CardGrant, CardRequest
-from huddle_placement.model.cluster import NODE, Level, Resources
+from huddle_placement.model.cluster import NODE, Cluster, Level, Mask, Resources
 from huddle_placement.model.selectors import NODE_NAME, Requirement, Selector, Toleration, matches
 
 
@@ -48,6 +50,12 @@ class NodeRule:
 
     source: str  # for explanations: "node selector", "volume data-0"
     any_of: tuple[Selector, ...]
+
+    def nodes(self, cluster: Cluster) -> Mask:
+        mask = np.zeros(len(cluster), np.bool_)
+        for selector in self.any_of:
+            mask |= cluster.matching(selector)
+        return mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +131,7 @@ class Policy:
 
 @dataclass(frozen=True, eq=False)
 class Gang:
-    """A pod's rank is its place in `pods`. Compared by identity, which lets a Memory skip unchanged gangs."""
+    """A pod's rank is its place in `pods`. Compared by identity, so an unchanged gang is recognised at once."""
 
     key: str  # unique in the cluster; the holder of its claims
     namespace: str
@@ -164,6 +172,17 @@ class Gang:
         return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
 
     @cached_property
+    def by_shape(self) -> dict[Shape, list[int]]:
+        """The ranks still to be placed, for each shape."""
+        by_identity: dict[int, list[int]] = {}  # hashing a shape for each of thousands of pods is slow
+        for rank in self.unplaced:
+            by_identity.setdefault(id(self.pods[rank].shape), []).append(rank)
+        found: dict[Shape, list[int]] = {}
+        for ranks in by_identity.values():
+            found.setdefault(self.pods[ranks[0]].shape, []).extend(ranks)
+        return {shape: sorted(ranks) for shape, ranks in found.items()}
+
+    @cached_property
     def starves_at(self) -> float:
         """From when room may be held for it."""
         large = len(self.pods) >= self.policy.hold_min_pods
@@ -171,6 +190,10 @@ class Gang:
 
     def within(self, level: Level) -> Together:
         return Together(level, tuple(range(len(self.pods))), len(self.pods))
+
+    def with_short_limit(self) -> "Gang":
+        """Return the same gang with a tenth of its time limit, for a question on the side."""
+        return replace(self, policy=replace(self.policy, time_limit=self.policy.time_limit / 10))
 
     def confined(self, nodes: tuple[str, ...], source: str) -> "Gang":
         """The same gang, allowed on these nodes only."""

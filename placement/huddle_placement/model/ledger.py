@@ -4,7 +4,7 @@ Everything that takes room is a Claim. A pod is charged once, under one kind aft
 
     HELD ---pin---> PINNED ---kube-scheduler binds---> BOUND ---finishes or is deleted---> (gone)
 
-The Ledger is the live, changing record. A Room is an unchanging view of it, for planning.
+The Ledger is the live record, which changes. A LedgerView is a copy that never changes, for planning.
 """
 
 import enum
@@ -12,6 +12,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
@@ -53,6 +54,14 @@ class Claim:
     def is_pod(self) -> bool:
         return self.kind in (ClaimKind.BOUND, ClaimKind.PINNED, ClaimKind.HELD)
 
+    def is_overdue(self, now: float) -> bool:
+        """Return whether the pod has run past its declared duration, or is stuck terminating."""
+        return self.ends_at < now and self.kind in (ClaimKind.BOUND, ClaimKind.PINNED)
+
+    def expected_end(self, now: float) -> float:
+        """Return when the room comes free. That is unknown, and so infinite, for a pod that is overdue."""
+        return math.inf if self.is_overdue(now) else self.ends_at
+
     @property
     def milli_gpus(self) -> int:
         if self.cards:
@@ -83,7 +92,7 @@ def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Clai
 
 
 def backup_room(wards: Iterable[Claim]) -> Counter[str]:
-    """The room that lets a node take in its wards from any one failed node."""
+    """Return the room that a backup node needs to take in these pods from any one failed node."""
     by_host: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for claim in wards:
         by_host[claim.node].update(dict(claim.resources))
@@ -93,7 +102,7 @@ def backup_room(wards: Iterable[Claim]) -> Counter[str]:
     return room
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Load:
     """What is on one node."""
 
@@ -121,9 +130,18 @@ class Load:
     def grants(self) -> list[CardGrant]:
         return [grant for claim in self.claims for grant in claim.cards]
 
+    @cached_property
+    def digest(self) -> int:
+        """A hash of all about the claims that bears on where other pods can go."""
+        return sum(
+            hash((c.id, c.node, c.resources, c.cards, c.backup, c.leaving, c.repels, *c.labels.items()))
+            for c in self.claims
+        )
+
 
 _EMPTY = Load()
 _MOST_USED = 2**62
+_PLENTY = 1 << 20  # more pods than any gang has; a node's capacity for a pod that asks for nothing
 _Usage = tuple[Ints, list[Mapping[str, int]]]  # some nodes' places in the cluster, and what is used on each
 
 
@@ -135,8 +153,10 @@ class LedgerView(Memo):
         self.cluster = cluster
         self._loads: dict[str, Load] = {}
         self._free: dict[str, Ints] = {}
-        #: The few claims that matter beyond their own resources, by id, so that nobody scans all for them.
+        #: By id, the claims that are no pod's, or whose pod repels others, is leaving or has a backup.
         self.special_claims: dict[str, Claim] = {}
+        #: By id, the claims of seats whose pods are not yet released.
+        self.held: dict[str, Claim] = {}
         self._daemons: list[LedgerView] = []  # shared by all rooms with the same permanent claims
 
     def load(self, node: str) -> Load:
@@ -145,8 +165,33 @@ class LedgerView(Memo):
     def claims(self) -> Iterator[Claim]:
         return (claim for load in self._loads.values() for claim in load.claims)
 
+    @property
+    def digest(self) -> int:
+        """Equal for views with the same claims, however they came about."""
+        return self.memo("digest", lambda: sum(load.digest for load in self._loads.values()))
+
+    def has_in_total(self, demand: Mapping[str, int]) -> bool:
+        """Return whether that much is free on all nodes together."""
+        return all(amount <= self.free_in_total(name) for name, amount in demand.items())
+
+    def free_in_total(self, resource: str) -> float:
+        return self.memo(
+            ("all free", resource), lambda: float(np.maximum(self.free(resource), 0).sum(dtype=float))
+        )
+
+    def room_for(self, requests: Resources) -> Ints:
+        """Return how many times over each node has these amounts free."""
+
+        def derive() -> Ints:
+            pods: Ints = np.full(len(self.cluster), _PLENTY)
+            for name, amount in requests:
+                np.minimum(pods, self.free(name) // amount, out=pods)
+            return np.maximum(pods, 0)
+
+        return self.memo(("room for", requests), derive)
+
     def free(self, resource: str) -> Ints:
-        """Negative where a node is overcommitted."""
+        """Return what is free on each node. It is negative where a node is overcommitted."""
         if resource not in self._free:
             usage = self.memo("usage", lambda: self._usage(self._loads))
             self._free[resource] = self._patched(self.cluster.allocatable(resource), resource, usage)
@@ -167,18 +212,10 @@ class LedgerView(Memo):
                 if node and node not in touched:
                     load = self.load(node)
                     touched[node] = [c for c in (*load.claims, *load.wards) if c.id not in gone]
-        for claim_id in gone:
-            room.special_claims.pop(claim_id, None)
         for claim in added:
             for node in {claim.node, claim.backup} - {""}:
                 touched[node].append(claim)
-            if (
-                claim.kind not in (ClaimKind.BOUND, ClaimKind.PINNED)
-                or claim.repels
-                or claim.leaving
-                or claim.backup
-            ):
-                room.special_claims[claim.id] = claim
+        room._reindex(gone, added)
         loads = {node: Load.of(node, claims) for node, claims in touched.items()}
         room._loads.update(loads)
         for node in (node for node, claims in touched.items() if not claims):
@@ -188,20 +225,31 @@ class LedgerView(Memo):
             room._free = {name: self._patched(free, name, usage) for name, free in known}
         return room
 
+    def _reindex(self, gone: Iterable[str], added: Iterable[Claim]) -> None:
+        for claim_id in gone:
+            self.special_claims.pop(claim_id, None)
+            self.held.pop(claim_id, None)
+        for claim in added:
+            if claim.kind is ClaimKind.HELD:
+                self.held[claim.id] = claim
+            if not claim.is_pod or claim.repels or claim.leaving or claim.backup:
+                self.special_claims[claim.id] = claim
+
     def on(self, cluster: Cluster) -> "LedgerView":
         """The same claims on another set of nodes."""
         room = LedgerView(cluster)
-        room._loads, room.special_claims = dict(self._loads), dict(self.special_claims)
+        room._loads, room.held = self._loads.copy(), self.held.copy()
+        room.special_claims = self.special_claims.copy()
         room._daemons = self._daemons
         return room
 
     def daemons_only(self, cluster: Cluster) -> "LedgerView":
         """Only the permanent claims, on those nodes."""
-        if not self._daemons or self._daemons[0].cluster is not cluster:
-            self._daemons[:] = [
-                LedgerView(cluster).change(claim for claim in self.claims() if claim.permanent)
-            ]
-        return self._daemons[0]
+        known = next((room for room in self._daemons if room.cluster is cluster), None)
+        if known is None:
+            known = LedgerView(cluster).change(claim for claim in self.claims() if claim.permanent)
+            self._daemons[:] = [known]
+        return known
 
     def _usage(self, loads: Mapping[str, Load]) -> _Usage:
         index = self.cluster.index
@@ -220,7 +268,7 @@ class LedgerView(Memo):
 
 
 class Ledger:
-    """Not thread-safe: its owner changes it, and hands Rooms to whoever plans."""
+    """Not thread-safe: its owner changes it, and hands views of it to whoever plans."""
 
     def __init__(self) -> None:
         self.claims: dict[str, Claim] = {}

@@ -2,11 +2,28 @@
 
 import enum
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from huddle_placement.model.cluster import Level
-from huddle_placement.model.gang import Gang, PodPlacement
+from huddle_placement.model.cluster import Level, Mask
+from huddle_placement.model.gang import Gang, LatencyBound, PodPlacement
 from huddle_placement.model.ledger import Claim, claim_for_seat
+from huddle_placement.model.snapshot import Booking
+
+
+class EvictionCause(enum.StrEnum):
+    PREEMPTED = "Preempted"
+    MOVED = "Moved"
+
+
+@dataclass(frozen=True, slots=True)
+class Eviction:
+    """The claims that a holder is to give up."""
+
+    holder: str
+    cause: EvictionCause
+    claims: tuple[Claim, ...]
+    whole: bool = True  # False: the holder's other pods stay
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,9 +35,19 @@ class Placed:
     optimal: bool
     kept: bool = False  # the spots are those already held
     waits_for_room: bool = False  # pods that are leaving must be gone before it is released
-    victims: tuple[str, ...] = ()  # holders to evict
-    cheapest_victims: bool = True  # proven
+    evictions: tuple[Eviction, ...] = ()
+    cheapest_victims: bool = True  # whether that is proven
+    completed: bool = False  # the rules have added all that it needs; see `Rule.complete`
     seconds: float = 0.0
+
+    @property
+    def victims(self) -> tuple[str, ...]:
+        return tuple(eviction.holder for eviction in self.evictions)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the gang is placed from nothing in free room, so that the pass may still move it."""
+        return not (self.gang.replaces or self.waits_for_room or self.gang.policy.shadow)
 
     def claims(self, now: float) -> list[Claim]:
         pods = zip(self.gang.pods, self.spots, strict=True)
@@ -34,13 +61,21 @@ class Reason(enum.StrEnum):
     NOT_TOGETHER = "PodsDoNotFitTogether"
     PREFERRED = "WaitingForPreferredLevel"
     UNDECIDED = "SolveTimedOut"
+    SOLVING = "Solving"
     RESERVATION = "ReservationNotReady"
     ORIGIN = "OriginUnknown"
     NO_BACKUP = "NoBackupRoom"
+    PREEMPTED = "Preempted"
+    REJECTED = "PlanRejected"
+    INTERNAL_ERROR = "InternalError"
+
+
+#: The reasons for waiting that more room, or room in other places, could cure.
+SHORT_OF_ROOM = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.UNDECIDED)
 
 
 class Cause(enum.Enum):
-    """Why a node is of no use to a pod, in the order they are reported."""
+    """Why a node is of no use to a pod. A node is reported under the first of these that applies."""
 
     SELECTOR = enum.auto()
     TOO_SMALL = enum.auto()
@@ -82,17 +117,76 @@ class Shortage:
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
+    """A refusal: why a gang is not placed, or why a proposal for it is not admitted."""
+
     gang: Gang
     reason: Reason
     shortage: Shortage | None = None
     detail: str = ""
-    fits_within: tuple[str, str] | None = (
-        None  # it would run now with this level loosened to that, or to none
-    )
+    #: The gang would run now if its rule on the first level were on the second, or were dropped.
+    fits_within: tuple[str, str] | None = None
     retry_at: float = math.inf  # time alone changes the answer then
+    retry_in_pass: bool = False  # a later decision of the same pass may change the answer
+    unexplained: bool = False  # the gang is proven not to fit, and the cause is still to be found
     held_nodes: tuple[str, ...] = ()
     expected_start: float = math.inf
+    overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now
+    error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 
 
 Decision = Placed | Waiting
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class StarvationHold:
+    """Room that is kept for a waiting gang. Gangs behind it in the queue may use it until `start`."""
+
+    start: float  # infinite if a pod in the way has no known end
+    claims: tuple[Claim, ...]
+    not_before: float = -math.inf  # the start of an earlier hold that it queues behind
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(claim.node for claim in self.claims))
+
+    def binds(self, gang: Gang, now: float) -> bool:
+        return now + gang.duration > (self.not_before if self.start == math.inf else self.start)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class SearchClaim:
+    """While a worker searches for a gang's placement, gangs of a priority below this keep off its nodes."""
+
+    holder: str
+    nodes: Mask
+    below_priority: float
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """A change that an action offers. `admit` accepts all of it or none."""
+
+    gang: Gang | None = None  # on whose behalf, if it is about one gang
+    plans: tuple[Placed, ...] = ()  # new placements, and revisions of this pass's earlier ones
+    evictions: tuple[Eviction, ...] = ()  # besides those of the plans
+    holds: tuple[StarvationHold, ...] = ()
+    searching: tuple[SearchClaim, ...] = ()
+    bookings: tuple[Booking, ...] = ()
+    revised: tuple[Claim, ...] = ()  # claims of running pods, with another backup node
+    drifted: Mapping[str, LatencyBound] = field(default_factory=dict)  # pods out of a bound, by claim
+    wake_at: float = math.inf  # time alone would change it then
+
+    @property
+    def all_evictions(self) -> tuple[Eviction, ...]:
+        return (*self.evictions, *(eviction for plan in self.plans for eviction in plan.evictions))
+
+    @staticmethod
+    def of(plan: Placed) -> "Proposal":
+        return Proposal(plan.gang, (plan,))
+
+    def rejected(self, why: str) -> Waiting:
+        return Waiting(self.gang or _NOBODY, Reason.REJECTED, detail=why)
+
+
+_NOBODY = Gang("", "", "", ())

@@ -1,21 +1,21 @@
-"""All that one planning pass is given, and all that it returns."""
+"""All that one planning pass is given."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from huddle_placement.model.cluster import NODE, Level
-from huddle_placement.model.gang import Gang, LatencyBound, Shape
-from huddle_placement.model.ledger import Claim, LedgerView
-from huddle_placement.model.plan import Decision
+from huddle_placement.model.cluster import NODE, Cluster, Level, Mask
+from huddle_placement.model.fill import FillPolicy
+from huddle_placement.model.gang import Gang, Shape
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Selector
-from huddle_placement.queue.fill import FillPolicy
 
 
 @dataclass(frozen=True, slots=True)
 class EvictionCandidate:
-    """A holder that could be evicted, whole."""
+    """What is known of a holder that could be evicted."""
 
     priority: int
     disruptions: Mapping[str, int] = field(default_factory=dict)  # pods it takes from each budget
@@ -24,7 +24,7 @@ class EvictionCandidate:
 
 @dataclass(frozen=True, slots=True)
 class MonitoredPod:
-    """A released pod with a latency bound or a backup to look after."""
+    """A released pod whose latency bound or backup node Huddle keeps checking."""
 
     claim: Claim
     gang: Gang
@@ -46,6 +46,14 @@ class Reservation:
     created: float = 0.0
     fill: FillPolicy | None = None
 
+    def overlaps(self, other: "Reservation") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def members(self, room: LedgerView, node: str) -> list[Claim]:
+        """Return the claims on the node that are of pods of the reservation's namespaces."""
+        claims = room.load(node).claims
+        return [c for c in claims if c.is_pod and not c.permanent and c.namespace in self.namespaces]
+
 
 @dataclass(frozen=True, slots=True)
 class Booking:
@@ -57,26 +65,34 @@ class Booking:
     overlaps: str = ""  # the reservation that it is refused for
     contested: tuple[str, ...] = ()  # the nodes that both want
 
+    def mask(self, cluster: Cluster) -> Mask:
+        return cluster.memo(("booked", self.nodes), lambda: cluster.named(self.nodes))
 
-@dataclass(frozen=True, slots=True)
+    def claims(self) -> list[Claim]:
+        name, start, end = self.reservation.name, self.reservation.start, self.reservation.end
+        return [
+            Claim(f"{name} reserves {node}", node, (), name, ClaimKind.RESERVED, starts_at=start, ends_at=end)
+            for node in self.nodes
+        ]
+
+
+@dataclass(frozen=True)
 class Snapshot:
     room: LedgerView
-    gangs: tuple[Gang, ...]
-    stopwatch: Callable[[], float]
+    gangs: tuple[Gang, ...]  # those with pods to place
+    stopwatch: Callable[[], float]  # seconds; read only for time limits and timings
     reservations: tuple[Reservation, ...] = ()
     evictable: Mapping[str, EvictionCandidate] = field(default_factory=dict)  # by holder
     budgets: Mapping[str, int] = field(default_factory=dict)  # disruptions that each budget allows
     round_trips: tuple[RoundTrips, ...] = ()
     monitored: tuple[MonitoredPod, ...] = ()
-    reoptimise: bool = False  # spend a solve on making the residents' backup room smaller
+    movable: frozenset[str] = frozenset()  # the claims of monitored pods that may be moved if out of bounds
+    reoptimise: bool = False  # spend a solve on making the monitored pods' backup room smaller
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
+    first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
+    partial: bool = False  # `gangs` is only a part of the queue
 
-
-@dataclass(frozen=True, slots=True)
-class Decisions:
-    gangs: list[Decision]  # in queue order
-    bookings: list[Booking]
-    room: LedgerView  # with everything above charged
-    backups: dict[str, str]  # new backup nodes for residents, by claim; empty where none is left
-    drifted: dict[str, LatencyBound]  # residents that are out of a bound, by claim
-    wake_at: float  # when time alone would change something
+    @cached_property
+    def lowest_priority(self) -> float:
+        """The priority of the cheapest holder that could be evicted."""
+        return min((candidate.priority for candidate in self.evictable.values()), default=math.inf)

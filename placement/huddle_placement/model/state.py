@@ -1,42 +1,118 @@
-"""The state of the world that one placement is judged against."""
+"""The state of a planning pass. It never changes: each method returns a new one."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 
-from huddle_placement.model.cluster import Cluster
-from huddle_placement.model.gang import Gang
+import numpy as np
+
+from huddle_placement.model.cluster import Cluster, Ints, Mask
+from huddle_placement.model.gang import Gang, PodPlacement, Shape
 from huddle_placement.model.ledger import Claim, LedgerView
-from huddle_placement.model.round_trips import RoundTrips
+from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
+from huddle_placement.model.seams import Rulebook
+from huddle_placement.model.snapshot import Booking, Snapshot
+from huddle_placement.model.ties import Exclusion
+
+#: Work that cannot be continued on a worker gets this many times as long as a first try.
+_PATIENCE = 10
 
 
 @dataclass(frozen=True, slots=True)
 class State:
-    room: LedgerView
+    snapshot: Snapshot  # what the pass was given
+    rulebook: Rulebook
     now: float
-    stopwatch: Callable[[], float]  # seconds; read only for time limits and timings
-    round_trips: tuple[RoundTrips, ...] = ()
+    room: LedgerView  # with all that has been admitted so far
+    max_seconds: float = math.inf  # of any one solve, whatever the gang's policy allows
+    bookings: Mapping[str, Booking] = field(default_factory=dict)  # by reservation
+    plans: Mapping[str, Placed] = field(default_factory=dict)  # by gang; admitted, and not yet handed out
+    evictions: tuple[Eviction, ...] = ()
+    holds: tuple[StarvationHold, ...] = ()  # these are not in `room`, as they bind only some gangs
+    searching: tuple[SearchClaim, ...] = ()
+    _with_holds: dict[tuple[StarvationHold, ...], "State"] = field(default_factory=dict, init=False)
 
     @property
     def cluster(self) -> Cluster:
         return self.room.cluster
 
+    # Time
+
+    def stopwatch(self) -> float:
+        return self.snapshot.stopwatch()
+
+    def time_limit(self, gang: Gang) -> float:
+        return min(gang.policy.time_limit, self.max_seconds)
+
+    def is_hurried(self, gang: Gang) -> bool:
+        """Return whether the gang gets less time here than its policy allows."""
+        return self.max_seconds < gang.policy.time_limit
+
+    def with_patience(self) -> "State":
+        return replace(self, max_seconds=self.max_seconds * _PATIENCE)
+
+    # Other views of the ledger
+
     def change(self, add: Iterable[Claim] = (), remove: Iterable[Claim] = ()) -> "State":
         room = self.room.change(add, remove)
         return self if room is self.room else replace(self, room=room)
 
+    def with_holds(self, holds: tuple[StarvationHold, ...]) -> "State":
+        """Return the state in which these holds take their room."""
+        if holds and holds not in self._with_holds:
+            self._with_holds[holds] = self.change(claim for hold in holds for claim in hold.claims)
+        return self._with_holds[holds] if holds else self
+
+    def seen_by(self, gang: Gang) -> "State":
+        """Return the room that the gang may use. It may use held room only if it will end in time."""
+        holds = tuple(h for h in self.holds if h.binds(gang, self.now)) if self.holds else ()
+        return self.with_holds(holds).without_replaced(gang)
+
     def without_replaced(self, gang: Gang) -> "State":
-        """Without the claims that a new placement of the gang replaces."""
+        """Return the state without the claims that a new placement of the gang replaces."""
         if not gang.replaces:
             return self
+        room = self.room
+        old = [c for key in gang.replaces if (c := room.held.get(key) or room.special_claims.get(key))]
         nodes = {pod.held.node for pod in gang.pods if pod.held}
-        nearby = [claim for node in nodes for claim in self.room.load(node).claims]
-        state = self.change(
-            remove=[c for c in (*nearby, *self.room.special_claims.values()) if c.id in gang.replaces]
-        )
+        old += [claim for node in nodes for claim in room.load(node).claims if claim.id in gang.replaces]
+        state = self.change(remove=old)
         wards = [ward for node in gang.failover for ward in state.room.load(node).wards]
         return state.change([replace(ward, backup="") for ward in wards], wards)
 
     def after_evictions(self) -> "State":
-        """Once the pods that are leaving have left. One that overstays its grace is not counted on."""
-        special_claims = self.room.special_claims.values()
-        return self.change(remove=[c for c in special_claims if c.leaving and c.ends_at > self.now])
+        """Return the state once the pods that are leaving have left, except those that are stuck."""
+        claims = self.room.special_claims.values()
+        return self.change(remove=[c for c in claims if c.leaving and c.ends_at > self.now])
+
+    # What the rules say
+
+    def exclusions(self, gang: Gang, shape: Shape) -> list[Exclusion]:
+        return [found for rule in self.rulebook.rules for found in rule.exclusions(self, gang, shape)]
+
+    def capacity(self, shape: Shape) -> Ints:
+        """Return how many pods of this shape each node has room for. Do not change the array."""
+        limits = (rule.capacity(self, shape) for rule in self.rulebook.rules)
+        return reduce(np.minimum, (limit for limit in limits if limit is not None))
+
+    def violations(self, gang: Gang, spots: Sequence[PodPlacement]) -> Iterator[str]:
+        """Yield a sentence for each broken rule. The state must not have the claims that the spots replace."""
+        if len(spots) != len(gang.pods):
+            yield f"{len(spots)} places for {len(gang.pods)} pods"
+            return
+        new = [(pod, spot) for pod, spot in zip(gang.pods, spots, strict=True) if not pod.fixed]
+        named = {node for _, spot in new for node in (spot.node, spot.backup or spot.node)}
+        if missing := [node for node in named if node not in self.cluster.index]:
+            yield f"node {min(missing)} does not exist"
+            return
+        for rule in self.rulebook.rules:
+            yield from rule.check(self, gang, new)
+
+
+def allowed(cluster: Cluster, exclusions: Iterable[Exclusion]) -> Mask:
+    """Return the nodes that none of the exclusions rules out."""
+    excluded = np.zeros(len(cluster), np.bool_)
+    for exclusion in exclusions:
+        excluded |= exclusion.nodes
+    return ~excluded

@@ -1,1 +1,1 @@
-"""Who runs next: order, reservations, holds for starving gangs, and preemption."""
+"""Who is considered first, and what is remembered of each waiting gang between passes."""

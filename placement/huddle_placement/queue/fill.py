@@ -1,57 +1,63 @@
-"""Which waiting jobs are drawn into a reservation. Serves Kubernetes and Slurm alike."""
+"""Draws waiting gangs into the reservations that ask to be kept full."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
+from functools import cache, partial
+
+from huddle_placement.diagnose import never_fits
+from huddle_placement.model.cluster import Node, Resources, is_accelerator
+from huddle_placement.model.fill import Candidate, draw
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.snapshot import Booking
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
 
 
-@dataclass(frozen=True, slots=True)
-class Promotion:
-    promoted: str
-    over: str
-    ratio: float
+def draw_in(state: State, gangs: list[Gang], memory: RefusalCache) -> list[Gang]:
+    """Return the queue again. A gang that is drawn in names the reservation, and moves to the back."""
+    for booking in state.bookings.values():
+        wanted = booking.reservation
+        if wanted.fill and booking.nodes and wanted.start <= state.now:
+            drawn = _drawn(state, booking, gangs, memory)
+            gangs = [gang for gang in gangs if gang.key not in drawn] + list(drawn.values())
+    return gangs
 
 
-@dataclass(frozen=True, slots=True)
-class FillPolicy:
-    order: tuple[str, ...] = ()  # classes, as name prefixes; empty: every job is of one class
-    extra_nodes: int = 0
-    promotions: tuple[Promotion, ...] = ()
+def _drawn(state: State, booking: Booking, gangs: list[Gang], memory: RefusalCache) -> dict[str, Gang]:
+    wanted = booking.reservation
+    assert wanted.fill is not None
+    share = cache(partial(_share, state.cluster.nodes[state.cluster.index[booking.nodes[0]]]))
+
+    def worth(gang: Gang) -> Fraction:
+        requests = Counter(pod.shape.requests for pod in gang.pods if not (pod.fixed or pod.held))
+        return sum((share(each) * pods for each, pods in requests.items()), Fraction())
+
+    running = sum(share(c.resources) for node in booking.nodes for c in wanted.members(state.room, node))
+    vacant = len(booking.nodes) - running - sum(worth(g) for g in gangs if g.reservation == wanted.name)
+    eligible = {
+        gang.key: gang
+        for gang in gangs
+        if gang.namespace in wanted.namespaces and not gang.reservation and not gang.policy.shadow
+        if not any(pod.fixed or pod.held for pod in gang.pods)
+    }
+
+    def could_run(job: Candidate) -> bool:
+        gang = eligible[job.id]
+        try:
+            return not never_fits(state, replace(gang, reservation=wanted.name))
+        except Exception as error:
+            memory.note_error(gang, state.now, error)
+            return False
+
+    candidates = [Candidate(key, gang.name, worth(gang)) for key, gang in eligible.items()]
+    drawn = draw(wanted.fill, candidates, vacant, overshoot=False, could_run=could_run)
+    return {job.id: replace(eligible[job.id], reservation=wanted.name) for job in drawn}
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    id: str
-    name: str
-    nodes: int | Fraction
-
-
-def class_order(policy: FillPolicy, waiting: Iterable[Candidate]) -> list[str]:
-    """The classes in the order they are served, after promotions."""
-    names = [job.name for job in waiting]
-    order = list(policy.order)
-    for rule in policy.promotions:
-        backlog, other = (sum(name.startswith(c) for name in names) for c in (rule.promoted, rule.over))
-        if other and backlog > rule.ratio * other and order.index(rule.promoted) > 1:
-            order.remove(rule.promoted)
-            order.insert(1, rule.promoted)
-    return order or [""]
-
-
-def draw(
-    policy: FillPolicy, waiting: Iterable[Candidate], vacant: int | Fraction, *, overshoot: bool
-) -> list[Candidate]:
-    """The jobs to draw in, first served first. `vacant` is the size less the nodes' worth already in.
-
-    With `overshoot` the last job may pass the budget; without, a job that would is skipped.
-    """
-    by_name = sorted(waiting, key=lambda job: job.name)
-    classes = class_order(policy, by_name)
-    in_turn = dict.fromkeys(job for prefix in classes for job in by_name if job.name.startswith(prefix))
-    budget = vacant + policy.extra_nodes
-    drawn = []
-    for job in in_turn:
-        if budget > 0 and (overshoot or job.nodes <= budget):
-            drawn.append(job)
-            budget -= job.nodes
-    return drawn
+def _share(node: Node, requests: Resources) -> Fraction:
+    """Return how much of such a node a pod takes: its share of the accelerators, or else its largest share."""
+    shares = {name: Fraction(amount, node.offers(name)) for name, amount in requests if node.offers(name)}
+    return max(
+        [s for name, s in shares.items() if is_accelerator(name)] or shares.values(), default=Fraction()
+    )

@@ -1,160 +1,219 @@
-"""Spares a long queue from being solved again on every pass. A gang that fits is never skipped."""
+"""Remembers why each waiting gang was refused, so that a long queue is not solved again on every pass.
+
+A proven refusal stands for as long as nothing that bears on it changes, so a gang that fits is never
+skipped. A time-out or an error proves nothing, and is tried again after a pause that doubles each time.
+"""
 
 import math
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
-from huddle_placement.eligibility import allowed, exclusions
 from huddle_placement.model.cluster import Ints
 from huddle_placement.model.gang import Gang, Shape
-from huddle_placement.model.ledger import ClaimKind
-from huddle_placement.model.plan import Waiting
-from huddle_placement.model.state import State
-from huddle_placement.packing import capacity
+from huddle_placement.model.ledger import LedgerView
+from huddle_placement.model.plan import (
+    EvictionCause,
+    Reason,
+    Waiting,
+)
+from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.state import State, allowed
+from huddle_placement.queue.searches import Search
 
-#: A reason that has gone stale is kept for this long per waiting gang, which bounds the time spent on reasons.
+#: An explanation that has gone stale is kept for this long per waiting gang. This bounds the time spent on them.
 _SECONDS_A_GANG = 0.05
-_REFRESHES_A_PASS = 2  # of stale reasons, which a new gang would have to wait for
+_REFRESHES_A_PASS = 2  # of stale explanations, which a new gang would have to wait for
 _REFRESH_SECONDS = 0.1
-_HOLD_SECONDS = 60.0
-_SLOW_SECONDS = 0.25
+_FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 600.0
 
 
 @dataclass(slots=True)
-class _Entry:
+class _Refusal:
+    """Why a gang did not fit in the free room."""
+
     gang: Gang
     waiting: Waiting
     made: float
-    kinds: list[tuple[int, Shape, int]]  # a number for the shape, the shape, and how many pods have it
-    depth: int | None  # of the finest level that holds the whole gang
+    kinds: list[tuple[object, Shape, int]]  # a token that is quicker to hash than the shape, and its pods
+    depth: int | None  # of the finest level that must hold the whole gang
+    free: dict[str, float] | None  # after a time-out: how much was free of what the gang asks for
     seen: Hashable = None
-    stale: Waiting | None = None  # the refusal, with the time at which to renew it
+    stale: Waiting | None = None  # the refusal, with the time at which to explain it again
+
+
+@dataclass(slots=True)
+class Notes:
+    """All that is remembered of one gang."""
+
+    refusal: _Refusal | None = None
+    no_victims: dict[EvictionCause, tuple[object, float]] = field(default_factory=dict)  # with a retry time
+    error: Waiting | None = None
+    failures: int = 0  # time-outs and errors
+    search: Search | None = None
+    lost_searches: int = 0  # whose result came too late, as others had taken the room
+    last_search_failed: bool = False
+    hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
+
+    def pause(self) -> float:
+        """Count one more failure, and return how long to wait before the next try."""
+        self.failures += 1
+        return min(_FIRST_PAUSE * 2.0 ** min(self.failures - 1, 10), _LONGEST_PAUSE)
 
 
 class RefusalCache:
-    """Kept by the caller between passes, and used by one pass at a time."""
+    """The caller keeps this between passes. One pass uses it at a time; a worker writes only its own gang's notes."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, _Entry] = {}
-        self._numbers: dict[Hashable, int] = {}
-        self._searched: dict[str, float] = {}
-        self._rests: dict[str, float] = {}
+        self._notes: dict[str, Notes] = {}
+        self._tokens: dict[Shape, object] = {}
+        self._searches: list[Search] = []
         self._refreshes = 0
+        self.regroup_seconds = 0.0  # spent in the current pass
 
-    def begin_pass(self, gangs: Iterable[Gang]) -> None:
-        self._refreshes = _REFRESHES_A_PASS
-        keys = {gang.key for gang in gangs}
-        self._entries = {key: entry for key, entry in self._entries.items() if key in keys}
-        self._searched = {key: when for key, when in self._searched.items() if key in keys}
-        self._rests = {key: when for key, when in self._rests.items() if key in keys}
-        if not self._entries:
-            self._numbers = {}
+    def begin_pass(self, snapshot: Snapshot) -> None:
+        self._refreshes = 0 if snapshot.partial else _REFRESHES_A_PASS
+        self.regroup_seconds = 0.0
+        if snapshot.partial:
+            return
+        for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:
+            if search := self._notes.pop(key).search:
+                search.started = True
+        if len(self._tokens) > 2 * len(self._notes):
+            self._tokens = {}
 
-    def note(self, state: State, gang: Gang, waiting: Waiting) -> None:
-        shapes = [gang.pods[rank].shape for rank in gang.unplaced]
-        kinds = [
-            (
-                self._numbers.setdefault((shape, gang.reservation), len(self._numbers)),
-                shape,
-                shapes.count(shape),
-            )
-            for shape in {id(shape): shape for shape in shapes}.values()
-        ]
+    def notes(self, gang: Gang) -> Notes:
+        return self._notes.get(gang.key) or self._notes.setdefault(gang.key, Notes())
+
+    # Errors
+
+    def note_error(self, gang: Gang, now: float, error: Exception) -> Waiting:
+        notes = self.notes(gang)
+        notes.error = Waiting(gang, Reason.INTERNAL_ERROR, retry_at=now + notes.pause(), error=error)
+        return notes.error
+
+    def recent_error(self, gang: Gang, now: float) -> Waiting | None:
+        """Return the gang's last error, unless it is time to try again or the gang has changed."""
+        error = self.notes(gang).error
+        return error if error and now < error.retry_at and error.gang.pods is gang.pods else None
+
+    # Searches
+
+    def begin_search(self, search: Search) -> None:
+        self.notes(search.gang).search = search
+        self._searches.append(search)
+
+    def unstarted_searches(self) -> list[Search]:
+        self._searches = [search for search in self._searches if not search.started]
+        return self._searches.copy()
+
+    # Gangs that do not fit in the free room
+
+    def note(self, state: State, gang: Gang, waiting: Waiting, *, proven: bool) -> Waiting:
+        """Remember that the gang did not fit, and return the refusal with the time of its next try."""
+        notes, free = self.notes(gang), None
+        if not proven:
+            free = {name: state.room.free_in_total(name) for name in gang.demand}
+            waiting = replace(waiting, retry_at=min(waiting.retry_at, state.now + notes.pause()))
+        kinds = [(self._tokens.setdefault(s, object()), s, len(ranks)) for s, ranks in gang.by_shape.items()]
         whole = [
             gang.policy.levels.index(rule.level) for rule in gang.together if rule.size == len(gang.pods)
         ]
-        entry = _Entry(
-            gang, waiting, state.now, kinds, max(whole) if whole and len(shapes) == len(gang.pods) else None
-        )
-        entry.seen = _fingerprint(state, entry)
-        self._entries[gang.key] = entry
+        depth = max(whole) if whole and len(gang.unplaced) == len(gang.pods) else None
+        refusal = _Refusal(gang, waiting, state.now, kinds, depth, free)
+        refusal.seen = _fingerprint(state, refusal)
+        notes.refusal = refusal
+        return waiting
+
+    def note_explanation(self, waiting: Waiting) -> None:
+        if refusal := self.notes(waiting.gang).refusal:
+            refusal.waiting, refusal.stale = waiting, None
 
     def recall(self, state: State, gang: Gang) -> Waiting | None:
-        """The last refusal, if the gang certainly still does not fit."""
-        entry = self._entries.get(gang.key)
-        if entry is None or entry.gang.pods is not gang.pods or entry.gang.reservation != gang.reservation:
+        """Return the gang's last refusal, if there is no point in solving again."""
+        refusal = self.notes(gang).refusal
+        if refusal is None or state.now >= refusal.waiting.retry_at or not is_same(refusal.gang, gang):
             return None
-        if state.now >= entry.waiting.retry_at or (
-            entry.gang.policy is not gang.policy and entry.gang.policy != gang.policy
-        ):
-            return None
-        if _fingerprint(state, entry) == entry.seen:
-            return entry.waiting
-        if not _plainly_short(state, entry):
-            return None
-        due = entry.made + _SECONDS_A_GANG * len(self._entries)
-        if state.now >= due and self._refreshes:
+        if refusal.free is not None:
+            more_room = any(state.room.free_in_total(name) > was for name, was in refusal.free.items())
+            return None if more_room else refusal.waiting
+        if _fingerprint(state, refusal) == refusal.seen:
+            return refusal.waiting
+        return self._stale(state, refusal) if _plainly_short(state, refusal) else None
+
+    def _stale(self, state: State, refusal: _Refusal) -> Waiting | None:
+        """Return the refusal of a gang that still does not fit, unless it is its turn for a new explanation."""
+        due = refusal.made + _SECONDS_A_GANG * len(self._notes)
+        if state.now >= due and self._refreshes > 0:
             self._refreshes -= 1
             return None
-        if entry.stale is None or entry.stale.retry_at <= state.now:
+        if refusal.stale is None or refusal.stale.retry_at <= state.now:
             again = max(due, state.now + _REFRESH_SECONDS)
-            entry.stale = replace(entry.waiting, retry_at=min(again, entry.waiting.retry_at))
-        return entry.stale
-
-    def rest(self, gang: Gang, now: float, spent: float) -> None:
-        """After a slow search for victims has failed, the next one waits, so that other gangs are not held up."""
-        if spent > _SLOW_SECONDS:
-            self._rests[gang.key] = now + 5 * spent
-
-    def rests_until(self, gang: Gang) -> float:
-        return self._rests.get(gang.key, -math.inf)
-
-    def may_search(self, gang: Gang, now: float) -> bool:
-        """Whether it is time to look again for a hold that comes free sooner."""
-        if now < self._searched.get(gang.key, -math.inf) + _HOLD_SECONDS:
-            return False
-        self._searched[gang.key] = now
-        return True
+            refusal.stale = replace(refusal.waiting, retry_at=min(again, refusal.waiting.retry_at))
+        return refusal.stale
 
 
-def _room_for(state: State, gang: Gang, number: int, shape: Shape) -> tuple[Hashable, Ints]:
-    fenced = state.room.memo(
-        "fenced", lambda: any(c.kind is ClaimKind.RESERVED for c in state.room.special_claims.values())
-    )
-    key = (
-        "room for",
-        number,
-        (state.now, gang.duration) if fenced else None,
-        gang.namespace if shape.bounds else "",
-    )
-
-    def derive() -> Ints:
-        return capacity(state.room, shape) * allowed(state.cluster, exclusions(state, gang, shape))
-
-    return key, state.room.memo(key, derive)
+def is_same(old: Gang, new: Gang) -> bool:
+    """Return whether what was found for the old gang holds for the new one. A changed gang has new `pods`."""
+    same_policy = old.policy is new.policy or old.policy == new.policy
+    return old.pods is new.pods and old.reservation == new.reservation and same_policy
 
 
-def _fingerprint(state: State, entry: _Entry) -> Hashable:
-    """Equal only if nothing that bears on whether the gang fits has changed."""
-    room = state.room
-    if not all(shape.needs_only_room for _, shape, _ in entry.kinds):
-        return room, state.round_trips
-    parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(state))]
-    for number, shape, _ in entry.kinds:
-        key, room_for = _room_for(state, entry.gang, number, shape)
-        parts.append(room.memo((key, "digest"), lambda: hash(room_for.tobytes())))  # noqa: B023
-        if len(entry.kinds) > 1:  # unlike pods fit together by what is free, not by how many of each fit
+def everything(state: State, gang: Gang) -> Hashable:
+    """Return a value that is equal only while the nodes, all claims and the rules' other inputs are the same."""
+    return state.cluster, state.room.digest, _rules_key(state, gang)
+
+
+def _rules_key(state: State, gang: Gang) -> Hashable:
+    return tuple([rule.cache_key(state, gang) for rule in state.rulebook.rules])
+
+
+def _room_for(state: State, gang: Gang, key: Hashable, shape: Shape) -> tuple[Ints, int]:
+    """Return how many pods of the shape each node would take, and a hash of that."""
+
+    def derive() -> tuple[Ints, int]:
+        room_for = state.capacity(shape) * allowed(state.cluster, state.exclusions(gang, shape))
+        return room_for, hash(room_for.tobytes())
+
+    return state.room.memo(key, derive)
+
+
+def _fingerprint(state: State, refusal: _Refusal) -> Hashable:
+    """Return a value that is equal only if nothing has changed that bears on whether the gang fits."""
+    room, gang = state.room, refusal.gang
+    if not all(shape.needs_only_room for _, shape, _ in refusal.kinds):
+        return everything(state, gang)
+    rules = _rules_key(state, gang)
+    parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(room))]
+    for token, shape, _ in refusal.kinds:
+        room_for, digest = _room_for(state, gang, (token, rules), shape)
+        parts.append(digest)
+        if len(refusal.kinds) > 1:  # unlike pods fit together by what is free, not by how many of each fit
             parts += [hash(room.free(name)[room_for > 0].tobytes()) for name, _ in shape.requests]
     return tuple(parts)
 
 
-def _repelling(state: State) -> int:
-    return hash(
-        frozenset((claim.id, claim.node) for claim in state.room.special_claims.values() if claim.repels)
+def _repelling(room: LedgerView) -> int:
+    return hash(frozenset((claim.id, claim.node) for claim in room.special_claims.values() if claim.repels))
+
+
+def _plainly_short(state: State, refusal: _Refusal) -> bool:
+    """Return whether the pods of some one shape cannot fit, even with the others left out."""
+    gang, depth, rules = refusal.gang, refusal.depth, _rules_key(state, refusal.gang)
+
+    def most(token: object, shape: Shape) -> int:
+        room_for, _ = _room_for(state, gang, (token, rules), shape)
+        sums = (
+            room_for.sum()
+            if depth is None
+            else state.cluster.tree(gang.policy.levels).totals(depth, room_for)
+        )
+        return int(np.max(sums, initial=0))
+
+    domains = None if depth is None else gang.policy.levels[: depth + 1]
+    return any(
+        state.room.memo((token, rules, domains), partial(most, token, shape)) < pods
+        for token, shape, pods in refusal.kinds
     )
-
-
-def _plainly_short(state: State, entry: _Entry) -> bool:
-    for number, shape, pods in entry.kinds:
-        key, room_for = _room_for(state, entry.gang, number, shape)
-        levels, depth = entry.gang.policy.levels, entry.depth
-
-        def most(room_for: Ints = room_for) -> int:
-            sums = room_for.sum() if depth is None else state.cluster.tree(levels).totals(depth, room_for)  # noqa: B023
-            return int(np.max(sums, initial=0))
-
-        if state.room.memo((key, depth, id(levels)), most) < pods:
-            return True
-    return False

@@ -1,17 +1,15 @@
 """A gang as counts of interchangeable pods, on the nodes each may use, with the rules that tie them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from huddle_placement.affinity import Apart, Even, Near, ties_of
-from huddle_placement.eligibility import Exclusion, allowed, exclusions
 from huddle_placement.model.cluster import NODE, Ints, Mask, Tree
 from huddle_placement.model.gang import Gang, Shape
-from huddle_placement.model.plan import Cause
-from huddle_placement.model.state import State
-from huddle_placement.packing import capacity
+from huddle_placement.model.state import State, allowed
+from huddle_placement.model.ties import Apart, Barred, Even, Exclusion, Near, Ranks, Runs
 
 #: The node of each rank, as an index into the cluster.
 Assignment = dict[int, int]
@@ -26,15 +24,6 @@ class Batch:
     excluded: list[Exclusion]
     room_for: Ints  # how many each node takes; 0 where they are excluded
     party: int = 0  # which gang of a joint problem
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Runs:
-    """Each run of ranks sits in one domain."""
-
-    runs: list[tuple[int, ...]]
-    domain: Ints  # by node
-    depth: int | None  # in the tree, unless the domains come from some other label
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,58 +57,56 @@ class Problem:
 
 
 def build_problem(state: State, gang: Gang, neighbours: State | None = None) -> Problem:
-    """`neighbours`, if given, is the scene whose pods the rules between pods are judged against."""
+    """Ask every rule about the gang. Ties to other pods are judged against `neighbours`, if that is given."""
     cluster = state.cluster
-    tree = cluster.tree(gang.policy.levels)
     fixed = {r: cluster.index[pod.fixed] for r, pod in enumerate(gang.pods) if pod.fixed in cluster.index}
-    shapes = by_shape(gang)
-    ties = ties_of(neighbours or state, gang, shapes)
+    ties = [tie for rule in state.rulebook.rules for tie in rule.ties(neighbours or state, gang)]
+    apart = [tie for tie in ties if isinstance(tie, Apart)]
+    near = [tie for tie in ties if isinstance(tie, Near)]
+    even = [tie for tie in ties if isinstance(tie, Even)]
+    barred: dict[int, list[Exclusion]] = {}
+    for tie in (tie for tie in ties if isinstance(tie, Barred)):
+        for rank in tie.these:
+            barred.setdefault(rank, []).append(tie.exclusion)
 
-    together = [Runs([tuple(sorted(ranks))], cluster.partition(key), None) for ranks, key in ties.same_domain]
-    for rule in gang.together:
-        depth = tree.depth(rule.level)
-        open_runs = []
-        for run in rule.runs():
-            members = tuple(rank for rank in run if not gang.pods[rank].fixed)
-            if members and fixed and (beside := [fixed[rank] for rank in run if rank in fixed]):
-                away = ~np.isin(tree.domain[depth], tree.domain[depth][beside])
-                exclusion = Exclusion(Cause.SELECTOR, f"{rule.level.name} of its running pods", away)
-                for rank in members:
-                    ties.excluded[rank].append(exclusion)
-            elif len(members) > 1:
-                open_runs.append(members)
-        if open_runs:
-            together.append(Runs(open_runs, tree.domain[depth], depth))
-
-    tied = [rule.those for rules in (ties.apart, ties.near, ties.even) for rule in rules]
+    tied = {tie.those for kind in (apart, near, even) for tie in kind}
     batches = []
-    for shape, ranks in shapes.items():
-        alike: dict[object, list[int]] = {(): ranks}
-        if tied or ties.excluded:
-            alike = {}
-            for rank in ranks:
-                traits = (tuple(map(id, ties.excluded[rank])), tuple(rank in those for those in tied))
-                alike.setdefault(traits, []).append(rank)
-        for group in alike.values():
-            excluded = exclusions(state, gang, shape) + ties.excluded[group[0]]
-            room_for = capacity(state.room, shape) * allowed(cluster, excluded)
-            if any(r.key == NODE.label and group[0] in r.these and group[0] in r.those for r in ties.apart):
+    for shape, ranks in gang.by_shape.items():
+        common = state.exclusions(gang, shape)
+        for group in _alike(ranks, barred, tied):
+            excluded = common + barred.get(group[0], [])
+            room_for = state.capacity(shape) * allowed(cluster, excluded)
+            if any(t.key == NODE.label and group[0] in t.these and group[0] in t.those for t in apart):
                 room_for = np.minimum(room_for, 1)
             batches.append(Batch(shape, tuple(group), excluded, room_for))
     batches.sort(key=lambda batch: batch.ranks[0])
-    return Problem(state, gang, tree, batches, fixed, together, ties.apart, ties.near, ties.even)
+    together = [tie for tie in ties if isinstance(tie, Runs)]
+    return Problem(state, gang, cluster.tree(gang.policy.levels), batches, fixed, together, apart, near, even)
 
 
-def by_shape(gang: Gang) -> dict[Shape, list[int]]:
-    """The ranks still to be placed."""
-    by_identity: dict[int, list[int]] = {}  # hashing a shape for each of thousands of pods is slow
-    for rank, pod in enumerate(gang.pods):
-        if not pod.fixed:
-            by_identity.setdefault(id(pod.shape), []).append(rank)
-    found: dict[Shape, list[int]] = {}
-    for ranks in by_identity.values():
-        found.setdefault(gang.pods[ranks[0]].shape, []).extend(ranks)
-    return {shape: sorted(ranks) for shape, ranks in found.items()}
+def _alike(
+    ranks: list[int], barred: Mapping[int, list[Exclusion]], tied: Collection[Ranks]
+) -> Iterable[list[int]]:
+    """Split the ranks of one shape into groups that no tie tells apart."""
+    if not (barred or tied):
+        return [ranks]
+    groups: dict[object, list[int]] = {}
+    for rank in ranks:
+        traits = (tuple(map(id, barred.get(rank, ()))), tuple(rank in those for those in tied))
+        groups.setdefault(traits, []).append(rank)
+    return groups.values()
+
+
+def placement_costs(problem: Problem, batch: Batch) -> list[Ints]:
+    """Return the scores' cost of using each domain, by depth. A node's cost outweighs any domain's."""
+    state, tree, gang = problem.state, problem.tree, problem.gang
+    if problem.what_if and gang.duration < math.inf:
+        gang = replace(gang, duration=math.inf)
+    costs = [np.zeros(len(starts), np.int64) for starts in tree.starts]
+    for score in state.rulebook.scores:
+        score(state, gang, batch.shape, batch.room_for, costs)
+    costs[-1] = costs[-1][tree.order] * (1 + sum(int(cost.max(initial=0)) for cost in costs[:-1]))
+    return costs
 
 
 def merge(problems: Sequence[Problem]) -> Problem:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cluster import NODE, Ints
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.packing import cards_left
 from huddle_placement.solver.problem import Problem
 
 #: How many pods of each batch one node takes.
@@ -70,7 +69,7 @@ def patterns(problem: Problem, room: LedgerView, node: int) -> list[Pattern] | N
         return None
     batches, clashing = problem.batches, clashes(problem)
     limits = [min(int(batch.room_for[node]), len(batch.ranks)) for batch in batches]
-    cards, left = room.cluster.nodes[node].cards, cards_left(room, node)
+    cards, left = room.cluster.nodes[node].cards, card_fitting.cards_left(room, node)
     free = {name: int(room.free(name)[node]) for batch in batches for name, _ in batch.shape.requests}
 
     def fits(pattern: Pattern) -> bool:
@@ -82,7 +81,7 @@ def patterns(problem: Problem, room: LedgerView, node: int) -> list[Pattern] | N
                     return False
         asks = [ask for pods, batch in zip(pattern, batches, strict=True) for ask in batch.shape.asks * pods]
         apart = not any(pattern[a] and pattern[b] for a, b in clashing)
-        return apart and (not asks or sharing.fit(cards, left, asks) is not None)
+        return apart and (not asks or card_fitting.fit(cards, left, asks) is not None)
 
     def more(pattern: Pattern, i: int) -> Pattern:
         return (*pattern[:i], pattern[i] + 1, *pattern[i + 1 :])

@@ -5,19 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from huddle_placement import sharing
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.plan import Placed, Reason, Waiting
 from huddle_placement.model.state import State
-from huddle_placement.packing import has_in_total
 from huddle_placement.solver import objective, pipeline, search
 from huddle_placement.solver.problem import Assignment, Problem, build_problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.search import Found, Outcome, Score
 from huddle_placement.solver.start import Relaxation, around, relax, starts
 from huddle_placement.solver.variables import Variables
-from huddle_placement.verify import violations
 
 #: The share of the time limit that each search near the start may take, in deterministic seconds.
 _NEARBY_EFFORT = 0.05
@@ -25,9 +22,9 @@ _NEARBY_EFFORT = 0.05
 
 def solve(state: State, gang: Gang, *, first_fit: bool = False) -> Placed | Waiting:
     """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
-    if not has_in_total(state.room, gang.demand):
+    if not state.room.has_in_total(gang.demand):
         return Waiting(gang, Reason.NO_ROOM)
-    deadline = state.stopwatch() + gang.policy.time_limit
+    deadline = state.stopwatch() + state.time_limit(gang)
     problem = build_problem(
         state, replace(gang, pipeline_size=0) if first_fit and gang.pipeline_size else gang
     )
@@ -52,23 +49,18 @@ def score(problem: Problem, assignment: Assignment) -> Score:
 
 
 def spots_of(problem: Problem, assignment: Assignment) -> tuple[PodPlacement, ...]:
-    """Each rank's node by name, with its cards. Where no cards are found, the verifier says so."""
-    nodes, pods = problem.state.cluster.nodes, problem.gang.pods
-    spots = [PodPlacement(pod.fixed or nodes[assignment[rank]].name) for rank, pod in enumerate(pods)]
-    sharers: dict[int, list[int]] = {}
-    for rank in (rank for batch in problem.batches if batch.shape.asks for rank in batch.ranks):
-        sharers.setdefault(assignment[rank], []).append(rank)
-    for index, ranks in sharers.items():
-        node = nodes[index]
-        granted = problem.state.room.load(node.name).grants
-        grants = sharing.grant_all(node.cards, granted, [pods[rank].shape.asks for rank in ranks])
-        for rank, cards in zip(ranks, grants or (), strict=False):
-            spots[rank] = PodPlacement(node.name, cards)
+    """Return each rank's node by name, with the devices that the rules grant it there."""
+    state, gang = problem.state, problem.gang
+    spots = [
+        PodPlacement(pod.fixed or state.cluster.nodes[assignment[r]].name) for r, pod in enumerate(gang.pods)
+    ]
+    for rule in state.rulebook.rules:
+        rule.grant(state, gang, spots)
     return tuple(spots)
 
 
 def is_valid(problem: Problem, assignment: Assignment) -> bool:
-    return not any(violations(problem.state, problem.gang, spots_of(problem, assignment)))
+    return not any(problem.state.violations(problem.gang, spots_of(problem, assignment)))
 
 
 def _best_start(problem: Problem, relaxations: list[Relaxation], deadline: float, first_fit: bool) -> Outcome:
@@ -97,7 +89,7 @@ def _search(
         nearby = problem.confined(around(problem, seeds, depth))
         if searched < nearby.usable.sum() < problem.usable.sum():
             searched = int(nearby.usable.sum())
-            effort = _NEARBY_EFFORT * problem.gang.policy.time_limit
+            effort = _NEARBY_EFFORT * problem.state.time_limit(problem.gang)
             best = _improve(nearby, outcome, deadline, effort, first_fit).best
             outcome = Outcome(best, outcome.bound, best is not None and best.score == outcome.bound)
             if outcome.proven or (first_fit and best):

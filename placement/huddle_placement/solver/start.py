@@ -14,10 +14,8 @@ import numpy as np
 from huddle_placement.model.cluster import Ints, Mask, is_accelerator
 from huddle_placement.model.gang import PodPlacement
 from huddle_placement.model.ledger import claim_for_seat
-from huddle_placement.packing import capacity
 from huddle_placement.solver import pipeline
-from huddle_placement.solver.harm import placement_cost
-from huddle_placement.solver.problem import Assignment, Batch, Problem
+from huddle_placement.solver.problem import Assignment, Batch, Problem, placement_costs
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.uniform import fewest_domains
 
@@ -63,7 +61,7 @@ def _place(
         if rule.depth is None and set(rule.runs[0]).issuperset(batch.ranks):
             totals = np.bincount(rule.domain + 1, batch.room_for)
             choices = [batch.room_for * (rule.domain + 1 == d) for d in np.flatnonzero(totals >= need)]
-    harms = placement_cost(problem, batch)
+    harms = placement_costs(problem, batch)
     found = (fewest_domains(problem.tree, room_for, need, quanta, anchors, harms) for room_for in choices)
     options = [counts for counts in found if counts]
     if len(options) < 2:
@@ -165,9 +163,9 @@ def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
     by_size = sorted(problem.batches, key=nodes_needed, reverse=True)
     for order in (by_bulk, by_size) if by_bulk != by_size else (by_bulk,):
         assignment: Assignment = {}
-        room, gang = problem.state.room, problem.gang
+        state, gang = problem.state, problem.gang
         for batch in order:
-            room_for = np.minimum(batch.room_for, capacity(room, batch.shape))
+            room_for = np.minimum(batch.room_for, state.capacity(batch.shape))
             for rule in problem.together:
                 if len(rule.runs) == 1 and batch.ranks[0] in rule.runs[0]:
                     for node in [assignment[rank] for rank in rule.runs[0] if rank in assignment][:1]:
@@ -175,7 +173,7 @@ def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
             for tie in problem.apart:
                 others = tie.those if batch.ranks[0] in tie.these else frozenset()
                 others |= tie.these if batch.ranks[0] in tie.those else frozenset()
-                domain = room.cluster.partition(tie.key)
+                domain = state.cluster.partition(tie.key)
                 taken = domain[[assignment[rank] for rank in others if rank in assignment]]
                 room_for = room_for * ~np.isin(domain, taken[taken >= 0])
             anchors = np.array([*problem.fixed.values(), *assignment.values()], np.int64)
@@ -184,8 +182,8 @@ def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
                 break
             placed = dict(zip(batch.ranks, _slots(counts), strict=True))
             assignment |= placed
-            room = room.change(
-                claim_for_seat(gang, gang.pods[r], PodPlacement(room.cluster.nodes[n].name), 0)
+            state = state.change(
+                claim_for_seat(gang, gang.pods[r], PodPlacement(state.cluster.nodes[n].name), 0)
                 for r, n in placed.items()
             )
         else:

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from huddle_placement.card_sets import card_sets
+from huddle_placement.model.card_sets import card_sets
 from huddle_placement.model.cards import ALONE, IN_DOUBT, WHOLE, Card, CardGrant, CardRequest
+from huddle_placement.model.ledger import LedgerView
 
 #: The search on one node gives up after this many dead ends. Counting gives up sooner, as it is done for
 #: every node; what it finds, the longer search finds too.
@@ -33,6 +34,11 @@ def remaining(cards: Sequence[Card], grants: Iterable[CardGrant]) -> tuple[Left,
         if grant.card in left:
             left[grant.card] = _less(left[grant.card], grant)
     return tuple(left.values())
+
+
+def cards_left(room: LedgerView, index: int) -> tuple[Left, ...]:
+    node = room.cluster.nodes[index]
+    return remaining(node.cards, room.load(node.name).grants) if node.cards else ()
 
 
 def _less(left: Left, grant: CardGrant) -> Left:

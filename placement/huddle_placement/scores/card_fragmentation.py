@@ -1,4 +1,4 @@
-"""Rule 3 for shares of cards: go where the pod takes least from what later pods could use.
+"""A pod that shares cards goes where it takes least from what later pods could use.
 
 This is fragmentation gradient descent (Weng et al., USENIX ATC 2023). Later pods are expected to be like
 those that hold cards now. A node is worth the free share that such a pod could use: none of a card that
@@ -16,12 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from huddle_placement import sharing
+from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, Card, CardGrant, CardRequest
 from huddle_placement.model.cluster import Ints, Node, Resources
+from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import LedgerView, Load
 from huddle_placement.model.per_node import per_node
-from huddle_placement.solver.problem import Batch, Problem
+from huddle_placement.model.state import State
 
 _MOST_KINDS = 64  # of pods; rarer ones are not planned for
 #: A node that runs short of CPU or memory attracts light pods, so those feed more share than average ones do.
@@ -45,11 +46,16 @@ class _Kind(NamedTuple):
     memory: int
 
 
-def share_harm(problem: Problem, batch: Batch) -> Ints:
-    """By node, zero or more: what putting one pod of the batch there costs later pods."""
-    room, asks = problem.state.room, batch.shape.asks
+def card_fragmentation(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
+    if shape.asks:
+        costs[-1] += _harm(state.room, shape, room_for, len(gang.by_shape[shape]))
+
+
+def _harm(room: LedgerView, shape: Shape, room_for: Ints, pods: int) -> Ints:
+    """Return what one pod of this shape would cost later pods, for each node."""
+    asks = shape.asks
     harm = np.zeros(len(room.cluster), np.int64)
-    nodes = np.flatnonzero(batch.room_for)
+    nodes = np.flatnonzero(room_for)
     if not len(nodes):
         return harm
     before, after = _free_shares(room, asks, nodes)
@@ -59,9 +65,9 @@ def share_harm(problem: Problem, batch: Batch) -> Ints:
         emptiness = free // np.maximum(cards, 1)
         harm[nodes] = emptiness.max() - emptiness if strategy == "spread" else emptiness
         return harm
-    mix = _mix(room, batch, int(nodes[0]))
+    mix = _mix(room, shape, pods, int(nodes[0]))
     host = np.stack([room.free(name)[nodes] for name in _HOST], axis=1)
-    loss = _worth(before, host, mix) - _worth(after, host - _host_amounts(batch.shape.requests), mix)
+    loss = _worth(before, host, mix) - _worth(after, host - _host_amounts(shape.requests), mix)
     # Among equal losses, the fullest node.
     harm[nodes] = np.unique(loss.round() * (free.max() + 1) + free, return_inverse=True)[1]
     return harm
@@ -73,9 +79,9 @@ def _free_shares(room: LedgerView, asks: tuple[CardRequest, ...], nodes: Ints) -
 
     def derive(node: Node, load: Load) -> Ints:
         cards = [card for card in node.cards if card.family == asks[0].family]
-        before = after = sharing.remaining(cards, load.grants)
-        if cards and (found := sharing.fit(cards, before, asks)):
-            after = sharing.remaining(cards, chain(load.grants, *found))
+        before = after = card_fitting.remaining(cards, load.grants)
+        if cards and (found := card_fitting.fit(cards, before, asks)):
+            after = card_fitting.remaining(cards, chain(load.grants, *found))
         padding = [0] * (width - len(cards))
         return np.array([[*map(_free_share, cards, left), *padding] for left in (before, after)], np.int64)
 
@@ -83,7 +89,7 @@ def _free_shares(room: LedgerView, asks: tuple[CardRequest, ...], nodes: Ints) -
     return np.array([rows[i] for i in nodes.tolist()]).swapaxes(0, 1)
 
 
-def _free_share(card: Card, left: sharing.Left) -> int:
+def _free_share(card: Card, left: card_fitting.Left) -> int:
     if not card.healthy or left.slots < 1 or left.cores < 1 or left.policy == ALONE:
         return 0
     cores = _percent(left.cores, card.cores)
@@ -109,8 +115,8 @@ def _kind(cards: Iterable[Card], grants: Sequence[CardGrant], requests: Resource
     return _Kind(held[0][0].family, len(held), cores, max(memory, 1), *_host_amounts(requests))
 
 
-def _mix(room: LedgerView, batch: Batch, example: int) -> dict[_Kind, int]:
-    """The commonest kinds of pod that use this family of cards, the batch's own among them."""
+def _mix(room: LedgerView, shape: Shape, pods: int, example: int) -> dict[_Kind, int]:
+    """Return the commonest kinds of pod that use this family of cards, counting the pods being placed."""
 
     def kinds_on(node: Node, load: Load) -> list[_Kind]:
         return [kind for c in load.claims if c.cards and (kind := _kind(node.cards, c.cards, c.resources))]
@@ -118,10 +124,10 @@ def _mix(room: LedgerView, batch: Batch, example: int) -> dict[_Kind, int]:
     counts = room.memo(
         "kinds", lambda: Counter(chain.from_iterable(per_node(room, "kinds", kinds_on)))
     ).copy()
-    cards, asks = room.cluster.nodes[example].cards, batch.shape.asks
-    own = sharing.fit(cards, sharing.remaining(cards, ()), asks) or ()
-    if kind := _kind(cards, list(chain(*own)), batch.shape.requests):
-        counts[kind] += len(batch.ranks)
+    cards, asks = room.cluster.nodes[example].cards, shape.asks
+    own = card_fitting.fit(cards, card_fitting.remaining(cards, ()), asks) or ()
+    if kind := _kind(cards, list(chain(*own)), shape.requests):
+        counts[kind] += pods
     ranked = sorted((-pods, kind) for kind, pods in counts.items() if kind.family == asks[0].family)
     return {kind: -pods for pods, kind in ranked[:_MOST_KINDS]}
 

@@ -1,0 +1,105 @@
+"""Continues a hard solve on a worker, so that the gangs behind it are not kept waiting.
+
+An action gets a short first try. If that proves nothing, the same action is handed back as a Search, with the
+gang's full time limit. While it runs, the gang holds the best placement found so far, and gangs of lower
+priority keep off the nodes that it could use. If others take the room all the same, the next search keeps
+every gang behind it off those nodes, so that a hard gang cannot lose for ever.
+
+A gang whose last search found nothing claims no room, as it may well find nothing again.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from huddle_placement.actions.base import Action, Offers
+from huddle_placement.model.cluster import Mask
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import ClaimKind
+from huddle_placement.model.plan import (
+    Proposal,
+    Reason,
+    SearchClaim,
+    StarvationHold,
+    Waiting,
+)
+from huddle_placement.model.state import State, allowed
+from huddle_placement.queue.refusals import Notes, RefusalCache, is_same
+from huddle_placement.queue.searches import Search
+
+
+def continued_in_background(action: Action) -> Action:
+    def first_try(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
+        notes = memory.notes(gang)
+        for offer in () if notes.search else action(state, gang, why, memory):
+            if _is_settled(offer) or not state.is_hurried(gang):
+                yield offer
+                continue
+            work = partial(_timed, action, replace(state, max_seconds=math.inf), gang, why, memory)
+            memory.begin_search(Search(gang, work, offer if isinstance(offer, Proposal) else None))
+            yield from _meanwhile(state, gang, notes)
+            return
+
+    return first_try
+
+
+def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
+    """Offer the result of the gang's search, or keep its claim if the search is still running."""
+    notes = memory.notes(gang)
+    if (search := notes.search) is None:
+        return
+    if why or not is_same(search.gang, gang):
+        notes.search, search.started = None, True
+    elif search.offers is None:
+        yield from _meanwhile(state, gang, notes)
+    else:
+        notes.search = None
+        if search.error:
+            raise search.error
+        found = [offer for offer in (*search.offers, search.best_so_far) if isinstance(offer, Proposal)]
+        notes.last_search_failed = not found
+        yield from found
+        notes.lost_searches += bool(found)  # reached only if none was admitted
+
+
+def _is_settled(offer: Proposal | Waiting) -> bool:
+    """Return whether more time could not improve on the offer."""
+    if isinstance(offer, Waiting):
+        return offer.reason is not Reason.UNDECIDED or math.isfinite(offer.retry_at)  # a remembered time-out
+    return all(plan.optimal and plan.cheapest_victims for plan in offer.plans)
+
+
+def _timed(action: Action, state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
+    began = state.stopwatch()
+    for offer in action(state, gang, why, memory):
+        if isinstance(offer, Proposal):
+            plans = (replace(plan, seconds=state.stopwatch() - began) for plan in offer.plans)
+            yield replace(offer, plans=tuple(plans))
+
+
+def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
+    assert notes.search is not None
+    best = notes.search.best_so_far
+    if notes.last_search_failed and not best and notes.refusal and is_same(notes.refusal.gang, gang):
+        yield replace(notes.refusal.waiting, unexplained=False)
+        return
+    if not gang.policy.shadow:
+        claims = [claim for plan in (best.plans if best else ()) for claim in plan.claims(state.now)]
+        held = tuple(replace(claim, kind=ClaimKind.STARVATION) for claim in claims)
+        holds = (StarvationHold(-math.inf, held),) if held else ()
+        below = math.inf if notes.lost_searches else gang.priority
+        yield Proposal(gang, holds=holds, searching=(SearchClaim(gang.key, _usable(state, gang), below),))
+    yield Waiting(gang, Reason.SOLVING)
+
+
+def _usable(state: State, gang: Gang) -> Mask:
+    """Return the nodes that would take one of the gang's pods if they were empty."""
+    cluster, nodes = state.cluster, np.zeros(len(state.cluster), np.bool_)
+    for shape in gang.by_shape:
+        suitable = allowed(cluster, state.exclusions(gang, shape))
+        for name, amount in shape.requests:
+            suitable &= cluster.allocatable(name) >= amount
+        nodes |= suitable
+    return nodes

@@ -1,0 +1,15 @@
+"""What an action is."""
+
+from collections.abc import Callable, Iterator
+
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Proposal, Waiting
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
+
+#: Proposals, the best first. A refusal among them becomes the reason why the gang waits.
+Offers = Iterator[Proposal | Waiting]
+#: An action for one gang. It is told why the actions before it did not place the gang, if they said.
+Action = Callable[[State, Gang, Waiting | None, RefusalCache], Offers]
+#: An action that is about no single gang.
+Sweep = Callable[[State], Iterator[Proposal]]

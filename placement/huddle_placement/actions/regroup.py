@@ -1,0 +1,56 @@
+"""Makes room for a gang by placing the gangs just admitted differently. None of them is spread wider."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+from huddle_placement.actions.base import Offers
+from huddle_placement.model.gang import (
+    Gang,
+)
+from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Waiting
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
+from huddle_placement.solver.joint import is_plain, solve_jointly
+from huddle_placement.solver.solve import solve
+
+_MOST_GANGS = 16
+
+
+def regroup(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
+    """All such tries of one pass share one time limit."""
+    if not (state.plans and why and why.reason in SHORT_OF_ROOM) or gang.policy.shadow:
+        return
+    if not (state.room.has_in_total(gang.demand) and is_plain(gang)):  # moving gangs frees nothing in total
+        return
+    state = state.with_holds(state.holds).with_patience()  # no gang may move onto a hold
+    began, left = state.stopwatch(), state.time_limit(gang) - memory.regroup_seconds
+    plans = _rearranged(state, gang, began + left) if left > 0 else None
+    memory.regroup_seconds += state.stopwatch() - began
+    if plans:
+        yield Proposal(gang, tuple(plans))
+
+
+def _rearranged(state: State, gang: Gang, deadline: float) -> list[Placed] | None:
+    """Return new placements for the latest plans of the pass, and then the gang's."""
+    plans = (state.plans[key] for key in reversed(list(state.plans)))
+    movable = (
+        p for p in plans if p.is_new and is_plain(p.gang) and p.gang.policy.levels == gang.policy.levels
+    )
+    earlier = list(islice(movable, _MOST_GANGS))[::-1]
+    bare = state.change(remove=[claim for plan in earlier for claim in plan.claims(state.now)])
+    if not earlier or not isinstance(first := solve(bare, gang), Placed):
+        return None
+    return _gang_first(bare, earlier, first) or solve_jointly(bare, earlier, gang, deadline)
+
+
+def _gang_first(state: State, earlier: Sequence[Placed], first: Placed) -> list[Placed] | None:
+    """The quick try: the gang takes its best place, and the others take theirs around it."""
+    plans = [first]
+    for old in earlier:
+        state = state.change(plans[-1].claims(state.now))
+        new = solve(state, old.gang)
+        if not isinstance(new, Placed) or any(a > b for a, b in zip(new.spread, old.spread, strict=True)):
+            return None
+        plans.append(replace(old, spots=new.spots, spread=new.spread))
+    return [*plans[1:], first]

@@ -1,0 +1,122 @@
+"""What the actions that evict have in common: who could go, and when a search for victims is worth making."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+
+from huddle_placement.actions.base import Offers
+from huddle_placement.guards.disruption import budgets_left
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.ledger import Claim
+from huddle_placement.model.plan import (
+    Eviction,
+    EvictionCause,
+    Placed,
+    Proposal,
+    Reason,
+    Waiting,
+)
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache, everything
+from huddle_placement.solver.solve import solve
+from huddle_placement.solver.victims import Candidate
+
+
+class EvictionPool:
+    """The holders that could be evicted, and what the disruption budgets still allow."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.evictable, self.budgets = state, state.snapshot.evictable, budgets_left(state)
+        self.claims = state.room.memo("by holder", self._by_holder)
+        #: Set once a solve has run out of time. Finding no victims then proves nothing.
+        self.timed_out = False
+
+    def _by_holder(self) -> dict[str, list[Claim]]:
+        claims: dict[str, list[Claim]] = {}
+        for claim in self.state.room.claims():
+            if claim.is_pod and not claim.leaving and not claim.permanent:
+                claims.setdefault(claim.holder, []).append(claim)
+        return claims
+
+    def allows(self, holders: Collection[str]) -> bool:
+        """Return whether the disruption budgets let all these holders go."""
+        taken: Counter[str] = Counter()
+        for holder in holders:
+            taken.update(self.evictable[holder].disruptions)
+        return all(pods <= self.budgets[budget] for budget, pods in taken.items())
+
+    def in_reach(self, gang: Gang, cause: EvictionCause) -> list[str]:
+        """Return the holders that the guards and the budgets would let the gang evict, each by itself."""
+        holders = [holder for holder in self.evictable if holder in self.claims and holder != gang.key]
+        for guard in self.state.rulebook.guards:
+            holders = [holder for holder in holders if guard.may_evict(self.state, gang, holder, cause)]
+        return sorted(h for h in holders if not self.evictable[h].disruptions or self.allows([h]))
+
+    def without(self, holders: Collection[str]) -> State:
+        return self.state.change(remove=[claim for holder in holders for claim in self.claims[holder]])
+
+    def place(self, gang: Gang, without: Collection[str], *, first_fit: bool = False) -> Placed | None:
+        """Return a placement for the gang once these holders have gone, if one is found."""
+        result = solve(self.without(without), gang, first_fit=first_fit)
+        self.timed_out |= isinstance(result, Waiting) and result.reason is Reason.UNDECIDED
+        return result if isinstance(result, Placed) else None
+
+    def gpus(self, holder: str) -> int:
+        """Return the holder's GPUs, in thousandths."""
+        return sum(claim.milli_gpus for claim in self.claims[holder])
+
+    def candidate(self, holder: str, cost: int) -> Candidate:
+        return Candidate(tuple(self.claims[holder]), cost, self.evictable[holder].disruptions)
+
+    def needed(self, placed: Placed, holders: Collection[str]) -> list[str]:
+        """Return the holders that really stand in the placement's way. The costliest are spared first."""
+        nodes = {spot.node for spot in placed.spots}
+        near = [holder for holder in holders if any(claim.node in nodes for claim in self.claims[holder])]
+        state, needed = self.without(near), []
+        for holder in sorted(near, key=lambda h: (-self.evictable[h].priority, -self.gpus(h), h)):
+            spared = state.change(add=self.claims[holder])
+            if any(spared.violations(placed.gang, placed.spots)):
+                needed.append(holder)
+            else:
+                state = spared
+        return sorted(needed)
+
+    def evicting(
+        self, placed: Placed, holders: Iterable[str], cause: EvictionCause, *, proven: bool
+    ) -> Placed:
+        evictions = tuple(Eviction(holder, cause, tuple(self.claims[holder])) for holder in holders)
+        return replace(placed, evictions=evictions, waits_for_room=True, cheapest_victims=proven)
+
+
+def offer_victims(
+    state: State,
+    why: Waiting,
+    memory: RefusalCache,
+    cause: EvictionCause,
+    find: Callable[[EvictionPool], Placed | None],
+) -> Offers:
+    """Offer the plan that `find` returns. A search that failed is repeated only after something changes."""
+    gang, snapshot, notes = why.gang, state.snapshot, memory.notes(why.gang)
+    present = state.seen_by(gang)
+    inputs = (
+        everything(present, gang),
+        gang.pods,
+        gang.policy,
+        gang.may_move,
+        snapshot.evictable,
+        snapshot.budgets,
+    )
+    tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
+    if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):
+        pool = EvictionPool(later := present.after_evictions())
+        soon = pool.place(gang, ()) if later is not present else None  # pods that are leaving may free enough
+        if plan := replace(soon, waits_for_room=True) if soon else find(pool):
+            yield Proposal.of(plan)
+        elif pool.timed_out and state.is_hurried(gang):
+            yield Waiting(gang, Reason.UNDECIDED)
+            return
+        retry_at = state.now + notes.pause() if pool.timed_out else math.inf
+        notes.no_victims[cause] = inputs, retry_at
+    if retry_at < why.retry_at:
+        yield replace(why, retry_at=retry_at)

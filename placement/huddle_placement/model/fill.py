@@ -1,0 +1,63 @@
+"""Which waiting jobs are drawn into a reservation. Serves Kubernetes and Slurm alike."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True, slots=True)
+class Promotion:
+    promoted: str
+    over: str
+    ratio: float
+
+
+@dataclass(frozen=True, slots=True)
+class FillPolicy:
+    order: tuple[str, ...] = ()  # classes, as name prefixes; empty: every job is of one class
+    extra_nodes: int = 0
+    promotions: tuple[Promotion, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    id: str
+    name: str
+    nodes: int | Fraction
+
+
+def class_order(policy: FillPolicy, waiting: Iterable[Candidate]) -> list[str]:
+    """The classes in the order they are served, after promotions."""
+    names = [job.name for job in waiting]
+    order = list(policy.order)
+    for rule in policy.promotions:
+        backlog, other = (sum(name.startswith(c) for name in names) for c in (rule.promoted, rule.over))
+        if other and backlog > rule.ratio * other and order.index(rule.promoted) > 1:
+            order.remove(rule.promoted)
+            order.insert(1, rule.promoted)
+    return order or [""]
+
+
+def draw(
+    policy: FillPolicy,
+    waiting: Iterable[Candidate],
+    vacant: int | Fraction,
+    *,
+    overshoot: bool,
+    could_run: Callable[[Candidate], bool] = lambda job: True,
+) -> list[Candidate]:
+    """The jobs to draw in, first served first. `vacant` is the size less the nodes' worth already in.
+
+    With `overshoot` the last job may pass the budget; without, a job that would is skipped. `could_run` may
+    be slow, so it is asked only about a job that would otherwise be drawn.
+    """
+    by_name = sorted(waiting, key=lambda job: job.name)
+    classes = class_order(policy, by_name)
+    in_turn = dict.fromkeys(job for prefix in classes for job in by_name if job.name.startswith(prefix))
+    budget = vacant + policy.extra_nodes
+    drawn = []
+    for job in in_turn:
+        if budget > 0 and (overshoot or job.nodes <= budget) and could_run(job):
+            drawn.append(job)
+            budget -= job.nodes
+    return drawn

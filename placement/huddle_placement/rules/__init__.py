@@ -1,0 +1,23 @@
+"""The rules, which say where pods may go. See `model.seams.Rule`."""
+
+from huddle_placement.rules.affinity import PodAffinity
+from huddle_placement.rules.backup import BackupNodes
+from huddle_placement.rules.cards import SharedCards
+from huddle_placement.rules.latency import LatencyBounds
+from huddle_placement.rules.nodes import SuitableNodes
+from huddle_placement.rules.reservation import Reservations
+from huddle_placement.rules.resources import ResourceRequests
+from huddle_placement.rules.spread import SpreadConstraints
+from huddle_placement.rules.topology import Topology
+
+RULES = (
+    SuitableNodes(),
+    Reservations(),
+    LatencyBounds(),
+    ResourceRequests(),
+    SharedCards(),
+    PodAffinity(),
+    SpreadConstraints(),
+    Topology(),
+    BackupNodes(),
+)

@@ -1,0 +1,77 @@
+"""A pod that asks for shares of cards is granted them on cards of its node that have the room."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from huddle_placement.model import card_fitting
+from huddle_placement.model.cards import CardGrant
+from huddle_placement.model.cluster import Ints, Mask, Node
+from huddle_placement.model.gang import Gang, Pod, PodPlacement, Shape
+from huddle_placement.model.ledger import Load
+from huddle_placement.model.per_node import per_node
+from huddle_placement.model.plan import Cause
+from huddle_placement.model.seams import Rule, Seated
+from huddle_placement.model.state import State
+from huddle_placement.model.ties import Exclusion
+
+_PLENTY = 1 << 20
+
+
+class SharedCards(Rule):
+    def capacity(self, state: State, shape: Shape) -> Ints | None:
+        if not shape.asks:
+            return None
+
+        def most(node: Node, load: Load) -> int:
+            left = card_fitting.remaining(node.cards, load.grants)
+            return card_fitting.most_pods(node.cards, left, shape.asks, _PLENTY)
+
+        key = ("most pods", shape.asks)
+        return state.room.memo(key, lambda: np.array(per_node(state.room, key, most), np.int64))
+
+    def why_full(self, state: State, shape: Shape, nodes: Mask) -> list[Exclusion]:
+        names: dict[str, list[str]] = {}
+        for i in np.flatnonzero(nodes).tolist() if shape.asks else ():
+            node = state.cluster.nodes[i]
+            why = card_fitting.why_not(node.cards, card_fitting.cards_left(state.room, i), shape.asks)
+            names.setdefault(f"{why} ({node.card_fault})" if node.card_fault else why, []).append(node.name)
+        return [Exclusion(Cause.CARDS, why, state.cluster.named(them)) for why, them in names.items()]
+
+    def grant(self, state: State, gang: Gang, spots: list[PodPlacement]) -> None:
+        """Where no cards are found, the spots stay bare and `check` refuses them."""
+        sharers: dict[str, list[int]] = {}
+        for rank in (rank for shape, ranks in gang.by_shape.items() if shape.asks for rank in ranks):
+            sharers.setdefault(spots[rank].node, []).append(rank)
+        for name, ranks in sharers.items():
+            cards, asks = (
+                state.cluster.nodes[state.cluster.index[name]].cards,
+                [gang.pods[r].shape.asks for r in ranks],
+            )
+            grants = card_fitting.grant_all(cards, state.room.load(name).grants, asks)
+            for rank, granted in zip(ranks, grants or (), strict=False):
+                spots[rank] = PodPlacement(name, granted)
+
+    def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
+        granted: dict[str, list[CardGrant]] = {}
+        for pod, spot in new:
+            if pod.shape.asks:
+                earlier = granted.setdefault(spot.node, state.room.load(spot.node).grants)
+                yield from _check_pod(state.cluster.nodes[state.cluster.index[spot.node]], pod, spot, earlier)
+
+
+def _check_pod(node: Node, pod: Pod, spot: PodPlacement, earlier: list[CardGrant]) -> Iterator[str]:
+    """Check one pod's grants against those that are `earlier` on its node, and add them to that list."""
+    cards = {card.id: card for card in node.cards}
+    for ask in pod.shape.asks:
+        mine = [grant for grant in spot.cards if grant.container == ask.container and grant.card in cards]
+        if len({grant.card for grant in mine}) != ask.count or len(mine) != ask.count:
+            yield f"{pod.seat} does not have {ask.count} cards on {node.name}"
+        for grant in mine:
+            card = cards[grant.card]
+            (left,) = card_fitting.remaining([card], earlier)
+            if card_fitting.share(card, ask) != grant._replace(slot=0):
+                yield f"{pod.seat} is not granted what it asks of card {card.id}"
+            if not card_fitting.takes(card, left, grant):
+                yield f"card {card.id} of {node.name} is overcommitted"
+            earlier.append(grant)

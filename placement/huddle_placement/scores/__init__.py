@@ -1,0 +1,7 @@
+"""The scores, which rank placements of equal spread. See `model.seams.Score`."""
+
+from huddle_placement.scores.card_fragmentation import card_fragmentation
+from huddle_placement.scores.cloud_first import cloud_first
+from huddle_placement.scores.tight_fit import tight_fit
+
+SCORES = (tight_fit, card_fragmentation, cloud_first)
