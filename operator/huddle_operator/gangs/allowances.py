@@ -2,9 +2,12 @@
 
 With 64 GPUs of quota left, two StatefulSets that each lack 40 GPUs' worth of pods cannot both get them. So
 the gangs of a namespace share what is left, in a fixed order. A gang is built again when its share changes.
+
+A gang may be built on a thread while events are recorded, so a lock guards the state.
 """
 
 import math
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -38,70 +41,89 @@ class _Namespace:
 
 class Allowances:
     def __init__(self, touch: Callable[[str], None]) -> None:
-        """`touch` is called with the key of each gang that must be built again."""
-        self._touch = touch
+        """`touch` is called with the key of each gang that must be built again, never from a build."""
+        self._touch, self._lock = touch, threading.Lock()
         self._namespaces: dict[str, _Namespace] = {}
         self._short_since: dict[str, float] = {}
         self._too_large: set[str] = set()
+        self._stale: set[str] = set()
+
+    # For the cache
 
     def set_quota(self, namespace: str, name: str, obj: Json | None) -> bool:
         """Record a ResourceQuota, or its deletion. Return whether any gang's share changed."""
-        space = self._namespaces.setdefault(namespace, _Namespace())
-        space.quotas.pop(name, None)
         try:
-            if obj:
-                space.quotas[name] = quota_of(obj)
+            quota = quota_of(obj) if obj else None
         except MALFORMED as error:
             raise InputError(str(error)) from None
-        return self._share_out(namespace)
+        with self._lock:
+            space = self._namespaces.setdefault(namespace, _Namespace())
+            space.quotas.pop(name, None)
+            space.quotas |= {name: quota} if quota else {}
+            self._share_out(namespace)
+        return self.settle()
 
     def nodes_changed(self) -> None:
         """Have the gangs that were too large for the cluster built again."""
-        while self._too_large:
-            self._touch(self._too_large.pop())
+        with self._lock:
+            self._stale |= self._too_large
+        self.settle()
+
+    def settle(self) -> bool:
+        """Touch the gangs whose shares have changed, and return whether there were any. Call after a build."""
+        with self._lock:
+            stale, self._stale = self._stale, set()
+        for key in sorted(stale):
+            self._touch(key)
+        return bool(stale)
+
+    # For a build
 
     def forget(self, key: str) -> None:
         """Give up the share of a gang that has gone, or that lacks no pods."""
         namespace = key.partition("/")[0]
-        self._short_since.pop(key, None)
-        self._too_large.discard(key)
-        if (space := self._namespaces.get(namespace)) and space.requests.pop(key, None):
-            space.shares.pop(key, None)
-            self._share_out(namespace, only_with_quotas=True)
+        with self._lock:
+            self._short_since.pop(key, None)
+            self._too_large.discard(key)
+            if (space := self._namespaces.get(namespace)) and space.requests.pop(key, None):
+                del space.shares[key]
+                self._share_out(namespace, only_with_quotas=True)
 
     def lacking(self, key: str, demand: Mapping[str, int], cluster: Cluster) -> tuple[str, int] | None:
         """Return a resource that all the nodes together have too little of, and how much they have."""
-        for name, amount in demand.items():
-            if (total := int(cluster.allocatable(name).sum(dtype=float))) < amount:
-                self._too_large.add(key)
-                return name, total
+        with self._lock:
+            self._too_large.discard(key)
+            for name, amount in demand.items():
+                if (total := int(cluster.allocatable(name).sum(dtype=float))) < amount:
+                    self._too_large.add(key)
+                    return name, total
         return None
 
     def share(self, key: str, request: Request, now: float) -> tuple[Share, float]:
         """Return the gang's share of the quotas, and since when that has been less than it asks for."""
         namespace = key.partition("/")[0]
-        space = self._namespaces.setdefault(namespace, _Namespace())
-        if space.requests.get(key) != request:
-            space.requests[key] = request
-            space.shares[key] = Share(tuple(pods for _, pods in request.batches))
-            self._share_out(namespace, asking=key, only_with_quotas=True)
-        if not (share := space.shares[key]).cause:
-            self._short_since.pop(key, None)
-            return share, math.inf
-        return share, self._short_since.setdefault(key, now)
+        with self._lock:
+            space = self._namespaces.setdefault(namespace, _Namespace())
+            if space.requests.get(key) != request:
+                space.requests[key] = request
+                space.shares[key] = Share(tuple(pods for _, pods in request.batches))
+                self._share_out(namespace, only_with_quotas=True)
+            self._stale.discard(key)
+            if not (share := space.shares[key]).cause:
+                self._short_since.pop(key, None)
+                return share, math.inf
+            return share, self._short_since.setdefault(key, now)
 
-    def _share_out(self, namespace: str, asking: str = "", *, only_with_quotas: bool = False) -> bool:
-        space, changed = self._namespaces[namespace], False
+    def _share_out(self, namespace: str, *, only_with_quotas: bool = False) -> None:
+        space = self._namespaces[namespace]
         if space.quotas or not only_with_quotas:
             headroom = Headroom(list(space.quotas.values()))
             for key, request in sorted(space.requests.items(), key=lambda item: item[1].order):
                 before, space.shares[key] = space.shares[key], _serve(request, headroom)
-                if before != space.shares[key] and key != asking:
-                    self._touch(key)
-                    changed = True
+                if before != space.shares[key]:
+                    self._stale.add(key)
         if not (space.quotas or space.requests):
             del self._namespaces[namespace]
-        return changed
 
 
 def _serve(request: Request, headroom: Headroom) -> Share:

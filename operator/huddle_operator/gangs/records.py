@@ -16,6 +16,8 @@ class GangRecord:
     status: api.GangStatus = field(default_factory=api.GangStatus)
     entries: dict[str, api.Entry] = field(default_factory=dict)  # by seat
     may_move: frozenset[str] = frozenset()
+    #: The earliest pin time seen on each unbound pod, by UID, so that editing the pod cannot put it off.
+    pinned_at: dict[str, float] = field(default_factory=dict)
 
     @property
     def started(self) -> bool:
@@ -31,7 +33,7 @@ class GangRecord:
 
 
 def gang_key(obj: Json) -> str:
-    """A Gang object can only ever be about pods of its own namespace."""
+    """Return the key of the gang that a Gang object records. It is always of the object's own namespace."""
     return f"{obj['metadata'].get('namespace')}/{dig(obj, 'spec', 'id')}"
 
 

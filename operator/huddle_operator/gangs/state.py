@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from huddle_operator.api.gang import Granted, Hold
 from huddle_operator.gangs.seats import Seat
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
@@ -22,6 +23,14 @@ class NotReadyReason(NamedTuple):
     phase: str = "Waiting"
 
 
+class Promise(NamedTuple):
+    """What the gang's record is to say about its room. See `promises`."""
+
+    as_it_stands: Granted | None
+    if_placed: Granted
+    hold: Hold | None
+
+
 @dataclass(slots=True)
 class GangState:
     id: GangId
@@ -35,13 +44,15 @@ class GangState:
     claims: dict[str, Claim] = field(default_factory=dict)
     monitored: list[MonitoredPod] = field(default_factory=list)
     overdue: list[PodRecord] = field(default_factory=list)  # pinned, and unbound past the deadline
+    pinned_at: dict[str, float] = field(default_factory=dict)  # of the unbound pods, by UID
+    promise: Promise | None = None
     missing: int = 0  # pods that are gone, with no template to expect new ones from
     unmodelled: list[str] = field(default_factory=list)
     wake_at: float = math.inf
 
     @property
     def pods(self) -> list[PodRecord]:
-        """The live ones."""
+        """The pods in its seats. None of them has finished or is being deleted."""
         return [seat.pod for seat in self.seats if seat.pod]
 
     @property
