@@ -13,11 +13,14 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox.nodes import GPU
 
 GPUS_A_NODE = 8
+#: A test puts this label on a pod that it has itself made to look pinned.
+FORGED = "forged-pin"
 
 
 def pinned_to(pod: Json) -> str:
-    """The node that Huddle has pinned the pod to, or else empty."""
-    if not dig(pod, "metadata", "annotations", names.RELEASED_GATE):
+    """Returns the node that Huddle has pinned the pod to, or else an empty string."""
+    meta = pod["metadata"]
+    if not dig(meta, "annotations", names.RELEASED_GATE) or dig(meta, "labels", FORGED):
         return ""
     required = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
     return str(required["nodeSelectorTerms"][0]["matchFields"][-1]["values"][0])

@@ -16,6 +16,7 @@ import json
 import os
 import subprocess
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -23,7 +24,6 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.discovery import established
 from huddle_operator.kube.resources import CRDS, EVENTS, GANGS, LEASES, NAMESPACES, NODES, PODS, Resource
 from huddle_operator.raw import Json, describe, dig
 from huddle_operator.sandbox import Sandbox
@@ -31,6 +31,7 @@ from huddle_operator.sandbox.nodes import BLOCK, GPU, HOST, RACK, node, position
 from huddle_operator.sandbox.operator_process import HUDDLE, Operator
 from huddle_operator.sandbox.start import SERVICE_ACCOUNTS
 from huddle_operator.sandbox.workloads import job, pod, template
+from tests.cluster.controllers.base import CONFIG_MAPS, Controller, install_crd, running
 
 __all__ = ["BLOCK", "GPU", "HOST", "RACK", "Cluster", "Operator", "SharedOperator"]
 __all__ += ["blocks", "custom", "gang_pods", "gated", "job", "node", "pod", "position", "racks", "template"]
@@ -40,7 +41,6 @@ TIMEOUT = 60.0  # only ever reached by a failing test, so generous
 _POLL_SECONDS = 0.05
 _namespace_numbers = itertools.count(1)
 
-CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 #: Wiped after each test, like every custom resource. What makes pods comes before the pods.
 _WIPED = (
     Resource("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations", ""),
@@ -117,6 +117,8 @@ class Cluster:
         self.namespace = "default"
         self._shared = shared
         self._operators: list[Operator] = []
+        self._controllers: list[asyncio.Task[None]] = []
+        self._cleanups = AsyncExitStack()
         self._kinds: dict[tuple[str, str], tuple[Resource, bool]] = {}
 
     # Making things
@@ -153,21 +155,7 @@ class Cluster:
         """Installs a namespaced kind with no schema and no controller, until the test ends."""
         group, version = api_version.split("/")
         resource = Resource(group, version, plural or f"{kind.lower()}s", kind)
-        name = f"{resource.plural}.{group}"
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        spec = {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": resource.plural},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        }
-        approval = {"api-approved.kubernetes.io": "unapproved, for tests"}  # needed in *.k8s.io groups
-        await self.kube.create(CRDS, {"metadata": {"name": name, "annotations": approval}, "spec": spec})
-
-        async def served() -> bool:
-            return established(await self.kube.get(CRDS, None, name) or {})
-
-        await self.until(served, f"{name} to be served")
+        await install_crd(self.kube, resource)
         self._kinds[api_version, kind] = resource, True
         return resource
 
@@ -232,6 +220,8 @@ class Cluster:
                 return result
             if self._shared.process and self._shared.process.returncode is not None:
                 pytest.fail(f"the operator exited during the wait for {what}\n{await self.report()}")
+            if any(task.done() for task in self._controllers):
+                await self._stop_controllers()  # raises the error that ended it
             if loop.time() > deadline:
                 pytest.fail(f"waited {timeout:g} s for {what}\n{await self.report()}")
             await asyncio.sleep(_POLL_SECONDS)
@@ -323,9 +313,23 @@ class Cluster:
             await process.ready()
         return process
 
+    async def start_controller(self, controller: Controller) -> None:
+        """Runs one of the doubles in `tests.cluster.controllers` until the test ends."""
+        self._controllers.append(await self._cleanups.enter_async_context(running(self.sandbox, controller)))
+
     # Cleaning up
 
     async def wipe(self) -> None:
+        try:
+            await self._stop_controllers()
+        finally:
+            await self._empty()
+
+    async def _stop_controllers(self) -> None:
+        self._controllers.clear()
+        await self._cleanups.aclose()
+
+    async def _empty(self) -> None:
         for process in self._operators:
             process.kill()
         if self.sandbox.control_plane.components["kube-apiserver"].returncode is not None:
