@@ -152,8 +152,10 @@ def _dealt(mix: Counter[T], chance: Random) -> Iterator[T]:
 async def soak(args: argparse.Namespace) -> int:
     async with open_stage(args.backlog) as stage:
         run = Soak(stage, args)
-        await run.run()
-        print(run.report(), *stage.violations, sep="\n")
+        try:
+            await run.run()
+        finally:  # an interrupted run has a report too
+            print(run.report(), *stage.violations, sep="\n")
         return 1 if stage.violations else 0
 
 
