@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.defrag import show_moves
     from huddle_operator.views.terminal import Terminal
 
-    cache, now = inputs.read_world(args)
+    cache, now = inputs.read_cache(args)
     if args.gang:
         gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
         dry_run = DryRun(cache, now)

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.explain import show_account
     from huddle_operator.views.terminal import Terminal
 
-    cache, now = inputs.read_world(args)
+    cache, now = inputs.read_cache(args)
     gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
     result = account(DryRun(cache, now), gang_state)
     if args.output == "json":

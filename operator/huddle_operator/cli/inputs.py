@@ -3,13 +3,13 @@
 import argparse
 import asyncio
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from huddle_operator import clock
 from huddle_operator.api import names, values
 from huddle_operator.cli import options
-from huddle_operator.errors import InputError, for_terminal
+from huddle_operator.errors import InputError, for_terminal, within
 from huddle_operator.raw import Json
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_latency(parser)
 
 
-def read_world(args: argparse.Namespace) -> tuple["ClusterCache", float]:
-    """The world, refreshed, and the time. With no node in the files, the live cluster is read first.
+def read_cache(args: argparse.Namespace) -> tuple["ClusterCache", float]:
+    """Return the filled cache and the time. With no node in the files, the live cluster is read first.
 
     Sets `args.live` to say so, and `args.default_namespace` to -n or else the context's namespace.
     """
@@ -37,10 +37,8 @@ def read_world(args: argparse.Namespace) -> tuple["ClusterCache", float]:
     from huddle_operator.offline.load import load
     from huddle_placement.model.round_trips import RoundTrips
 
-    try:
-        now = values.timestamp(args.now) if args.now else time.time()
-    except InputError as error:
-        raise InputError(f"--now: {error}") from None
+    with within("--now"):
+        now = values.timestamp(args.now) if args.now else clock.now()
     if args.latency_names and not args.latency_matrix:
         raise InputError("--latency-names needs --latency-matrix")
     matrix = read_matrix(args.latency_matrix, args.latency_names) if args.latency_matrix else None
@@ -60,9 +58,8 @@ def read_world(args: argparse.Namespace) -> tuple["ClusterCache", float]:
 
 
 async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: float) -> str:
-    """Returns the context's namespace."""
-    from huddle_operator.control.sources import ESSENTIAL, GANG, SOURCES, Source
-    from huddle_operator.gangs import records
+    """Fill the cache from the live cluster, and return the context's namespace."""
+    from huddle_operator.control.sources import ESSENTIAL, SOURCES, Source
     from huddle_operator.kube.client import ApiError, Kube, connect
     from huddle_operator.kube.discovery import find
     from huddle_operator.read.kinds import PRIORITY_CLASS
@@ -73,13 +70,7 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
             if resource := await find(kube, *source.kind):
                 async for page in kube.pages(resource, source.namespace, **source.params):
                     for obj in page["items"]:
-                        try:
-                            if source.kind == GANG:
-                                cache.records[records.gang_key(obj)] = records.record_from(obj)
-                            else:
-                                cache.apply(obj, now)
-                        except InputError as error:
-                            print(f"warning: {for_terminal(error)}", file=sys.stderr)
+                        _add(cache, obj, now)
         except ApiError as error:
             if error.status != 403 or source.kind in ESSENTIAL[:2]:
                 raise
@@ -96,6 +87,18 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
             return kube.login.namespace
     except InputError as error:
         raise InputError(f"there is no Node in the input, so the cluster is read, but {error}") from None
+
+
+def _add(cache: "ClusterCache", obj: Json, now: float) -> None:
+    from huddle_operator.gangs import records
+
+    try:
+        if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Gang"):
+            cache.records[records.gang_key(obj)] = records.record_from(obj)
+        else:
+            cache.apply(obj, now)
+    except InputError as error:
+        print(f"warning: {for_terminal(error)}", file=sys.stderr)
 
 
 def _with_profile(cache: "ClusterCache", pod: Json) -> Json:

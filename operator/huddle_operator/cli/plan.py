@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.ranks import ranks_by_claim
     from huddle_operator.views.terminal import Terminal
 
-    cache, now = inputs.read_world(args)
+    cache, now = inputs.read_cache(args)
     dry_run = DryRun(cache, now)
     result = dry_run.report
     if args.namespace and not args.files:

@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.terminal import Terminal
     from huddle_operator.views.top import show_top, summary
 
-    cache, now = inputs.read_world(args)
+    cache, now = inputs.read_cache(args)
     room = present_room(cache, now)
     result = capacity(cache, room, find_level(cache.levels, args.level, "--level") if args.level else None)
     if args.html:

@@ -5,6 +5,8 @@ import math
 import time
 from dataclasses import replace
 
+from huddle_placement.queue.backups import assign_backups
+
 from huddle_operator.api import values
 from huddle_operator.api.gang import Victim
 from huddle_operator.cache.evictable import eviction_candidates
@@ -16,7 +18,6 @@ from huddle_placement.model.gang import LatencyBound, PodPlacement
 from huddle_placement.model.plan import Placed
 from huddle_placement.model.snapshot import Decisions, Snapshot
 from huddle_placement.model.state import State
-from huddle_placement.queue.backups import assign_backups
 from huddle_placement.solver.solve import solve
 
 log = logging.getLogger(__name__)

@@ -10,6 +10,9 @@ import logging
 import math
 from dataclasses import replace
 
+from huddle_placement.queue.reservations import reserved_claims
+from huddle_placement.verify import violations
+
 from huddle_operator import clock
 from huddle_operator.cache.evictable import Evictable, pods_to_evict
 from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for
@@ -31,8 +34,6 @@ from huddle_placement.model.plan import Decision, Placed, Waiting
 from huddle_placement.model.snapshot import Decisions, Snapshot
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
-from huddle_placement.queue.reservations import reserved_claims
-from huddle_placement.verify import violations
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,8 @@ gang's full time limit. While it runs, the gang holds the best placement found s
 priority keep off the nodes that it could use. If others take the room all the same, the next search keeps
 every gang behind it off those nodes, so that a hard gang cannot lose for ever.
 
-A gang whose last search found nothing claims no room, as it may well find nothing again.
+A gang whose search found nothing claims no room for the next, as that may well find nothing again. Each time
+it loses room that it had found, it is allowed more searches with a claim.
 """
 
 import math
@@ -15,6 +16,7 @@ from functools import partial
 import numpy as np
 
 from huddle_placement.actions.base import Action, Offers
+from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import ClaimKind
@@ -59,9 +61,21 @@ def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) 
         if search.error:
             raise search.error
         found = [offer for offer in (*search.offers, search.best_so_far) if isinstance(offer, Proposal)]
-        notes.last_search_failed = not found
-        yield from found
+        notes.failed_searches += not found
+        yield from filter(None, (_with_needed_victims(state.seen_by(gang), offer) for offer in found))
         notes.lost_searches += bool(found)  # reached only if none was admitted
+
+
+def _with_needed_victims(state: State, offer: Proposal) -> Proposal | None:
+    """Spare the victims that are no longer in the way. Return None if the gang now fits without any."""
+    (plan,) = offer.plans
+    if not plan.evictions:
+        return offer
+    pool = EvictionPool(state.after_evictions())
+    if pool.place(plan.gang, (), first_fit=True):
+        return None
+    needed = pool.needed(plan, [v for v in plan.victims if v in pool.claims and v in pool.evictable])
+    return Proposal.of(pool.evicting(plan, needed, plan.evictions[0].cause, proven=plan.cheapest_victims))
 
 
 def _is_settled(offer: Proposal | Waiting) -> bool:
@@ -82,7 +96,8 @@ def _timed(action: Action, state: State, gang: Gang, why: Waiting | None, memory
 def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
     assert notes.search is not None
     best = notes.search.best_so_far
-    if notes.last_search_failed and not best and notes.refusal and is_same(notes.refusal.gang, gang):
+    hopeless = not best and notes.failed_searches >= 4**notes.lost_searches
+    if hopeless and notes.refusal and is_same(notes.refusal.gang, gang):
         yield replace(notes.refusal.waiting, unexplained=False)
         return
     if not gang.policy.shadow:

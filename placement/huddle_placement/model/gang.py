@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -71,6 +71,7 @@ class Shape:
     asks: tuple[CardRequest, ...] = ()
     bounds: tuple[LatencyBound, ...] = ()
     backup: bool | None = False  # None: if another node is within its bounds
+    needs: tuple[Hashable, ...] = ()  # what any other rule has read from the pod, as a type of its own
 
     @property
     def minds_other_pods(self) -> bool:
@@ -79,7 +80,7 @@ class Shape:
     @property
     def needs_only_room(self) -> bool:
         """Whether other pods bear on where it can go only through the resources they take."""
-        return not (self.minds_other_pods or self.asks or self.bounds) and self.backup is False
+        return not (self.minds_other_pods or self.asks or self.bounds or self.needs) and self.backup is False
 
 
 @dataclass(frozen=True, slots=True)

@@ -54,7 +54,7 @@ class Notes:
     failures: int = 0  # time-outs and errors
     search: Search | None = None
     lost_searches: int = 0  # whose result came too late, as others had taken the room
-    last_search_failed: bool = False
+    failed_searches: int = 0  # that found nothing
     hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
 
     def pause(self) -> float:

@@ -1,4 +1,4 @@
-"""A Memory saves time, and changes nobody's turn or place."""
+"""A RefusalCache saves time, and changes nobody's turn or place."""
 
 import random
 import time
