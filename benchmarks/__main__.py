@@ -10,10 +10,22 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.options import Options
+from benchmarks.options import Options, checkout
 from huddle_operator.errors import InputError
 
-SECTIONS = ("peers", "speed", "shapes", "itp", "replays", "holds", "preemption", "shares", "latency", "scale")
+SECTIONS = (
+    "peers",
+    "speed",
+    "shapes",
+    "itp",
+    "replays",
+    "holds",
+    "preemption",
+    "shares",
+    "latency",
+    "scale",
+    "load",
+)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -21,6 +33,7 @@ def main(argv: Sequence[str]) -> int:
     add = parser.add_argument
     add("--data", metavar="FOLDER", type=Path, help="the input files: see docs/benchmarks.md")
     add("--gke-script", metavar="FILE", type=Path, help="the GKE topology scheduler, which is then run")
+    add("--baseline", metavar="FOLDER", type=checkout, help="another checkout, to measure beside this one")
     add("--quick", action="store_true", help="small cases only, to see that the sections work")
     add("--only", metavar="NAME", nargs="+", choices=SECTIONS, help=f"some of: {', '.join(SECTIONS)}")
     add("--write", metavar="FILE", type=Path, help="put the sections that ran in this page; the rest stay")
@@ -31,7 +44,7 @@ def main(argv: Sequence[str]) -> int:
         parser.error(f"--gke-script: {args.gke_script} is not a file")
     if args.write and (args.write.is_dir() or not args.write.parent.is_dir()):
         parser.error(f"--write: {args.write} is not a file in a folder that exists")
-    options = Options(args.data, args.gke_script, args.quick)
+    options = Options(args.data, args.gke_script, args.quick, args.baseline)
     for name in args.only or SECTIONS:
         began = time.monotonic()
         try:

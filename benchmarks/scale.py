@@ -1,4 +1,4 @@
-"""The operator at scale, on the real control plane. Every figure is a ratio within one run.
+"""The operator's start on a large cluster, on the real control plane. Every figure is a ratio within one run.
 
 `python -m benchmarks.scale --pods 20000` runs it on a smaller cluster than `python -m benchmarks` does.
 """
@@ -6,10 +6,8 @@
 import argparse
 import asyncio
 import os
-import statistics
-from collections.abc import Sequence
 
-from benchmarks import scale_placing, scale_start
+from benchmarks import scale_start
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 
@@ -19,19 +17,13 @@ _GIB = 2**30
 
 def run(options: Options, pods: int | None = None) -> str:
     """`pods` is the size of the large cluster, which has a node for every 20."""
-    gang, waiting, rounds, trials = (32, 30, 1, 3) if options.quick else (512, 1000, 3, 25)
     pods = pods or (1000 if options.quick else PODS)
     load = os.getloadavg()[0]
-    release, queue = asyncio.run(scale_placing.measure(gang, rounds, waiting, trials))
     small, large = asyncio.run(scale_start.measure([pods // 10, pods]))
     growth = large.ready / small.ready
     rows = [
-        _row(f"last pod created to all bound, {gang} pods", release.huddle, release.bare, 1.3),
-        *(
-            _row(f"start to ready, {each.nodes:,} nodes and {each.pods:,} pods", [each.ready], [each.bare], 2)
-            for each in (small, large)
-        ),
-        _row(f"a new gang, with {waiting:,} waiting", queue.huddle, queue.bare, 2),
+        _row(f"start to ready, {each.nodes:,} nodes and {each.pods:,} pods", each.ready, each.bare, 2)
+        for each in (small, large)
     ]
     return section(
         "Scale",
@@ -40,29 +32,16 @@ def run(options: Options, pods: int | None = None) -> str:
         f"on the large one (under 1 GiB: {verdict(large.memory < _GIB)}). Ten times the cluster takes "
         f"{growth:.1f} times as long to be ready (linear growth: {verdict(growth <= 10)}). Of each start, "
         f"{small.imports:.1f} s and {large.imports:.1f} s pass before the first request, in loading Python modules.",
-        f"**Release.** The median of {rounds} each, taken in turn, on {gang} nodes. The baseline is a script "
-        "that sends the same patch to the same pods, 32 at a time, with no operator running. Both end when "
-        f"kube-scheduler has bound the last pod. Huddle took {_span(release.huddle)}, the script "
-        f"{_span(release.bare)}.",
         "**Start.** From launching `huddle run` until `/readyz` answers 200. The baseline lists and parses the nodes "
         "and pods, 500 a page, in a process that is already running. The pods are running copies of one pod of "
         f"{large.pod_bytes / 1000:.1f} kB, written straight to etcd. Memory is read once a gang has been pinned.",
-        f"**Queue.** From the last pod of a gang of 4 created to all bound, the median of {trials} gangs; the "
-        "baseline is the same with none waiting. Each waiting gang wants two whole nodes in a rack, and each rack "
-        f"has one. Other pods take and free those nodes, with up to {scale_placing.CHURN} changes a second. With the "
-        f"queue it took {_span(queue.huddle)}, without it {_span(queue.bare)}.",
         f"The control plane, the operator and the benchmark share one machine. Its load average was {load:.1f} "
         f"when the run began, and {os.getloadavg()[0]:.1f} when it ended.",
     )
 
 
-def _row(name: str, huddle: Sequence[float], bare: Sequence[float], most: float) -> tuple[str, ...]:
-    ours, theirs = statistics.median(huddle), statistics.median(bare)
+def _row(name: str, ours: float, theirs: float, most: float) -> tuple[str, ...]:
     return name, ms(ours), ms(theirs), f"{ours / theirs:.2f}", f"{most:g}: {verdict(ours <= most * theirs)}"
-
-
-def _span(seconds: Sequence[float]) -> str:
-    return f"{ms(min(seconds))} to {ms(max(seconds))}"
 
 
 if __name__ == "__main__":

@@ -31,6 +31,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The API server keeps refusing Huddle's writes.
+  - alert: HuddleInternalError
+    expr: increase(huddle_internal_errors_total[15m]) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: Huddle's own code failed for a gang, which waits while the others go on.
   - alert: HuddleGangDegraded
     expr: max(huddle_gangs{phase="Degraded"}) > 0
     for: 15m

@@ -78,3 +78,14 @@ tests:
     exp_alerts:
     - exp_labels: {severity: info}
       exp_annotations: {summary: A gang has waited for more than 6 hours.}
+- interval: 1m
+  input_series:
+  - {series: huddle_internal_errors_total, values: 0+0x4 1+0x30}
+  alert_rule_test:
+  - {eval_time: 4m, alertname: HuddleInternalError}
+  - eval_time: 6m
+    alertname: HuddleInternalError
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "Huddle's own code failed for a gang, which waits while the others go on."}
+  - {eval_time: 30m, alertname: HuddleInternalError}

@@ -1,7 +1,7 @@
 """Who could be evicted, at what cost to disruption budgets, and who would come back."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from huddle_operator.api import values
@@ -25,6 +25,7 @@ class Evictable:
         self._cache = cache
         self._selectors: dict[str, dict[str, Selector]] = {}  # by namespace, then by budget
         self._budgets_read: int | None = None
+        self._copy: tuple[set[str], Mapping[str, EvictionCandidate]] | None = None  # and who it leaves out
         self._changed = cache.changed_holders = set(cache.index.holders())
 
     def update(self) -> Iterator[None]:
@@ -33,11 +34,23 @@ class Evictable:
             self._read_budgets()
         for holder in sorted(self._changed):  # in an order that does not vary between runs
             self._changed.discard(holder)
-            if candidate := self._candidate(holder):
-                self.candidates[holder] = candidate
-            else:
-                self.candidates.pop(holder, None)
+            if (candidate := self._candidate(holder)) != self.candidates.get(holder):
+                self._copy = None
+                if candidate:
+                    self.candidates[holder] = candidate
+                else:
+                    del self.candidates[holder]
             yield
+
+    def without(self, skip: Collection[str]) -> Mapping[str, EvictionCandidate]:
+        """Return a copy of the candidates that lacks these. While nothing changes, it is the same object."""
+        left_out = {holder for holder in skip if holder in self.candidates}
+        if self._copy is None or self._copy[0] != left_out:
+            copy = self.candidates.copy()
+            for holder in left_out:
+                del copy[holder]
+            self._copy = left_out, copy
+        return self._copy[1]
 
     def _read_budgets(self) -> None:
         cache, before = self._cache, self._selectors

@@ -28,15 +28,12 @@ def snapshot_for(
     skip: Collection[str] = (),
 ) -> Snapshot:
     """Return a snapshot for these gangs. Those in `skip` are neither evicted nor moved, and keep their room."""
-    candidates = dict(evictable.candidates) if evictable else {}
-    for key in skip:
-        candidates.pop(key, None)
     return Snapshot(
         cache.room,
         gangs,
         clock.elapsed,
         tuple(reservations(cache.store, cache.levels)),
-        candidates,
+        evictable.without(skip) if evictable else {},
         dict(evictable.budgets) if evictable else {},
         cache.round_trips,
         tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
