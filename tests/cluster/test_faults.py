@@ -180,7 +180,7 @@ async def test_evictions_that_a_crash_cut_short_are_finished(cluster, proxy):
 
 async def test_a_planner_crash_ends_the_process_and_frees_the_lease(cluster, proxy, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import huddle_placement.cycle\nhuddle_placement.cycle.decide = lambda *_: 1 / 0\n"
+        "import huddle_placement.cycle\nhuddle_placement.cycle.Pass.run = lambda *_: 1 / 0\n"
     )
     await cluster.add_tree(blocks=1, racks=1, nodes=1)
     operator = await start(cluster, proxy, env={"PYTHONPATH": str(tmp_path)})

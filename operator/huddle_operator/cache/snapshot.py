@@ -15,7 +15,7 @@ def snapshot_of(cache: ClusterCache) -> Snapshot:
     """Return a snapshot of the whole queue, for a command that plans once."""
     gangs = gangs_to_plan(cache, cache.queue)
     snapshot = snapshot_for(cache, gangs)
-    if not may_evict(cache, gangs):
+    if not may_evict(gangs):
         return snapshot
     evictable, budgets = eviction_candidates(cache)
     return replace(snapshot, evictable=evictable, budgets=budgets)
@@ -50,8 +50,6 @@ def gangs_to_plan(cache: ClusterCache, keys: Iterable[str], skip: Collection[str
     )
 
 
-def may_evict(cache: ClusterCache, gangs: Iterable[Gang]) -> bool:
+def may_evict(gangs: Iterable[Gang]) -> bool:
     """Return whether a pass over these gangs could evict a pod, and so needs to know the candidates."""
-    return any(g.policy.preempts or g.may_move or (g.policy.moves_pods and g.bounds) for g in gangs) or any(
-        pods[0].gang.policy.moves_pods for pods in cache.monitored.values()
-    )
+    return any(g.policy.preempts or g.may_move or (g.policy.moves_pods and g.bounds) for g in gangs)

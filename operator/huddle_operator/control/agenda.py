@@ -7,11 +7,12 @@ Otherwise a full pass follows at leisure, to keep every gang's message up to dat
 """
 
 import math
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import fields
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from huddle_operator import clock
+from huddle_operator.api.reservation import Reservation
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Decision, Reason, Waiting
@@ -36,8 +37,9 @@ class Agenda:
         self._given: dict[str, Gang] = {}
         self._firsts: set[str] | None = None  # the first waiting gang of each kind; None if unknown
         self._others: set[str] = set()  # the gangs that no other speaks for
-        self._leisure_ends = -math.inf
         self._found: tuple[dict[_Kind, Gang], set[str]] = {}, set()  # the same two, from the pass under way
+        self._short = False  # whether the pass under way is a short one
+        self._leisure_ends, self._patience = -math.inf, 0.0
         self._kinds: WeakValueDictionary[Hashable, _Kind] = WeakValueDictionary()
         self._kind_of: WeakKeyDictionary[Gang, _Kind] = WeakKeyDictionary()
 
@@ -51,34 +53,44 @@ class Agenda:
         if self._firsts and key in self._firsts:
             self._firsts = None
 
-    def short_pass(self) -> set[str] | None:
-        """Return the gangs for a short pass, or None if the pass must be a full one."""
+    def put_first(self, key: str) -> None:
+        """Treat the gang as newly arrived."""
+        if key in self._cache.queue and key not in self._committing:
+            self.arrived.add(key)
+
+    def begin_pass(self) -> set[str] | None:
+        """Return the gangs for a short pass, or None if the pass is a full one."""
         queue = self._cache.queue
-        if self._firsts is None or len(queue) < LONG_QUEUE:
-            return None
-        if not self.arrived and clock.now() >= self._leisure_ends:
-            return None
         self._others = {key for key in self._others | self.arrived if key in queue}
-        if 2 * (len(self._firsts) + len(self._others)) > len(queue) or self._repelled(self._firsts):
-            return None
-        self._given |= {key: queue[key] for key in self.arrived}
+        self._short = self._firsts is not None and self._short_will_do(self._firsts)
+        if self._short:
+            self._given |= {key: queue[key] for key in self.arrived}
+        else:
+            self._given, self._found = queue.copy(), ({}, set())
         self.arrived, self.full_at = set(), self._leisure_ends
-        return self._firsts | self._others
+        return self._firsts | self._others if self._short and self._firsts is not None else None
 
-    def upsets(self, decision: Decision) -> bool:
-        """Return whether this decision of a short pass means that a gang which was left out may now fit."""
-        if self._firsts is not None and (decision.gang.key not in self._firsts or _only_lacks_room(decision)):
-            return False
-        self._firsts = None
-        return True
+    def _short_will_do(self, firsts: set[str]) -> bool:
+        cache = self._cache
+        return (
+            len(cache.queue) >= max(LONG_QUEUE, 2 * (len(firsts) + len(self._others)))
+            and (bool(self.arrived) or clock.now() < self._leisure_ends)
+            and not any(each.spec.fill for each in cache.store.models(Reservation).values())
+            and not self._repelled(firsts)
+        )
 
-    def begin_full_pass(self) -> None:
-        self._given, self.arrived = dict(self._cache.queue), set()
-        self._found = {}, set(self._committing)
-        self.full_at = clock.now()
+    def is_upset_by(self, decisions: Iterable[Decision]) -> bool:
+        """Return whether these decisions of a short pass mean that a gang which was left out may now fit."""
+        if self._short and any(
+            d.gang.key in (self._firsts or ()) and not _only_lacks_room(d) for d in decisions
+        ):
+            self._firsts = None
+        return self._short and self._firsts is None
 
     def decided(self, decision: Decision) -> None:
-        """Take note of a decision of the full pass. They must come in queue order."""
+        """Take note of a decision. They must come in queue order."""
+        if self._short:
+            return
         firsts, others = self._found
         if (
             len(self._given) >= LONG_QUEUE
@@ -91,12 +103,27 @@ class Agenda:
             if self._firsts and decision.gang.key in self._firsts:
                 self._firsts = None
 
-    def end_full_pass(self, took: float) -> None:
+    def gives_way(self, seconds: float) -> bool:
+        """Return whether a full pass that has run for this long should be dropped, because a gang has arrived.
+
+        Each pass that is dropped lets the next run twice as long, so the end of the queue is always reached.
+        """
+        if self._short or not self.arrived or seconds < self._patience:
+            return False
+        self._patience = 2 * seconds
+        return True
+
+    def end_pass(self, took: float) -> None:
+        """Take note that every gang of the pass has been decided."""
+        if self._short:
+            return
         firsts, self._others = self._found
-        unchanged = all(self._cache.queue.get(gang.key) is gang for gang in firsts.values())
-        self._firsts = {gang.key for gang in firsts.values()} if unchanged else None
+        known = len(self._given) >= LONG_QUEUE and all(
+            self._cache.queue.get(g.key) is g for g in firsts.values()
+        )
+        self._firsts = {gang.key for gang in firsts.values()} if known else None
         self._leisure_ends = clock.now() + min(took * _LEISURE, _LONGEST_LEISURE)
-        self._found, self.full_at = ({}, set()), math.inf
+        self._found, self.full_at, self._patience = ({}, set()), math.inf, 0.0
 
     def _kind(self, gang: Gang) -> _Kind | None:
         """Return None for a gang whose chances depend on more than free room."""

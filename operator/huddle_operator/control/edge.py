@@ -1,26 +1,12 @@
-"""Latency-bounded pods once they run: fresh round-trip times, new backups, and moving those that drift."""
+"""Times the upkeep of running pods with latency bounds: when backups are chosen again, and which pod may move."""
 
-import logging
 import math
-import time
-from dataclasses import replace
-
-from huddle_placement.queue.backups import assign_backups
+from collections.abc import Mapping
 
 from huddle_operator.api import values
-from huddle_operator.api.gang import Victim
-from huddle_operator.cache.evictable import eviction_candidates
-from huddle_operator.control.leader import Leader
-from huddle_operator.gangs import records
+from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.read.pods import PodRecord
-from huddle_placement.diagnose import with_short_limit
-from huddle_placement.model.gang import LatencyBound, PodPlacement
-from huddle_placement.model.plan import Placed
-from huddle_placement.model.snapshot import Decisions, Snapshot
-from huddle_placement.model.state import State
-from huddle_placement.solver.solve import solve
-
-log = logging.getLogger(__name__)
+from huddle_placement.model.snapshot import Snapshot
 
 #: Backups are chosen again at most this often. It can take most of a solve's time limit.
 _REOPTIMISE_SECONDS = 15.0
@@ -29,105 +15,70 @@ _MOVE_SECONDS = 60.0
 
 
 class Edge:
-    def __init__(self, leader: Leader) -> None:
-        self._leader = leader
-        self.drifted: dict[str, LatencyBound] = {}  # by pod UID
-        self._since: dict[str, float] = {}
-        self._optimised: tuple[object, float] = (None, -math.inf)
+    def __init__(self, cache: ClusterCache) -> None:
+        self._cache = cache
+        self._drifted_since: dict[str, float] = {}  # by pod UID
+        self._optimised: tuple[object, float] = (None, -math.inf)  # for what, and when
         self._moving: tuple[PodRecord, float] | None = None  # the last pod moved, and when
-        self._deadlines = [math.inf, math.inf]  # of re-optimising, and of moving
+        self._reoptimise_at = math.inf
+        self._asked_at = -math.inf  # when `movable` was last called
 
     @property
     def wake_at(self) -> float:
-        return min(self._deadlines)
+        """When time alone will next allow a move, or a new choice of backups."""
+        times = [*self._move_times().values(), self._moving[1] + _MOVE_SECONDS if self._moving else math.inf]
+        return min([self._reoptimise_at, *(when for when in times if when > self._asked_at)])
 
     def wants_reoptimising(self, snapshot: Snapshot, now: float) -> bool:
+        """Return whether this pass should choose the backups again."""
         hosts = frozenset(
-            (r.claim.id, r.claim.node) for r in snapshot.monitored if r.shape.backup is not False
+            (p.claim.id, p.claim.node) for p in snapshot.monitored if p.shape.backup is not False
         )
-        state, due = (
-            (hosts, snapshot.room.cluster, snapshot.round_trips),
-            self._optimised[1] + _REOPTIMISE_SECONDS,
-        )
-        outdated = bool(hosts) and state != self._optimised[0]
-        self._deadlines = [due if outdated and now < due else math.inf, math.inf]
+        inputs = hosts, snapshot.room.cluster, snapshot.round_trips
+        outdated, due = bool(hosts) and inputs != self._optimised[0], self._optimised[1] + _REOPTIMISE_SECONDS
+        self._reoptimise_at = due if outdated and now < due else math.inf
         if outdated and now >= due:
-            self._optimised = state, now
+            self._optimised = inputs, now
             return True
         return False
 
-    def apply(self, decisions: Decisions, now: float) -> set[str]:
-        """Returns the gangs whose records or status have changed."""
-        cache = self._leader.cache
-        touched = (*decisions.backups, *(decisions.drifted.keys() ^ self.drifted.keys()))
-        changed = {cache.pods[uid].holder for uid in touched if uid in cache.pods}
-        for pod in cache.live_pods(decisions.backups):
-            record, gang_state = cache.records.get(pod.holder), cache.gang_states.get(pod.holder)
-            if record and gang_state and (seat := next((s for s in gang_state.seats if s.pod is pod), None)):
-                entry = record.entries.get(seat.key) or records.entry_of(PodPlacement(pod.place), pod.uid)
-                record.assign(record.entries | {seat.key: entry._replace(backup=decisions.backups[pod.uid])})
-                cache.touch(pod.holder)
-        self.drifted = decisions.drifted
-        self._since = {uid: self._since.get(uid, now) for uid in self.drifted}
-        return changed | self._move(self._due(now), now)
+    def abandoned(self, snapshot: Snapshot) -> None:
+        """Take note that the pass over this snapshot ended before it came to the backups."""
+        if snapshot.reoptimise:
+            self._optimised = None, -math.inf
 
-    def _due(self, now: float) -> list[PodRecord]:
-        """The pods that may be moved, and have been out of bounds for long enough."""
-        cache, due = self._leader.cache, []
-        for pod in cache.live_pods(self.drifted):
-            applied = gang_state.applied if (gang_state := cache.gang_states.get(pod.holder)) else None
-            if applied and applied.policy.moves_pods and not applied.policy.shadow and cache.can_evict([pod]):
-                when = self._since[pod.uid] + values.duration(applied.spec.edge.move_after)
-                if when <= now:
-                    due.append(pod)
-                else:
-                    self._deadlines[1] = min(self._deadlines[1], when)
-        return due
+    def note_drifted(self, drifted: Mapping[str, object], now: float) -> set[str]:
+        """Record which pods are out of bounds. Return the gangs for which that has changed."""
+        changed = self._cache.live_pods(drifted.keys() ^ self._drifted_since.keys())
+        self._drifted_since = {uid: self._drifted_since.get(uid, now) for uid in drifted}
+        return {pod.holder for pod in changed}
 
-    def _move(self, pods: list[PodRecord], now: float) -> set[str]:
-        """Dooms one pod, once the last has been replaced: so two never count on the same place or budget."""
-        cache = self._leader.cache
-        if not pods or self._move_under_way(now):
-            return set()
-        tracked = cache.changed_holders
-        evictable, budgets = eviction_candidates(cache)
-        cache.changed_holders = tracked
-        for pod in pods:
-            record, tenant = cache.records.get(pod.holder), evictable.get(pod.holder)
-            if not record or not tenant or record.status.victims:
-                continue
-            if all(budgets[name] > 0 for name in tenant.disruptions) and self._has_a_place(pod, now):
-                record.update(victims=[Victim(namespace=pod.namespace, name=pod.name, uid=pod.uid)])
-                cache.touch(pod.holder)
-                self._moving = pod, now
-                self._deadlines[1] = min(self._deadlines[1], now + _MOVE_SECONDS)
-                return {pod.holder}
-        return set()
+    def note_move(self, pod: PodRecord, now: float) -> None:
+        self._moving = pod, now
 
-    def _move_under_way(self, now: float) -> bool:
-        if self._moving is None:
-            return False
-        cache, (moved, began) = self._leader.cache, self._moving
-        peers = (
-            p for p in cache.pods.values() if (p.namespace, p.workload) == (moved.namespace, moved.workload)
-        )
-        replaced = any(p.place and p.uid != moved.uid and p.created >= math.floor(began) for p in peers)
-        if replaced or now >= began + _MOVE_SECONDS:
+    def movable(self, now: float) -> frozenset[str]:
+        """Return the UIDs of the pods that may be moved now.
+
+        There are none until the last moved pod is replaced, so two never count on the same place or budget.
+        """
+        self._asked_at = now
+        if self._moving and (now >= self._moving[1] + _MOVE_SECONDS or self._is_replaced(*self._moving)):
             self._moving = None
-            return False
-        self._deadlines[1] = min(self._deadlines[1], began + _MOVE_SECONDS)
-        return True
+        return frozenset(uid for uid, when in self._move_times().items() if when <= now and not self._moving)
 
-    def _has_a_place(self, mover: PodRecord, now: float) -> bool:
-        """A pod is not evicted only to wait, for a host or for a backup."""
-        cache = self._leader.cache
-        gang_state = cache.gang_states[mover.holder]
-        if gang_state.gang is None or mover.uid not in gang_state.claims:
-            return False
-        seated = zip(gang_state.seats, gang_state.gang.pods, strict=True)
-        pods = tuple(replace(pod, fixed="") if seat.pod is mover else pod for seat, pod in seated)
-        state = State(cache.room, now, time.perf_counter, cache.round_trips)
-        state = state.change(remove=[gang_state.claims[mover.uid]])
-        gang = with_short_limit(replace(gang_state.gang, pods=pods, repair=len(pods) > 1))
-        placed = solve(state, gang, first_fit=True)
-        return isinstance(placed, Placed) and isinstance(assign_backups(state, placed), Placed)
+    def _move_times(self) -> dict[str, float]:
+        """Return when each drifted pod will have been out of bounds for long enough, if it may be moved."""
+        cache, times = self._cache, {}
+        for pod in cache.live_pods(self._drifted_since):
+            applied = gang_state.applied if (gang_state := cache.gang_states.get(pod.holder)) else None
+            allowed = applied and applied.policy.moves_pods and not applied.policy.shadow
+            if applied and allowed and pod.holder not in cache.victims and cache.can_evict([pod]):
+                times[pod.uid] = self._drifted_since[pod.uid] + values.duration(applied.spec.edge.move_after)
+        return times
+
+    def _is_replaced(self, moved: PodRecord, since: float) -> bool:
+        claims = (pod.claim for pods in self._cache.monitored.values() for pod in pods)
+        peers = (c.id for c in claims if (c.namespace, c.workload) == (moved.namespace, moved.workload))
+        return any(
+            p.uid != moved.uid and p.created >= math.floor(since) for p in self._cache.live_pods(peers)
+        )

@@ -1,23 +1,25 @@
 """The planning loop. It sleeps until something changes, or until a deadline that a pass has named.
 
 A pass decides on a thread, and sees only a snapshot. It runs in slices, and each slice's decisions are checked
-against the live ledger and carried out at once. Only this loop gives out room, and it charges each plan to
+against the live ledger and carried out at once. Only this loop gives out room, and it charges each slice to
 the ledger before it checks the next, so no room is promised twice.
 """
 
 import asyncio
 import logging
 import math
+import sys
 from dataclasses import replace
+from functools import partial
 
 from huddle_placement.queue.reservations import reserved_claims
 from huddle_placement.verify import violations
 
 from huddle_operator import clock
-from huddle_operator.cache.evictable import Evictable, pods_to_evict
+from huddle_operator.cache.evictable import Evictable
 from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for
 from huddle_operator.control import metrics
-from huddle_operator.control.agenda import Agenda
+from huddle_operator.control.agenda import LONG_QUEUE, Agenda
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.leader import Leader
@@ -25,13 +27,16 @@ from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.publisher import Publisher
 from huddle_operator.control.outputs.reservations import Reservations
 from huddle_operator.control.recording import Recorder
-from huddle_operator.control.refresh import rebuild, refresh
+from huddle_operator.control.refresh import rebuild, refresh, sized
+from huddle_operator.control.searches import SearchWorker
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube.slices import sliced
-from huddle_placement.cycle import decide
+from huddle_placement.admit import admit, state_of
+from huddle_placement.cycle import Pass
+from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.plan import Decision, Placed, Waiting
-from huddle_placement.model.snapshot import Decisions, Snapshot
+from huddle_placement.model.plan import Proposal, Waiting
+from huddle_placement.model.snapshot import Booking, Snapshot
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 
@@ -41,6 +46,11 @@ log = logging.getLogger(__name__)
 #: does not keep the planner running. A gang that becomes ready to place does not wait.
 _REST_RATIO = 8
 _LONGEST_REST = 1.0  # seconds
+_SLICE = 0.1  # seconds; a pass can rearrange only the plans of one slice, so this is not shorter
+_FIRST_TRY = 0.02  # seconds; a solve that needs longer goes on in the background
+_SWITCH_INTERVAL = (
+    0.0005  # seconds; the event loop waits this long for the interpreter after each system call
+)
 _BREATHER = 0.05  # seconds; the longest that the planner pauses only to let events in
 
 
@@ -50,17 +60,18 @@ class Planner:
         self._interval = interval
         self._memory = RefusalCache()
         self._agenda = Agenda(leader.cache, commits.busy)
-        self._reservations, self._edge = Reservations(leader), Edge(leader)
+        self._reservations, self._edge = Reservations(leader), Edge(leader.cache)
         self._publisher = Publisher(leader, objects)
         self._recorder = Recorder(leader, commits, self._publisher)
         self._evictable: Evictable | None = None  # made when a pass first needs it
         self._outdated = False  # whether events have overtaken part of the last pass
-        self._placed = 0  # gangs placed since the queue was last short
+        self._searches = SearchWorker(self._search_ended)
         leader.cache.on_rebuilt = self._rebuilt
         leader.cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
 
     async def run(self) -> None:
         watches = self._leader.watches
+        sys.setswitchinterval(_SWITCH_INTERVAL)
         self._leader.spawn(self._publisher.run())
         while True:
             await watches.until_current()
@@ -74,7 +85,7 @@ class Planner:
             metrics.PASS_SECONDS.observe(took)
             if self._outdated:
                 await clock.sleep(min(took, _BREATHER))
-            else:
+            elif wake_at > -math.inf:  # otherwise the pass was cut short, and the next follows at once
                 await self._rest(min(took * _REST_RATIO, _LONGEST_REST))
                 wake_at = min(wake_at, self._cache.wake_at, self._edge.wake_at, self._agenda.full_at)
                 await clock.wait(watches.changed, wake_at - clock.now())
@@ -103,72 +114,142 @@ class Planner:
         if key not in self._cache.gang_states:
             self._commits.forget(key)
 
+    def _search_ended(self, key: str) -> None:
+        self._agenda.put_first(key)
+        self._leader.wake()
+
     async def _pass(self) -> float:
-        """Decide and carry out. Return when time alone would change a decision."""
-        cache, agenda = self._cache, self._agenda
-        agenda.begin_full_pass()
-        snapshot, epoch = await self._snapshot(None), cache.epoch
-        decisions = await asyncio.to_thread(decide, snapshot, clock.now(), self._memory)
-        await self._refresh()
-        if cache.epoch != epoch:  # a policy or reservation changed meanwhile
-            self._outdated = True
-            return math.inf
-        self._reservations.publish(decisions.bookings, clock.now())
-        async for decision in sliced(decisions.gangs):
-            await self._carry_out(decision, decisions)
-        self._publisher.drifted = decisions.drifted
-        self._publisher.changed(*self._edge.apply(decisions, clock.now()))
+        """Decide and carry out, slice by slice. Return when time alone would change a decision."""
+        agenda, began, epoch = self._agenda, clock.elapsed(), self._cache.epoch
+        snapshot = await self._snapshot(agenda.begin_pass())
+        planning, wake_at, placed = Pass(snapshot, clock.now(), self._memory), math.inf, 0
+        while True:
+            decisions = await asyncio.to_thread(planning.run, _SLICE)
+            self._searches.submit(decisions.searches)
+            await self._refresh()
+            if self._cache.epoch != epoch or agenda.is_upset_by(decisions.gangs):
+                break  # a policy or a reservation has changed, or a short pass will not do
+            await self._carry_out(decisions, backlog=placed >= LONG_QUEUE)
+            wake_at, placed = min(wake_at, decisions.wake_at), placed + len(decisions.state.plans)
+            if decisions.complete:
+                agenda.end_pass(clock.elapsed() - began)
+                self._recorder.follow_victims()
+                await self._refresh()
+                return wake_at
+            if agenda.gives_way(clock.elapsed() - began):
+                break
+            if placed >= LONG_QUEUE:
+                await self._commits.catch_up()
+        self._edge.abandoned(snapshot)
         self._recorder.follow_victims()
-        await self._refresh()
-        agenda.full_at = math.inf
-        return decisions.wake_at
+        return -math.inf
 
     async def _snapshot(self, keys: set[str] | None) -> Snapshot:
-        cache, busy = self._cache, self._commits.busy
-        gangs = gangs_to_plan(cache, cache.queue if keys is None else sorted(keys), busy)
-        evicting = may_evict(cache, gangs)
+        """Return a snapshot of these gangs, or of the whole queue."""
+        cache, busy, now = self._cache, self._commits.busy, clock.now()
+        gangs = gangs_to_plan(cache, cache.queue if keys is None else keys, busy)
+        movable = self._edge.movable(now)
+        evicting = bool(movable) or may_evict(gangs)
         if evicting and self._evictable is None:
             self._evictable = Evictable(cache)
-        async for _ in sliced(self._evictable.update() if self._evictable else ()):
-            pass
+        await self._update_evictable()
         snapshot = snapshot_for(cache, gangs, self._evictable if evicting else None, busy)
         return replace(
             snapshot,
             reservations=self._reservations.with_current_nodes(snapshot.reservations),
-            reoptimise=self._edge.wants_reoptimising(snapshot, clock.now()),
+            reoptimise=self._edge.wants_reoptimising(snapshot, now),
+            movable=movable,
+            first_try=_FIRST_TRY,
+            partial=keys is not None,
         )
 
-    async def _carry_out(self, decision: Decision, decisions: Decisions) -> None:
-        key = decision.gang.key
-        await rebuild(self._cache, key)
-        if (gang_state := self._unchanged(decision.gang)) is None:
-            self._outdated = True
-            return
-        try:
+    async def _update_evictable(self) -> None:
+        async for _ in sliced(self._evictable.update() if self._evictable else ()):
+            pass
+
+    async def _carry_out(self, decisions: Decisions, *, backlog: bool) -> None:
+        self._reservations.publish(decisions.bookings, clock.now())
+        for error in decisions.errors:
+            self._cache.failures.report("", error, "looking after the running pods")
+        async for proposal in sliced(await self._admitted(decisions)):
+            if not await self._record(proposal, backlog):
+                self._outdated = True
+                break  # the later proposals were admitted beside this one, and may rely on it
+        async for decision in sliced(decisions.gangs):
+            self._agenda.decided(decision)
             if isinstance(decision, Waiting):
-                self._recorder.wait(gang_state, decision)
-            elif self._still_fits(decision, decisions, clock.now()):
-                await self._recorder.place(gang_state, decision, backlog=False)
-            else:
+                self._record_waiting(decision)
+        if decisions.complete:
+            self._publisher.drifted = decisions.drifted
+            self._publisher.changed(*self._edge.note_drifted(decisions.drifted, clock.now()))
+
+    async def _admitted(self, decisions: Decisions) -> list[Proposal]:
+        """Return the proposals that the live ledger still allows."""
+        if not (offered := decisions.proposals):
+            return []
+        cache, current = self._cache, [p for p in offered if all(self._unchanged(x.gang) for x in p.plans)]
+        evicting = any(proposal.all_evictions for proposal in current)
+        if evicting:
+            await self._update_evictable()
+        live = snapshot_for(cache, (), self._evictable if evicting else None, self._commits.busy)
+        check = partial(_admit_all, live, clock.now(), decisions.bookings, current)
+        results = await sized(sum(len(plan.spots) for p in current for plan in p.plans), check)
+        for proposal, result in zip(current, results, strict=True):
+            key = proposal.gang.key if proposal.gang else ""
+            if isinstance(result, Exception):
+                self._leader.fail(key, result, "checking this gang's placement")
+            elif result:
                 metrics.REJECTED_PLANS.inc()
+                log.debug("a plan no longer holds: %s", result.detail, extra={"gang": key})
+        admitted = [proposal for proposal, result in zip(current, results, strict=True) if result is None]
+        self._outdated |= len(admitted) < len(offered)
+        return admitted
+
+    async def _record(self, proposal: Proposal, backlog: bool) -> bool:
+        """Carry out an admitted proposal. Return False if its gang has changed meanwhile, or it failed."""
+        try:
+            for plan in proposal.plans:
+                await rebuild(self._cache, plan.gang.key)
+                if (gang_state := self._unchanged(plan.gang)) is None:
+                    return False
+                await self._recorder.place(gang_state, plan, backlog=backlog)
+            for pod in self._cache.live_pods(c.id for each in proposal.evictions for c in each.claims):
+                self._recorder.move(pod)
+                self._edge.note_move(pod, clock.now())
+            self._recorder.set_backups(proposal.revised)
+        except Exception as error:
+            self._leader.fail(
+                proposal.gang.key if proposal.gang else "", error, "recording this gang's placement"
+            )
+            return False
+        return True
+
+    def _record_waiting(self, waiting: Waiting) -> None:
+        try:
+            if gang_state := self._unchanged(waiting.gang):
+                self._recorder.wait(gang_state, waiting)
+            else:
                 self._outdated = True
         except Exception as error:
-            self._leader.fail(key, error, "carrying out this gang's decision")
+            self._leader.fail(waiting.gang.key, error, "recording why this gang waits")
 
     def _unchanged(self, gang: Gang) -> GangState | None:
         """Return the gang's state, or None if the gang has changed since the snapshot."""
         live = self._cache.queue.get(gang.key)
-        return self._cache.gang_states[gang.key] if live and live.pods is gang.pods else None
+        current = live and live.pods is gang.pods and gang.key not in self._commits.busy
+        return self._cache.gang_states[gang.key] if current else None
 
-    def _still_fits(self, placed: Placed, decisions: Decisions, now: float) -> bool:
-        cache = self._cache
-        state = State(cache.room, now, clock.elapsed, cache.round_trips).without_replaced(placed.gang)
-        pods = pods_to_evict(cache, placed.victims)
-        victims = [cache.ledger.claims[p.uid] for p in pods if p.uid in cache.ledger.claims]
-        victims += [claim for claim in cache.room.special_claims.values() if claim.holder in placed.victims]
-        state = (state.after_evictions() if placed.waits_for_room else state).change(
-            reserved_claims(decisions.bookings), victims
-        )
-        if problem := next(violations(state, placed.gang, placed.spots), None):
-            log.debug("a plan no longer holds: %s", problem, extra={"gang": placed.gang.key})
-        return problem is None
+
+def _admit_all(
+    live: Snapshot, now: float, bookings: list[Booking], proposals: list[Proposal]
+) -> list[Waiting | Exception | None]:
+    """Admit the proposals in turn. Return None for each that is accepted, and otherwise why it is not."""
+    state, results = state_of(live, now, bookings), list[Waiting | Exception | None]()
+    for proposal in proposals:
+        try:
+            result: State | Waiting | Exception = admit(state, proposal)
+        except Exception as error:
+            result = error
+        state = result if isinstance(result, State) else state
+        results.append(None if isinstance(result, State) else result)
+    return results

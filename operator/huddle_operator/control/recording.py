@@ -1,5 +1,6 @@
 """Writes an accepted decision into the gang's record, which holds its room, and starts its commit."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from huddle_operator import clock
@@ -16,6 +17,8 @@ from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.words import listed
+from huddle_placement.model.gang import PodPlacement
+from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import Placed, Waiting
 
 
@@ -31,7 +34,7 @@ class Recorder:
         self._commits, self._publisher = commits, publisher
 
     async def place(self, gang_state: GangState, placed: Placed, *, backlog: bool) -> None:
-        """Hold the gang's room and start its commit. When this returns, the ledger has the gang's claims.
+        """Hold the gang's room and start its commit.
 
         In a `backlog`, a gang whose one pin says all there is to say is pinned before its Gang is written.
         """
@@ -71,12 +74,16 @@ class Recorder:
         self._commits.prepare(gang.key)
         cache.touch(gang.key)
         for key in [*self._unseat(() if gang.policy.shadow else placed.victims), gang.key]:
-            await rebuild(cache, key)
+            if not pin_first:  # otherwise one rebuild, before the next slice is checked, covers the pin too
+                await rebuild(cache, key)
         self._commits.start(gang.key, releases, undo, pin_first=pin_first)
 
     def wait(self, gang_state: GangState, waiting: Waiting) -> None:
         """Record that the gang waits. With no pod running, it lets go of what it held."""
         cache, key = self._cache, gang_state.id.key
+        last = self._publisher.decision(key)
+        if waiting.error and not (isinstance(last, Waiting) and last.error is waiting.error):
+            cache.failures.report(key, waiting.error, "planning this gang")
         self._publisher.note(waiting)
         if self._leader.refusals.pop(key, None):
             self._publisher.changed(key)
@@ -86,6 +93,27 @@ class Recorder:
             cache.records[key].assign({})
             cache.touch(key)
             self._leader.wake()  # others may use that room
+
+    def move(self, pod: PodRecord) -> None:
+        """Record that a pod which has left its latency bound is to be evicted."""
+        _add_victims(self._record(pod.holder), [pod])
+        self._cache.touch(pod.holder)
+
+    def set_backups(self, claims: Iterable[Claim]) -> None:
+        """Record a new backup node for each of these running pods."""
+        cache, by_gang = self._cache, dict[str, dict[str, str]]()
+        for claim in claims:
+            by_gang.setdefault(claim.holder, {})[claim.id] = claim.backup
+        for key in by_gang.keys() & cache.gang_states.keys():
+            entries = dict(self._record(key).entries)
+            for seat in cache.gang_states[key].seats:
+                if seat.pod and seat.pod.uid in by_gang[key]:
+                    entry = entries.get(seat.key) or records.entry_of(
+                        PodPlacement(seat.pod.place), seat.pod.uid
+                    )
+                    entries[seat.key] = entry._replace(backup=by_gang[key][seat.pod.uid])
+            self._record(key).assign(entries)
+            cache.touch(key)
 
     def follow_victims(self) -> None:
         """Evict the recorded victims that are still there, and clear each list whose victims have all gone."""

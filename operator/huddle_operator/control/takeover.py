@@ -43,3 +43,9 @@ async def catch_up(watches: Watches, cache: ClusterCache) -> None:
         if any(entry.pod not in seen for entry in record.entries.values()):
             await watches.list_pods_again()
             return
+    # In a backlog, one-pod gangs are pinned before they are recorded. Signs of one mean that pins may be unseen.
+    async for key, gang_state in sliced(list(cache.gang_states.items())):
+        recorded = key in cache.records and bool(cache.records[key].entries)
+        if len(pods := gang_state.pods) == len(gang_state.seats) == 1 and pods[0].gated == recorded:
+            await watches.list_pods_again()
+            return

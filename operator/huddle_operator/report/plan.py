@@ -4,7 +4,7 @@ from collections import Counter
 
 from huddle_operator.api import names, values
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.gangs.seats import is_live
+from huddle_operator.cache.evictable import pods_to_evict
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.read import devices
@@ -27,9 +27,7 @@ def release_annotations(
 
 
 def victims_of(cache: ClusterCache, placed: Placed) -> list[PodRecord]:
-    holders = set(placed.victims)
-    pods = (pod for pod in cache.pods.values() if pod.holder in holders) if holders else ()
-    return sorted((pod for pod in pods if is_live(pod, ())), key=lambda pod: (pod.namespace, pod.name))
+    return pods_to_evict(cache, placed.victims)
 
 
 def gang_names(cache: ClusterCache) -> dict[str, str]:

@@ -42,6 +42,10 @@ class Publisher:
         self._changed.update(dict.fromkeys(keys))
         self._more.set()
 
+    def decision(self, key: str) -> Decision | None:
+        """Return the decision that the gang's status now rests on."""
+        return self._decided.get(key)
+
     def note(self, decision: Decision) -> None:
         key = decision.gang.key
         before, self._decided[key] = self._decided.get(key), decision
@@ -148,4 +152,5 @@ class Publisher:
 def _gist(decision: Decision) -> object:
     if isinstance(decision, Placed):
         return decision.waits_for_room, decision.spots
-    return decision.reason, decision.shortage, decision.detail, decision.held_nodes, decision.expected_start
+    hold = decision.held_nodes, decision.expected_start, decision.overdue
+    return decision.reason, decision.shortage, decision.detail, hold
