@@ -3,8 +3,6 @@
 import math
 
 from huddle_operator.cache.nodes import Inventory
-from huddle_operator.errors import InputError
-from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.selectors import Namespaces, pod_term
 from huddle_placement.model.cards import CardGrant
@@ -38,16 +36,9 @@ def claim_of(pod: PodRecord, nodes: Inventory, namespaces: Namespaces, *, evicte
 
 
 def _cards_of(pod: PodRecord, nodes: Inventory) -> tuple[tuple[CardGrant, ...], int]:
-    """Return the pod's shares of cards, and their sum in thousandths of a card.
-
-    If the shares cannot be read, the node is closed to new pods.
-    """
+    """Return the pod's shares of cards, and their sum in thousandths of a card."""
     if (node := nodes.cluster.node(pod.place)) is None:
         return (), 0
-    try:
-        grants = devices.grants_of({"metadata": {"annotations": pod.granted}}, node.cards)
-    except InputError as error:
-        nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name}: {error}")
-        return (), 0
+    grants = pod.grants_on(node)
     cores = {card.id: card.cores for card in node.cards if card.hard and card.cores}
     return grants, sum(1000 * grant.cores // cores.get(grant.card, 100) for grant in grants)

@@ -26,13 +26,14 @@ from huddle_operator.cache.pods import PodIndex
 from huddle_operator.cache.remade import would_be_remade
 from huddle_operator.cache.settings import chosen_spec, cluster_levels, round_trips
 from huddle_operator.errors import MALFORMED, InputError
+from huddle_operator.gangs.allowances import Allowances
 from huddle_operator.gangs.build import assemble
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import Seat, is_live
 from huddle_operator.gangs.state import GangState, NotReadyReason
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read import devices
-from huddle_operator.read.kinds import BUDGET, CLUSTER_SCOPED, CONFIG_MAP, NAMESPACE, key_of
+from huddle_operator.read.kinds import BUDGET, CLUSTER_SCOPED, CONFIG_MAP, NAMESPACE, QUOTA, key_of
 from huddle_operator.read.levels import levels_of
 from huddle_operator.read.pods import PodRecord, Scope, record_of, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy, apply_policy
@@ -58,6 +59,7 @@ class ClusterCache:
         self.quiet_seconds = QUIET_SECONDS if live else 0.0
         self.store, self.ledger, self.nodes, self.index = Store(), Ledger(), Inventory(), PodIndex()
         self.backups, self.failures = Backups(self.ledger), failures.Failures()
+        self.allowances = Allowances(self.touch)
         self.pods, self.members = self.index.by_uid, self.index.members
         self.namespaces: dict[str, dict[str, str]] = {}
         self.levels: tuple[Level, ...] = cluster_levels(self.store, self.cluster)
@@ -137,6 +139,8 @@ class ClusterCache:
 
     def _object_changed(self, obj: Json, old: Json | None) -> bool:
         key = key_of(obj)
+        if key[:2] == QUOTA[:2]:
+            return self.allowances.set_quota(key[2], key[3], self.store.get(QUOTA, key[2], key[3]))
         readers = self._dependencies.readers(key)
         self._mark_stale(readers)
         if key[:2] == NAMESPACE[:2]:
@@ -248,6 +252,8 @@ class ClusterCache:
         cluster, traits = self.cluster, self._node_traits()
         while changed := self.nodes.refresh():
             yield from self._recharge_all([uid for node in changed for uid in self.index.depending_on(node)])
+        if self.cluster is not cluster:
+            self.allowances.nodes_changed()
         if kinds or self.cluster is not cluster:
             self.levels = cluster_levels(self.store, self.cluster)
         if "PlacementPolicy" in kinds or (self.cluster is not cluster and self._node_traits() != traits):
@@ -266,7 +272,7 @@ class ClusterCache:
             policies = self.store.models(PlacementPolicy).values()
             labels = {level.node_label for policy in policies for level in policy.spec.levels}
             in_use = {label for label in labels if (self.cluster.partition(label) >= 0).any()}
-            return levels_of((), self.cluster), in_use, self.nodes.hami
+            return levels_of((), self.cluster), in_use, self.nodes.hami, self.nodes.slotted
 
         return self.cluster.memo(("node traits", self.epoch), derive)
 
@@ -308,10 +314,12 @@ class ClusterCache:
         else:
             self._dependencies.forget(key)
             self.failures.forget(key)
+            self.allowances.forget(key)
             self.arrivals.pop(key, None)
             self.last_arrival.pop(key, None)
         self._deadlines.set(key, built.wake_at if built else math.inf)
         self._swap_claims(key, old.claims if old else {}, built.claims if built else {}, now)
+        self.allowances.settle()
         self.on_rebuilt(key)
 
     def _keep(self, key: str, state: GangState, now: float) -> None:

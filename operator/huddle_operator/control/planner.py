@@ -12,9 +12,6 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-from huddle_placement.queue.reservations import reserved_claims
-from huddle_placement.verify import violations
-
 from huddle_operator import clock
 from huddle_operator.cache.evictable import Evictable
 from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for

@@ -164,6 +164,8 @@ def _seating(gang_state: GangState, record: GangRecord, placed: Placed) -> _Seat
     for seat, pod, spot in zip(gang_state.seats, placed.gang.pods, placed.spots, strict=True):
         uid = seat.pod.uid if seat.pod else ""
         known = by_pod.get(uid[: records.UID_PREFIX]) if pod.fixed else None
+        if pod.fixed and seat.pod and not seat.pod.node:
+            uid = ""  # a new entry must not vouch for a pin that Huddle did not make
         seating.entries[seat.key] = known._replace(node=spot.node) if known else records.entry_of(spot, uid)
         if seat.pod and seat.pod.gated and ready:
             seating.releases.append((seat.pod, pod, spot))

@@ -11,6 +11,7 @@ from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import status
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.gangs.promises import remember
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube.slices import sliced
@@ -74,11 +75,13 @@ class Publisher:
             await self._publish(list(self._changed))
             await clock.wait(self._more, self._deferred_for())
 
-    def describe(self, gang_state: GangState, record: GangRecord, now: float) -> None:
-        """Bring the record's status up to date, in memory."""
+    def describe(self, gang_state: GangState, record: GangRecord, now: float) -> bool:
+        """Bring the record's status up to date, in memory. Return whether the gang must be built again."""
         key = gang_state.id.key
         decision, refusal = self._decided.get(key), self._leader.refusals.get(key)
+        granted_more = remember(gang_state, record, decision)
         status.update(self._cache, gang_state, record, decision, self.drifted, refusal, now)
+        return granted_more
 
     def _deferred_for(self) -> float:
         ends = min(self._deferred_last + _LULL_SECONDS, self._deferred_since + _LONGEST_DEFERRAL)
@@ -131,8 +134,7 @@ class Publisher:
         before = record.entries, record.status.held_nodes
         if gang_state.not_ready and not (gang_state.released or busy):  # it cannot start, so it holds nothing
             record.assign({})
-        self.describe(gang_state, record, now)
-        if before != (record.entries, record.status.held_nodes):
+        if self.describe(gang_state, record, now) or before != (record.entries, record.status.held_nodes):
             self._cache.touch(key)
             self._leader.wake()
         return True
