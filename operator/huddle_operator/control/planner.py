@@ -85,7 +85,7 @@ class Planner:
             elif wake_at > -math.inf:  # otherwise the pass was cut short, and the next follows at once
                 await self._rest(min(took * _REST_RATIO, _LONGEST_REST))
                 wake_at = min(wake_at, self._cache.wake_at, self._edge.wake_at, self._agenda.full_at)
-                await clock.wait(watches.changed, wake_at - clock.now())
+                await clock.wait(watches.changed, 0 if self._agenda.arrived else wake_at - clock.now())
             await clock.sleep(began + self._interval - clock.elapsed())
 
     async def _rest(self, seconds: float) -> None:
@@ -101,9 +101,12 @@ class Planner:
                 await clock.sleep(min(clock.elapsed() - began, _BREATHER))
 
     async def _refresh(self) -> None:
-        if self._cache.wake_at <= clock.now():  # no event will tell of a deadline that is used up here
+        """Refresh the cache, and ask for another pass if that changes something of which no event will tell."""
+        cache, busy = self._cache, self._commits.busy
+        due = cache.wake_at <= clock.now()
+        await refresh(cache, busy)
+        if due or any(key not in busy for key in cache.stale):
             self._leader.watches.changed.set()
-        await refresh(self._cache, self._commits.busy)
 
     def _rebuilt(self, key: str) -> None:
         self._agenda.rebuilt(key)
