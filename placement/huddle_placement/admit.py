@@ -43,6 +43,10 @@ def admit(state: State, proposal: Proposal) -> State | Waiting:
         if isinstance(result, Waiting):
             return result
         after = result
+    for eviction in proposal.all_evictions:
+        if problem := _destination_problem(after, eviction):
+            return proposal.rejected(f"for {eviction.holder}, {problem}")
+        after = after.change(eviction.destination_claims(state.now))
     disturbed = {plan.gang.key for plan in revised} | {e.holder for e in proposal.all_evictions}
     if problem := _broken_dependent(state, after, disturbed) or _overcommitted(after, proposal.revised):
         return proposal.rejected(problem)
@@ -100,6 +104,13 @@ def _with_plan(state: State, plan: Placed) -> State | Waiting:
         return Waiting(gang, Reason.REJECTED, detail=problem)
     room = state.without_replaced(replace(gang, failover=()) if gang.failover else gang).room
     return replace(state, room=room.change(plan.claims(state.now)), plans={**state.plans, gang.key: plan})
+
+
+def _destination_problem(state: State, eviction: Eviction) -> str:
+    """Return why a moved holder could not restart at its destination, once the evictions are over."""
+    if (plan := eviction.destination) is None:
+        return ""
+    return next(state.seen_by(plan.gang).after_evictions().violations(plan.gang, plan.spots), "")
 
 
 def _broken_dependent(before: State, after: State, disturbed: set[str]) -> str:

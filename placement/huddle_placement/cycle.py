@@ -29,7 +29,7 @@ class Pass:
         self._state, self._memory = state_of(snapshot, now), memory
         self._queue: deque[Gang] | None = None
         self._retries: list[Gang] = []
-        self._waiting: dict[str, Waiting] = {}  # this and the next two are of the current slice
+        self._waiting: dict[str, Waiting] = {}  # this and the next three are of the current slice
         self._order: dict[str, Gang] = {}
         self._errors: list[Exception] = []
         self._swept: list[Proposal] = []
@@ -79,6 +79,7 @@ class Pass:
                     why = offer
                 elif isinstance(result := admit(state, offer), State):
                     state = result
+                    self._note(offer)
                 elif result.reason is Reason.REJECTED:  # the next offer or action may do better
                     rejection = result
                 else:
@@ -113,7 +114,12 @@ class Pass:
         for proposal in sweep(self._state):
             if isinstance(result := admit(self._state, proposal), State):
                 self._state = result
-                self._swept += [] if proposal.plans else [proposal]
+                self._note(proposal)
+
+    def _note(self, admitted: Proposal) -> None:
+        """Keep a proposal that places no gang. The others are found among the state's plans."""
+        if not admitted.plans:
+            self._swept.append(admitted)
 
     def _hand_out(self, *, complete: bool) -> Decisions:
         """Return the slice's decisions. Its plans are final from here on, as the caller commits them."""
@@ -124,5 +130,5 @@ class Pass:
         ]
         decisions = Decisions(state, gangs, tuple(self._swept), searches, self._errors, complete)
         self._state = replace(state, plans={})
-        self._waiting, self._order, self._errors = {}, {}, []
+        self._waiting, self._order, self._errors, self._swept = {}, {}, [], []
         return decisions

@@ -20,7 +20,7 @@ from huddle_placement.queue.searches import Search
 class Decisions:
     state: State  # with all that is below admitted
     gangs: list[Decision]  # in queue order
-    swept: tuple[Proposal, ...] = ()  # what the pass has admitted so far that places no gang
+    swept: tuple[Proposal, ...] = ()  # the admitted proposals that place no gang
     searches: Sequence[Search] = ()  # the caller runs these on a worker, and starts a pass when one ends
     errors: Sequence[Exception] = ()  # of actions that are about no single gang
     complete: bool = True  # False: more of the queue is still to be decided

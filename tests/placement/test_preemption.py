@@ -90,7 +90,8 @@ def test_only_the_needed_part_of_a_shared_node_is_cleared() -> None:
 
 
 def make_room(pool, job, among="abc"):
-    return with_fewest_moves(pool, replace(job, may_move=frozenset(among)))
+    placed = with_fewest_moves(pool, replace(job, may_move=frozenset(among)))
+    return placed and (placed, [eviction.destination for eviction in placed.evictions])
 
 
 def scattered(**restartable: bool) -> EvictionPool:
@@ -124,3 +125,12 @@ def test_nothing_moves_that_would_have_nowhere_to_go() -> None:
     holders = {"a": EvictionCandidate(0, restart=gang("a", 2, required=RACK))}
     pool = EvictionPool(state(nodes([3, 1, 1]), busy("a", "b1-r1-n1", "b1-r1-n2"), evictable=holders))
     assert make_room(pool, gang("g", 3, required=RACK)) is None
+
+
+def test_the_destination_of_a_move_is_kept_from_later_gangs() -> None:
+    # [ao] [o]
+    holders = {"a": EvictionCandidate(0, restart=gang("a", 1))}
+    gangs = [gang("g", 2, required=RACK, may_move=frozenset("a")), gang("later", 1)]
+    decisions = plan(nodes([2, 1]), gangs, busy("a", "b1-r1-n1"), evictable=holders)
+    assert where(decisions["g"].evictions[0].destination) == ["b1-r2-n1"]
+    assert isinstance(decisions["later"], Waiting)

@@ -58,8 +58,9 @@ def find_moves(dry_run: DryRun, gang: Gang, seconds: float) -> Moves:
         replace(state, snapshot=replace(state.snapshot, evictable=evictable, budgets=budgets))
     )
     if found := with_fewest_moves(pool, replace(gang, may_move=frozenset(evictable))):
-        proof = "proven fewest" if found[0].cheapest_victims else "the fewest found, not proven"
-        return Moves(True, f"move {counted(len(found[1]), 'gang')} ({proof})", *found)
+        proof = "proven fewest" if found.cheapest_victims else "the fewest found, not proven"
+        movers = [eviction.destination for eviction in found.evictions if eviction.destination]
+        return Moves(True, f"move {counted(len(movers), 'gang')} ({proof})", found, movers)
     if pool.timed_out:
         return Moves(False, f"no plan was found in {seconds:g} s, though one may exist; raise --time-limit")
     return Moves(False, _why_not(pool, gang))

@@ -75,7 +75,10 @@ def _with_needed_victims(state: State, offer: Proposal) -> Proposal | None:
     if pool.place(plan.gang, (), first_fit=True):
         return None
     needed = pool.needed(plan, [v for v in plan.victims if v in pool.claims and v in pool.evictable])
-    return Proposal.of(pool.evicting(plan, needed, plan.evictions[0].cause, proven=plan.cheapest_victims))
+    evictions = (
+        replace(e, claims=tuple(pool.claims[e.holder])) for e in plan.evictions if e.holder in needed
+    )
+    return Proposal.of(replace(plan, evictions=tuple(evictions)))
 
 
 def _is_settled(offer: Proposal | Waiting) -> bool:

@@ -1,6 +1,7 @@
 """Makes room for a gang by moving holders that can restart elsewhere."""
 
 from dataclasses import replace
+from functools import partial
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.actions.victims import EvictionPool, offer_victims
@@ -15,16 +16,13 @@ from huddle_placement.solver.victims import cheapest
 
 
 def relocate(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    def find(pool: EvictionPool) -> Placed | None:
-        moves = with_fewest_moves(pool, gang)
-        return moves[0] if moves else None
-
     if (gang.may_move or (gang.policy.moves_pods and gang.bounds)) and why and why.reason in SHORT_OF_ROOM:
+        find = partial(with_fewest_moves, gang=gang)
         yield from offer_victims(state, replace(why, gang=gang), memory, EvictionCause.MOVED, find)
 
 
-def with_fewest_moves(pool: EvictionPool, gang: Gang) -> tuple[Placed, list[Placed]] | None:
-    """Return the gang's placement after the fewest holders have moved, and where each of those would go."""
+def with_fewest_moves(pool: EvictionPool, gang: Gang) -> Placed | None:
+    """Return the gang's placement after the fewest holders have moved. Each has a destination."""
     state, cause = pool.state, EvictionCause.MOVED
     deadline = state.stopwatch() + state.time_limit(gang)
     movable = pool.in_reach(gang, cause)
@@ -42,8 +40,9 @@ def with_fewest_moves(pool: EvictionPool, gang: Gang) -> tuple[Placed, list[Plac
         restarts = [restart for holder in movers if (restart := pool.evictable[holder].restart)]
         plans, certain = _resettle(pool.without(movers), [gang, *restarts], deadline)
         if plans:
-            plan = pool.evicting(plans[0], movers, cause, proven=proven and sure) if movers else plans[0]
-            return plan, plans[1:]
+            plan = pool.evicting(plans[0], movers, cause, proven=proven and sure)
+            moves = tuple(replace(e, destination=to) for e, to in zip(plan.evictions, plans[1:], strict=True))
+            return replace(plan, evictions=moves, waits_for_room=bool(moves))
         proven &= certain
         ruled_out.append(movers)
     pool.timed_out = True

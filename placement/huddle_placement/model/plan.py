@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from huddle_placement.model.cluster import Level, Mask
 from huddle_placement.model.gang import Gang, LatencyBound, PodPlacement
@@ -24,6 +24,11 @@ class Eviction:
     cause: EvictionCause
     claims: tuple[Claim, ...]
     whole: bool = True  # False: the holder's other pods stay
+    destination: "Placed | None" = None  # where a moved holder restarts; that room is held for it at once
+
+    def destination_claims(self, now: float) -> list[Claim]:
+        claims = self.destination.claims(now) if self.destination else ()
+        return [replace(claim, id=f"{claim.id} (moved)") for claim in claims]
 
 
 @dataclass(frozen=True, slots=True)
