@@ -128,6 +128,7 @@ class Policy:
     shadow: bool = False
     cloud: Selector | None = None  # the nodes that pods with no bound prefer
     moves_pods: bool = False
+    max_moves_per_hour: int = 20  # of gangs with a restart cost, counted over the whole cluster
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +150,8 @@ class Gang:
     created: float = 0.0
     arrival: int = 0  # orders gangs created in the same second
     duration: float = math.inf
+    slowdown: tuple[float, ...] = ()  # what crossing each of the policy's levels costs, as a share of its time
+    restart_cost: float = math.inf  # the seconds that a restart loses; if finite, Huddle may move the gang
     reservation: str = ""
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
