@@ -22,7 +22,7 @@ def _boolean(text: str) -> bool:
 
 
 def _bounds(text: str) -> dict[str, int]:
-    """`edge-1=25ms,db=40ms` as microseconds by origin."""
+    """Read `edge-1=25ms,db=40ms` as microseconds by origin."""
     bounds: dict[str, int] = {}
     for part in text.split(","):
         origin, _, limit = (word.strip() for word in part.partition("="))
@@ -47,8 +47,8 @@ _SYNTAX: dict[str, Callable[[str], Any]] = {
 
 
 def did_you_mean(word: str, known: Collection[str]) -> str:
-    """A clause to end a message with: the closest known word, or else all of them."""
-    close = difflib.get_close_matches(word.lower(), known, n=1)
+    """Return a clause that suggests the closest known word, or else lists them all."""
+    close = difflib.get_close_matches(word[:320].lower(), known, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
 
 
@@ -56,7 +56,9 @@ def parse_setting(key: str, text: str, allowed: Collection[str] = names.USER_KEY
     if key not in allowed:
         words = [known.removeprefix(names.PREFIX) for known in allowed]
         hint = did_you_mean(key.removeprefix(names.PREFIX), words).replace("mean ", f"mean {names.PREFIX}")
-        raise InputError(f"{key} is not a key that Huddle reads here; {hint}")
+        raise InputError(
+            f"{key if len(key) <= 317 else values.shown(key)} is not a key that Huddle reads here; {hint}"
+        )
     if len(text) > names.MAX_ANNOTATION_LENGTH:
         raise InputError(f"{key}: {len(text)} characters is over the limit of {names.MAX_ANNOTATION_LENGTH}")
     try:

@@ -1,273 +1,336 @@
-"""From a gang's pods, its workload and its record to a View: what it holds, and what is left to place.
+"""Builds a gang's state from its pods, its workload and its record: what it holds, and what is left to place.
 
-    no pod released:  incomplete, invalid or behind another gate -> a Stall; otherwise all seats are placed
-    some released:    those are fixed, and the other seats are placed beside them
+If no pod has been released, all the seats are placed together, or the gang is not ready and says why.
+If some have, those stay where they are, and the other seats are placed beside them. Seats that were promised
+earlier go first. New seats follow once those are filled, and queue like a new gang.
 
-A seat with an entry in the record is held. That one rule rolls a commit forward after a crash, keeps
-room for pods that come in stages, and keeps a lost pod's place for its replacement.
+The record keeps each seat's node until its pod is released. So the next leader can finish a commit after a
+crash, and room waits for a pod that has not been created yet or that must be replaced.
 """
 
 import math
+import sys
 from dataclasses import replace
 from typing import Any
 
 from huddle_operator.api import names, values
-from huddle_operator.api.gang import Entry
+from huddle_operator.api.gang import Entry, Granted, Hold
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import MALFORMED, InputError, NotReady
-from huddle_operator.gangs import records
+from huddle_operator.gangs import promises
+from huddle_operator.gangs.charges import charge, held_spot, pinned_at
 from huddle_operator.gangs.inputs import Inputs
-from huddle_operator.gangs.membership import Membership, from_template
-from huddle_operator.gangs.records import GangRecord
-from huddle_operator.gangs.seats import Seat
-from huddle_operator.gangs.state import GangState, NotReadyReason
+from huddle_operator.gangs.membership import Membership
+from huddle_operator.gangs.records import UID_PREFIX, GangRecord
+from huddle_operator.gangs.seats import Seat, in_rank_order
+from huddle_operator.gangs.state import GangState, NotReadyReason, Promise
 from huddle_operator.gangs.topology import together
+from huddle_operator.gangs.vacancies import Absentees, Expected
 from huddle_operator.raw import Json
-from huddle_operator.read.annotations import check_complete, gang_settings
+from huddle_operator.read.annotations import abridged, check_complete, gang_settings
 from huddle_operator.read.levels import find_level
 from huddle_operator.read.pods import PodRecord, workload_of_gang
+from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.shapes import Shaper
-from huddle_operator.read.workloads import statefulset
-from huddle_operator.read.workloads.base import ExpectedPods, GangId, owner_of
-from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement
-from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat, seat_claim_id
+from huddle_operator.read.workloads.base import GangId, owner_of
+from huddle_operator.words import counted
+from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Shape
+from huddle_placement.model.ledger import Claim, seat_claim_id
 from huddle_placement.model.selectors import NODE_NAME, Requirement
-from huddle_placement.model.snapshot import MonitoredPod
+
+#: A kubelet refuses a pod that does not fit its node within this time. Until then, only a record shows it ran.
+_ADMISSION_SECONDS = 60.0
 
 
 def assemble(inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> GangState:
-    """Never raises: what is wrong with one gang stalls that gang alone."""
-    assembly = _Assembly(inputs, gang_id, members, now)
+    """Return the gang's state. Bad input makes that gang not ready, and raises nothing."""
+    builder = _Builder(inputs, gang_id, members, now)
+    state = builder.state
     try:
-        assembly.run()
+        builder.run()
     except NotReady as error:
-        assembly.gang_state.not_ready = NotReadyReason(error.reason, str(error))
+        state.not_ready = NotReadyReason(error.reason, str(error))
     except InputError as error:
-        assembly.gang_state.not_ready = NotReadyReason("InvalidSpec", str(error))
+        state.not_ready = NotReadyReason("InvalidSpec", str(error))
     except MALFORMED as error:
-        assembly.gang_state.not_ready = NotReadyReason(
-            "InvalidSpec", f"the {gang_id.kind} cannot be read: {error!r}"
-        )
-    assembly.charge()
-    return assembly.gang_state
+        state.not_ready = NotReadyReason("InvalidSpec", f"the {gang_id.kind} cannot be read: {error!r}")
+    if state.not_ready:
+        state.not_ready = state.not_ready._replace(message=abridged(state.not_ready.message))
+    if not builder.wants_allowance:
+        inputs.allowances.forget(gang_id.key)
+    charge(inputs, state, builder.membership.ours, builder.entries, now)
+    return state
 
 
-class _Assembly:
+class _Builder:
     def __init__(self, inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> None:
         self.inputs, self.now = inputs, now
         self.lookup = inputs.lookup_for(gang_id)
         self.record = inputs.records.get(gang_id.key) or GangRecord()
         self.membership = membership = Membership(members, inputs.being_evicted)
-        self.gang_state = GangState(
-            gang_id, workload_of_gang(gang_id, membership.ours), seats=membership.seats
-        )
-        self.entries: dict[str, Entry] = {}
-        self.duration = math.inf
+        self.running = bool(membership.released_pods)
+        self.state = GangState(gang_id, workload_of_gang(gang_id, membership.ours), seats=membership.seats)
+        self.wants_allowance = False
         self._shaper = Shaper(self.lookup, inputs.namespaces, hami=inputs.nodes.hami, complete=inputs.live)
-        # The record speaks for these pods unless all that it was made for have been replaced.
-        uids = {pod.uid[: records.UID_PREFIX] for pod in membership.live}
-        if membership.released_pods or any(entry.pod in uids for entry in self.record.entries.values()):
-            self.entries = self.record.entries
+        self._backups: dict[str, Claim] = {}  # the backup room that a seat takes over, by its key
+        # The record is about these pods, unless all that it was made for have been replaced.
+        uids = {pod.uid[:UID_PREFIX] for pod in membership.live}
+        applies = self.running or any(entry.pod in uids for entry in self.record.entries.values())
+        self.entries: dict[str, Entry] = dict(self.record.entries) if applies else {}
 
     def run(self) -> None:
-        gang_state, inputs, membership = self.gang_state, self.inputs, self.membership
-        membership.read_expected_pods(gang_state.id, self.lookup)
+        state, membership = self.state, self.membership
+        membership.read_expected_pods(state.id, self.lookup)
         owner = membership.expected_pods.owner
-        gang_state.owner = owner or _common_owner(membership.ours)
+        state.owner = owner or _common_owner(membership.ours)
         if owner and (above := owner_of(owner)) and above.kind in ("TrainJob", "RayJob"):
-            gang_state.workload = above.kind, above.name
+            state.workload = above.kind, above.name
         if not any(pod.gate for pod in membership.live):
-            gang_state.seats = []
+            state.seats = []
             return
-        membership.take_seats()
-        gang_state.seats, gang_state.size, gang_state.missing = (
-            membership.seats,
-            membership.size,
-            membership.missing,
-        )
+        membership.take_seats(self.entries)
+        state.seats, state.size, state.missing = membership.seats, membership.size, membership.missing
 
-        annotation_sources = membership.annotation_sources(gang_state.id.namespace)
-        gang_state.applied = inputs.policy_of(annotation_sources)
-        settings = {key: parse_setting(key, text) for key, text in gang_state.applied.spec.defaults.items()}
-        if membership.expected_pods.required:
-            settings[names.REQUIRED_LEVEL] = membership.expected_pods.required
-        settings |= gang_settings(annotation_sources)
-        if not membership.released_pods:
-            check_complete(settings, annotation_sources, owner)
-        self.duration = settings.get(names.DURATION, membership.duration())
+        sources = membership.annotation_sources(state.id.namespace)
+        state.applied = applied = self.inputs.policy_of(sources)
+        settings = self._settings(applied, sources)
+        self._check_ready()
+        if state.not_ready is None or self.entries or self.running:
+            self._find_overdue(values.duration(applied.spec.bind_deadline))
+            self._build(applied, settings)
 
-        quiet_at = inputs.last_arrival.get(gang_state.id.key, -math.inf) + inputs.quiet_seconds
-        committed = all(seat.key in self.entries for seat in gang_state.seats)
-        gang_state.not_ready = membership.not_ready(0 if committed else quiet_at - self.now)
-        if gang_state.not_ready and gang_state.not_ready.reason == "AwaitingQuiet":
-            gang_state.wake_at = quiet_at
-        if (
-            gang_state.not_ready
-            and gang_state.not_ready.reason == "OtherGate"
-            and not membership.released_pods
-        ):
+    def _settings(self, applied: ResolvedPolicy, sources: list[Json]) -> dict[str, Any]:
+        expected_pods = self.membership.expected_pods
+        settings = {key: parse_setting(key, text) for key, text in applied.spec.defaults.items()}
+        if expected_pods.required:
+            settings[names.REQUIRED_LEVEL] = expected_pods.required
+        settings |= gang_settings(sources)
+        if not self.running:
+            check_complete(settings, sources, expected_pods.owner)
+        return settings
+
+    def _check_ready(self) -> None:
+        state = self.state
+        quiet_at = self.inputs.last_arrival.get(state.id.key, -math.inf) + self.inputs.quiet_seconds
+        committed = all(seat.key in self.entries for seat in state.seats)
+        state.not_ready = self.membership.not_ready(0 if committed else quiet_at - self.now)
+        reason = state.not_ready.reason if state.not_ready else ""
+        if reason == "AwaitingQuiet":
+            state.wake_at = quiet_at
+        if reason == "OtherGate" and not self.running:
             self.entries = {}
-        if gang_state.not_ready is None or self.entries:
-            self._find_overdue(values.duration(gang_state.applied.spec.bind_deadline))
-            gang_state.gang = self._gang(membership.expected_pods, settings)
-            gang_state.unmodelled = [
-                *self._shaper.unmodelled,
-                *membership.expected_pods.unmodelled,
-                *gang_state.applied.unlabelled,
-            ]
 
     def _find_overdue(self, deadline: float) -> None:
+        state = self.state
         for pod in self.membership.released_pods:
             if not pod.node and pod.gate:
-                due = pinned_at(pod) + deadline if self.inputs.cluster.node(pod.pin) else -math.inf
+                since = min(pinned_at(pod, self.now), self.record.pinned_at.get(pod.uid, math.inf))
+                state.pinned_at[pod.uid] = since
+                due = since + deadline if self.inputs.cluster.node(pod.pin) else -math.inf
                 if due <= self.now:
-                    self.gang_state.overdue.append(pod)
+                    state.overdue.append(pod)
                 else:
-                    self.gang_state.wake_at = min(self.gang_state.wake_at, due)
+                    state.wake_at = min(state.wake_at, due)
 
-    def _gang(self, expected_pods: ExpectedPods, settings: dict[str, Any]) -> Gang:
-        gang_state, inputs = self.gang_state, self.inputs
-        assert gang_state.applied is not None
-        siblings = {seat.role.name: seat.pod for seat in gang_state.seats if seat.pod and seat.pod.gate}
-        gang_state.seats = [
-            s for s in gang_state.seats if s.pod or s.role.template or s.role.name in siblings
+    def _build(self, applied: ResolvedPolicy, settings: dict[str, Any]) -> None:
+        state, membership, granted = self.state, self.membership, self._granted()
+        absentees = Absentees(self.inputs, state.id, membership, self.now)
+        hold = self._hold(bool(absentees.batches))
+        expected = self._expected(absentees, granted, hold, applied.spec.hold_deadline)
+        if expected.refusal and not self.running:
+            state.not_ready, self.entries = state.not_ready or expected.refusal, {}
+            return
+        seats = (
+            in_rank_order(state.seats + expected.seats, membership.members) if expected.seats else state.seats
+        )
+        self._inherit_unnumbered(seats)
+        specs = [seat.pod.json if seat.pod else expected.specs[seat.key] for seat in seats]
+        pods = self._pods(seats, specs, applied)
+        growing = False
+        if self.running and not all(pod.fixed for pod in pods):
+            chosen, growing = self._next_to_place(pods, granted)
+            seats, specs, pods = [seats[i] for i in chosen], [specs[i] for i in chosen], list(chosen.values())
+        state.gang = self._gang(seats, specs, pods, applied, settings, growing=growing)
+        state.seats = seats
+        state.unmodelled = [
+            *self._shaper.unmodelled,
+            *membership.expected_pods.unmodelled,
+            *applied.unlabelled,
         ]
-        by_role = {name: pod.json for name, pod in siblings.items()}
-        specs = [
-            s.pod.json if s.pod else self._expected(s, by_role.get(s.role.name), expected_pods)
-            for s in gang_state.seats
-        ]
-        stuck = {pod.uid for pod in gang_state.overdue} if inputs.can_evict(gang_state.overdue) else set()
-        self._inherit_unnumbered()
+        exact = membership.is_exact and len(absentees.batches) == len(membership.vacancies)
+        state.promise = self._promise(pods, hold, growing=growing, exact=exact or bool(expected.refusal))
+        if absentees.batches and (not state.gang.unplaced or (growing and expected.too_large)):
+            absent = f"{counted(membership.absent, 'pod')} yet to be made; no room is held until one is"
+            state.not_ready = state.not_ready or expected.refusal or NotReadyReason("AwaitingPods", absent)
 
-        pods, replaces, failover = [], set(stuck), []
-        for seat, spec in zip(gang_state.seats, specs, strict=True):
-            shape = self._shaper.shape(
-                spec, gang_state.applied.spec, waiting=bool(seat.pod and seat.pod.gated)
-            )
-            labels = seat.pod.labels if seat.pod else spec["metadata"].get("labels") or {}
-            if seat.pod and not seat.pod.gated and seat.pod.uid not in stuck:
-                pods.append(Pod(seat.key, shape, labels, fixed=seat.pod.place))
+    def _granted(self) -> Granted:
+        if self.inputs.live or self.state.id.key in self.inputs.records:
+            return promises.granted_by(self.record)
+        # Files need not include the Gang. Then the size that the running pods state is all there is to go by.
+        return Granted(pods=self.membership.size_when_released() or sys.maxsize, accelerators=sys.maxsize)
+
+    def _hold(self, lacks_pods: bool) -> Hold | None:
+        """Return the clock on the room of absent pods. It stops only once the gang has had all its pods."""
+        membership, hold = self.membership, self.record.status.hold
+        if not (self.running and (lacks_pods or (hold and membership.gated))):
+            return None
+        return promises.renewed(hold, len(membership.released_pods) + membership.succeeded, self.now)
+
+    def _expected(self, absentees: Absentees, granted: Granted, hold: Hold | None, deadline: str) -> Expected:
+        if not absentees.batches:
+            return Expected()
+        if hold and (expired := absentees.expired(hold, deadline)):
+            return Expected(refusal=expired)
+        spare = granted.pods - len(self.membership.released_pods) if self.running else len(self.entries)
+        expected = absentees.seat(max(spare, 0), self.entries, self.lookup)
+        self.wants_allowance = True
+        expires = promises.expiry(hold, values.duration(deadline)) if hold and expected.seats else math.inf
+        self.state.wake_at = min(self.state.wake_at, expected.wake_at, expires)
+        return expected
+
+    def _inherit_unnumbered(self, seats: list[Seat]) -> None:
+        """Let a pod with no index take over the entry of one that is gone, or that was only expected."""
+        if not self.entries:
+            return
+        keys = {seat.key for seat in seats}
+        spare: dict[str, list[str]] = {}
+        for key in reversed(self.entries):
+            if "/=" in key and key not in keys:
+                spare.setdefault(key.partition("/=")[0], []).append(key)
+        for seat in seats if spare else ():
+            waiting = seat.index is None and seat.key not in self.entries and (not seat.pod or seat.pod.gated)
+            if waiting and spare.get(seat.role.name):
+                self.entries[seat.key] = self.entries[spare[seat.role.name].pop()]
+
+    def _pods(self, seats: list[Seat], specs: list[Json], applied: ResolvedPolicy) -> list[Pod]:
+        overdue = self.state.overdue
+        stuck = {pod.uid for pod in overdue} if self.inputs.can_evict(overdue) else set()
+        shapes: dict[int, Shape] = {}  # by the identity of a spec, which expected pods share
+        pods = []
+        for seat, spec in zip(seats, specs, strict=True):
+            pod = seat.pod
+            if (shape := shapes.get(id(spec))) is None:
+                shape = self._shaper.shape(spec, applied.spec, waiting=bool(pod and pod.gated))
+                shape = shapes[id(spec)] = self._off_slotted_nodes(shape)
+            labels = pod.labels if pod else spec["metadata"].get("labels") or {}
+            if pod and not pod.gated and pod.uid not in stuck:
+                pods.append(Pod(seat.key, shape, labels, fixed=pod.place))
                 continue
-            held = records.spot_of(self.entries[seat.key]) if seat.key in self.entries else None
-            if seat.pod and seat.pod.uid in stuck:
-                elsewhere = ((Requirement(NODE_NAME, "NotIn", (seat.pod.pin,)),),)
-                shape = replace(
-                    shape, node_rules=(*shape.node_rules, NodeRule("nodes it has not failed on", elsewhere))
+            held = held_spot(self.entries[seat.key], shape) if seat.key in self.entries else None
+            if pod and pod.uid in stuck:
+                shape, held = (
+                    _avoiding(shape, (pod.pin,), "nodes it has not failed on"),
+                    PodPlacement(pod.pin),
                 )
-                held = PodPlacement(seat.pod.pin)
-            elif held:
-                replaces.add(seat_claim_id(gang_state.id.key, seat.key))
-            if seat.pod and shape.backup is not False and (room := inputs.backups.take_over_backup(seat.pod)):
-                held = PodPlacement(room.backup)
-                replaces.add(room.id)
-                failover.append(room.backup)
-            pods.append(Pod(seat.key, shape, labels, exists=seat.pod is not None, held=held))
+            if pod and shape.backup is not False and (room := self.inputs.backups.take_over_backup(pod)):
+                self._backups[seat.key], held = room, PodPlacement(room.backup)
+            pods.append(Pod(seat.key, shape, labels, exists=pod is not None, held=held))
+        return pods
 
-        levels, whole = gang_state.applied.policy.levels, not self.membership.released_pods
+    def _off_slotted_nodes(self, shape: Shape) -> Shape:
+        slotted = self.inputs.nodes.slotted
+        if slotted and not shape.asks and "nvidia.com/gpu" in dict(shape.requests):
+            return self.inputs.cluster.memo(
+                ("plain GPUs", shape),
+                lambda: _avoiding(shape, slotted, "need for a node that HAMi does not share"),
+            )
+        return shape
+
+    def _next_to_place(self, pods: list[Pod], granted: Granted) -> tuple[dict[int, Pod], bool]:
+        """Return a running gang's fixed pods and those to place now, by position, and whether that is growth."""
+        promised = promises.promised(pods, granted, self.entries) | self._backups.keys()
+        new = {pod.seat for pod in pods if not pod.fixed} - promised
+        for seat in new:
+            self.entries.pop(seat, None)
+        if promised or not any(pod.exists and pod.seat in new for pod in pods):
+            return {i: pod for i, pod in enumerate(pods) if pod.seat not in new}, False
+        return {i: replace(pod, held=None) if pod.held else pod for i, pod in enumerate(pods)}, True
+
+    def _gang(
+        self,
+        seats: list[Seat],
+        specs: list[Json],
+        pods: list[Pod],
+        applied: ResolvedPolicy,
+        settings: dict[str, Any],
+        *,
+        growing: bool,
+    ) -> Gang:
+        gang_id, membership, policy = self.state.id, self.membership, applied.policy
         width = settings.get(names.PIPELINE_SIZE, 0)
-        if width and len(pods) % width and whole:
+        if width and len(pods) % width and not self.running:
             raise InputError(
                 f"{names.PIPELINE_SIZE}: {width} does not divide the {len(pods)} pods; "
                 "a launcher or head can go without the gate"
             )
-        preferred = settings.get(names.PREFERRED_LEVEL)
-        unheld = any(not (pod.fixed or pod.held) for pod in pods)
-        policy = gang_state.applied.policy
         if policy.preempts and any(spec["spec"].get("preemptionPolicy") == "Never" for spec in specs):
             policy = replace(policy, preempts=False)
+        preferred = settings.get(names.PREFERRED_LEVEL)
+        unplaced = [(seat.pod, pod) for seat, pod in zip(seats, pods, strict=True) if not pod.fixed]
+        stuck = {record.uid for record, _ in unplaced if record and not record.gated}
+        held = {seat_claim_id(gang_id.key, pod.seat) for _, pod in unplaced if pod.seat in self.entries}
+        mends = self.record.started or stuck or any(not pod.held for _, pod in unplaced)
         return Gang(
-            gang_state.id.key,
-            gang_state.id.namespace,
-            gang_state.id.name,
+            gang_id.key,
+            gang_id.namespace,
+            gang_id.name,
             tuple(pods),
             policy,
-            self.membership.live[0].workload,
-            tuple(together(gang_state.seats, specs, settings, levels, whole=whole)),
-            find_level(levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
+            membership.live[0].workload,
+            tuple(together(seats, specs, settings, policy.levels, whole=not self.running)),
+            find_level(policy.levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
             settings.get(names.MAX_WAIT, 0.0),
             width if width and len(pods) % width == 0 else 0,
-            one_per_node=self.membership.ours[0].gate != names.GATE,
-            priority=max(pod.priority for pod in self.membership.live),
-            created=min(pod.created for pod in self.membership.live),
-            arrival=inputs.arrivals.get(gang_state.id.key, 0),
-            duration=self.duration,
+            one_per_node=membership.ours[0].gate != names.GATE,
+            priority=membership.priority,
+            created=min(pod.created for pod, _ in unplaced if pod) if growing else membership.created,
+            arrival=sys.maxsize if growing else self.inputs.arrivals.get(gang_id.key, 0),
+            duration=settings.get(names.DURATION, membership.duration()),
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
-            repair=bool(
-                failover or (self.membership.released_pods and (self.record.started or unheld or stuck))
-            ),
+            repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),
             may_move=self.record.may_move,
-            failover=tuple(failover),
-            replaces=frozenset(replaces),
+            failover=tuple(room.backup for room in self._backups.values()),
+            replaces=frozenset(stuck | held | {room.id for room in self._backups.values()}),
         )
 
     def _drawn_into(self) -> str:
-        """A gang that a reservation drew in stays in it, for as long as that reservation lasts."""
+        """Return the reservation that drew the gang in. The gang stays in it for as long as it lasts."""
         name = self.record.status.reservation
         return name if self.entries and self.inputs.reservation_is_open(name, self.now) else ""
 
-    def _inherit_unnumbered(self) -> None:
-        """A pod with no index takes over the entry of one that is gone, or that was only expected."""
-        keys = {seat.key for seat in self.gang_state.seats}
-        spare = [key for key in self.entries if "/=" in key and key not in keys]
-        self.entries = dict(self.entries)
-        for seat in self.gang_state.seats if spare else ():
-            waiting = seat.index is None and seat.key not in self.entries and (not seat.pod or seat.pod.gated)
-            if waiting and (key := next((k for k in spare if k.startswith(f"{seat.role.name}/=")), None)):
-                spare.remove(key)
-                self.entries[seat.key] = self.entries[key]
+    def _promise(self, pods: list[Pod], hold: Hold | None, *, growing: bool, exact: bool) -> Promise:
+        """Work out the gang's grant. It shrinks only if `exact` says that no other pod is still wanted."""
+        before = self.record.status.granted
+        recorded = {entry.pod for entry in self.entries.values()}
+        running = [
+            pod.shape.requests
+            for seat, pod in zip(self.state.seats, pods, strict=True)
+            if pod.fixed and seat.pod and (seat.pod.uid[:UID_PREFIX] in recorded or self._has_run(seat.pod))
+        ]
 
-    def _expected(self, seat: Seat, sibling: Json | None, expected_pods: ExpectedPods) -> Json:
-        """The pod that will take a seat. A sibling shows what admission adds to the template."""
-        claims = statefulset.claim_volumes(expected_pods.owner or {}, seat.index or 0)
-        model = seat.role.template if claims or not sibling else sibling
-        assert model is not None
-        pod = from_template(model, seat.key, self.gang_state.id.namespace)
-        volumes = [*(pod["spec"].get("volumes") or ()), *claims]
-        return {**pod, "spec": {**pod["spec"], "volumes": volumes}}
+        def grant(*more: Pod) -> Granted:
+            found = promises.total([*running, *(pod.shape.requests for pod in more)])
+            if exact or not (before and self.running):
+                return found
+            return Granted(
+                pods=max(found.pods, before.pods), accelerators=max(found.accelerators, before.accelerators)
+            )
 
-    def charge(self) -> None:
-        """Each pod once: as it is, if it has a node, and else by its seat's entry."""
-        gang_state, inputs = self.gang_state, self.inputs
-        by_uid = {entry.pod: entry for entry in self.entries.values()}
-        for pod in self.membership.ours:
-            if claim := inputs.claim_of(pod):
-                if not claim.leaving:
-                    entry = by_uid.get(pod.uid[: records.UID_PREFIX])
-                    ends_at = min(claim.ends_at, pinned_at(pod) + self.duration)
-                    claim = replace(claim, ends_at=ends_at, backup=entry.backup if entry else "")
-                gang_state.claims[claim.id] = claim
-        if (
-            gang_state.gang is None
-        ):  # it has become invalid since the commit; what was promised to its pods stays
-            for pod in (pod for pod in self.membership.live if pod.gated):
-                if entry := by_uid.get(pod.uid[: records.UID_PREFIX]):
-                    gang_state.claims[pod.uid] = Claim(
-                        pod.uid, entry.node, pod.requests, gang_state.id.key, ClaimKind.HELD
-                    )
-            return
-        for seat, pod_to_place in zip(gang_state.seats, gang_state.gang.pods, strict=True):
-            shape = pod_to_place.shape
-            if (
-                seat.pod
-                and seat.pod.gate
-                and pod_to_place.fixed
-                and (shape.bounds or shape.backup is not False)
-            ):
-                gang_state.monitored.append(
-                    MonitoredPod(gang_state.claims[seat.pod.uid], gang_state.gang, shape)
-                )
-            blocked = seat.pod is not None and (not seat.pod.gated or bool(seat.pod.other_gates))
-            if seat.key in self.entries and not blocked and not gang_state.gang.policy.shadow:
-                claim = claim_for_seat(
-                    gang_state.gang, pod_to_place, records.spot_of(self.entries[seat.key]), self.now
-                )
-                gang_state.claims[claim.id] = claim
+        if_placed = grant(*(pod for pod in pods if not pod.fixed))
+        return Promise(grant() if growing else if_placed if self.running else before, if_placed, hold)
+
+    def _has_run(self, pod: PodRecord) -> bool:
+        return bool(pod.node) and pod.created + _ADMISSION_SECONDS <= self.now
+
+
+def _avoiding(shape: Shape, nodes: tuple[str, ...], source: str) -> Shape:
+    rule = NodeRule(source, ((Requirement(NODE_NAME, "NotIn", nodes),),))
+    return replace(shape, node_rules=(*shape.node_rules, rule))
 
 
 def _common_owner(pods: list[PodRecord]) -> Json | None:
-    """The one controller of all the pods, where the adapter names no workload object."""
+    """Return the controller that all the pods share, as an object with just a name and a UID."""
     owners = {pod.owner for pod in pods}
     if len(owners) != 1 or (owner := owners.pop()) is None:
         return None
@@ -276,10 +339,3 @@ def _common_owner(pods: list[PodRecord]) -> Json | None:
         "kind": owner.kind,
         "metadata": {"name": owner.name, "uid": owner.uid},
     }
-
-
-def pinned_at(pod: PodRecord) -> float:
-    try:
-        return values.timestamp(pod.annotations.get(names.PINNED_AT, ""))
-    except InputError:
-        return pod.created

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
+from huddle_operator.gangs.allowances import Allowances
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
@@ -17,6 +18,10 @@ class Nodes(Protocol):
     @property
     def hami(self) -> bool:
         """Whether a plain GPU request asks for a card that HAMi shares."""
+
+    @property
+    def slotted(self) -> tuple[str, ...]:
+        """The HAMi nodes that a plain GPU request must avoid, where other nodes have plain GPUs."""
 
 
 class Backups(Protocol):
@@ -41,6 +46,9 @@ class Inputs(Protocol):
 
     @property
     def backups(self) -> Backups: ...
+
+    @property
+    def allowances(self) -> Allowances: ...
 
     @property
     def namespaces(self) -> Namespaces: ...

@@ -6,17 +6,32 @@ from dataclasses import replace
 
 from huddle_operator.api import names
 from huddle_operator.errors import InputError, NotReady
-from huddle_operator.gangs.seats import Seat, is_live, seats_of
+from huddle_operator.gangs.promises import accelerators
+from huddle_operator.gangs.seats import Seat, Vacancies, in_rank_order, is_live, seating_of
 from huddle_operator.gangs.state import NotReadyReason
 from huddle_operator.raw import Json, dig
+from huddle_operator.read.annotations import agreeing
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.read.workloads.base import ExpectedPods, GangId, Lookup, Member, has_ended, stated_size
+from huddle_operator.read.workloads.base import (
+    ExpectedPods,
+    GangId,
+    Lookup,
+    Member,
+    Role,
+    has_ended,
+    index_in,
+    stated_size,
+    unfold,
+)
 from huddle_operator.words import counted, listed
+
+#: With these annotations a pod asks the KAI scheduler for part of a GPU, and requests none in its spec.
+_KAI_SHARES = ("gpu-fraction", "gpu-memory")
 
 
 class Membership:
     def __init__(self, members: list[PodRecord], being_evicted: Collection[str]) -> None:
-        self.members, self._doomed = members, being_evicted
+        self.members, self._being_evicted = members, being_evicted
         self.ours = [pod for pod in members if pod.gate]
         # A pod that something else placed counts if it is like ours. A launcher with no gate does not.
         roles = {pod.role for pod in self.ours}
@@ -24,13 +39,36 @@ class Membership:
         self.live = sorted((pod for pod in counting if is_live(pod, being_evicted)), key=lambda pod: pod.name)
         self.gated = [pod for pod in self.live if pod.gated]
         self.released_pods = [pod for pod in self.live if not pod.gated]
-        #: The pods whose annotations are the gang's. Newcomers outvote survivors, so that a gang can grow.
-        self.speaking = [pod.json for pod in self.gated or [p for p in self.live if p.gate] or self.ours[:1]]
-        self.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until the roster is read
+        #: The pods whose annotations are the gang's. Newer pods overrule older ones, so that a gang can grow.
+        self.speaking = [pod.json for pod in self.gated] or self._newest_first()
+        self.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until `take_seats`
+        self.vacancies: list[Vacancies] = []
         self.expected_pods = ExpectedPods()
         self.size: int | None = None
         self.absent = 0
         self.ended = False
+        self.is_exact = False  # whether the workload's spec tells just which pods it wants now
+
+    def _newest_first(self) -> list[Json]:
+        pods = [pod for pod in self.live if pod.gate] or self.ours[:1]
+        pods.sort(key=lambda pod: (pod.created, pod.annotations.get(names.PINNED_AT, "")), reverse=True)
+        return agreeing([pod.json for pod in pods])
+
+    @property
+    def priority(self) -> int:
+        return max(pod.priority for pod in self.live)
+
+    @property
+    def created(self) -> float:
+        return min(pod.created for pod in self.live)
+
+    @property
+    def succeeded(self) -> int:
+        return sum(pod.finished == "Succeeded" for pod in self.members)
+
+    def size_when_released(self) -> int:
+        """Return the largest `gang-size` that a released pod states, or 0."""
+        return max((index_in(pod.json, names.GANG_SIZE) or 0 for pod in self.released_pods), default=0)
 
     def read_expected_pods(self, gang: GangId, lookup: Lookup) -> None:
         member = self.members[0].member
@@ -47,7 +85,8 @@ class Membership:
         ):
             self.expected_pods = _joined(self.expected_pods, sorted(parts, key=lambda part: part[0].gang))
 
-    def take_seats(self) -> None:
+    def take_seats(self, recorded: Collection[str]) -> None:
+        """Check the gang's size, seat its pods and count its vacancies. `recorded` are its record's seats."""
         expected_pods, present = self.expected_pods, len(self.live)
         stated = stated_size(self.speaking, names.GANG_SIZE)
         if (largest := max(stated or expected_pods.count or 0, present)) > names.MAX_GANG_SIZE:
@@ -60,40 +99,51 @@ class Membership:
             expected_pods = self.expected_pods = replace(
                 expected_pods, roles=[replace(r, indices=()) for r in expected_pods.roles], staged=False
             )
-        seats = seats_of(expected_pods, self.members, self._doomed)
-        counting = {pod.uid for pod in self.live}
-        bypassing = self._bypassing_roles()
-        self.seats = [s for s in seats if (s.pod.uid in counting if s.pod else s.role.name not in bypassing)]
-        if (size := stated or (len(seats) if expected_pods.roles else expected_pods.size)) is not None:
-            self.size = max(size - (len(seats) - len(self.seats)), len(self.seats))
-            self.absent = self.size - present
-            if (stated or not expected_pods.roles) and (self.released_pods or expected_pods.roles):
-                self.absent -= sum(pod.finished == "Succeeded" for pod in self.members)
+        in_use = {pod.role for pod in self.members} | {key.rpartition("/")[0] for key in recorded}
+        roles = unfold(expected_pods.roles, in_use)
+        seating = seating_of(roles, self.members, self._being_evicted)
+        counting, bypassing = {pod.uid for pod in self.live}, self._bypassing(roles)
+        ranked = in_rank_order(seating.seats, self.members)
+        self.seats = [seat for seat in ranked if seat.pod and seat.pod.uid in counting]
+        self.vacancies = [each for each in seating.vacancies if id(each.role) not in bypassing]
+        self.is_exact = bool(roles) and not (stated or self.ended or seating.finishing)
 
-    def _bypassing_roles(self) -> set[str]:
-        """Roles whose template has no gate, where others' do. If none does, the webhook adds it to all."""
-        gate = {"name": self.ours[0].gate}
-        gated = {
-            r.name
-            for r in self.expected_pods.roles
-            if gate in (dig(r.template, "spec", "schedulingGates") or ())
-        }
-        return {r.name for r in self.expected_pods.roles if gated} - gated - {pod.role for pod in self.ours}
+        everyone = len(ranked) + sum(each.count for each in seating.vacancies)
+        seated = len(self.seats) + sum(each.count for each in self.vacancies)
+        if (size := stated or (everyone if roles else expected_pods.size)) is not None:
+            self.size = max(size - (everyone - seated), seated)
+            self.absent = self.size - present
+            if (stated or not roles) and (self.released_pods or roles):
+                self.absent -= self.succeeded
+
+    def _bypassing(self, roles: list[Role]) -> set[int]:
+        """Return the identities of the roles that are left to kube-scheduler, as their templates lack the gate.
+
+        If no template has the gate, the webhook adds it to all of them.
+        """
+        gate, ours = {"name": self.ours[0].gate}, {pod.role for pod in self.ours}
+        ungated = [
+            role for role in roles if gate not in (dig(role.template, "spec", "schedulingGates") or ())
+        ]
+        return {id(role) for role in ungated if role.name not in ours} if len(ungated) < len(roles) else set()
 
     def annotation_sources(self, namespace: str) -> list[Json]:
-        """All that can set the gang's rules: its pods, and the templates of roles that have none yet."""
-        silent = {s.role.name: s.role.template for s in self.seats if s.role.template}
-        for pod in self.live:
-            silent.pop(pod.role, None)
-        return self.speaking + [from_template(template, role, namespace) for role, template in silent.items()]
+        """Return all that can set the gang's rules: its pods, and the templates of roles that have none yet."""
+        present = {pod.role for pod in self.live}
+        silent = {
+            id(each.role.template): each.role for each in self.vacancies if each.role.name not in present
+        }
+        return self.speaking + [
+            from_template(role.template, role.name, namespace) for role in silent.values() if role.template
+        ]
 
     @property
     def missing(self) -> int:
         """Pods that are gone from a running gang, with no template to expect new ones from."""
-        return max(self.absent - sum(seat.pod is None for seat in self.seats), 0) if self.released_pods else 0
+        return max(self.absent - sum(each.count for each in self.vacancies), 0) if self.released_pods else 0
 
     def not_ready(self, quiet_for: float) -> NotReadyReason | None:
-        """`quiet_for` is how much longer more pods may come, where the size is not known."""
+        """Return why the gang cannot be placed yet. One of unknown size waits `quiet_for` more seconds."""
         expected_pods = self.expected_pods
         if self.gated and self.ended:
             return NotReadyReason("WorkloadStopped", "the workload is suspended, finished or being deleted")
@@ -101,7 +151,7 @@ class Membership:
             return NotReadyReason(
                 "WorkloadNotFound", f"the {expected_pods.missing} does not exist", "Forming"
             )
-        from_templates = expected_pods.staged and all(seat.pod or seat.role.template for seat in self.seats)
+        from_templates = expected_pods.staged and all(each.role.template for each in self.vacancies)
         if self.absent > 0 and not (self.released_pods or from_templates):
             return NotReadyReason(
                 "AwaitingPods", f"{len(self.live)} of {counted(self.size or 0, 'pod')} exist", "Forming"
@@ -115,38 +165,46 @@ class Membership:
             return NotReadyReason(
                 "OtherGate", f"waits for the gate {listed(others)}, and holds nothing meanwhile{hint}"
             )
-        for pod in self.gated:
-            if lacks_profile(pod.annotations):
-                return NotReadyReason(
-                    "NetworkProfileMissing", f"pod {pod.name} {profile_problem(pod.annotations)}"
-                )
-        return None
+        return next(filter(None, map(_unservable, self.gated)), None)
 
     def duration(self) -> float:
-        """By the workload's deadline, or else that of its longest-lived pod."""
-        specs = (seat.pod.raw if seat.pod else seat.role.template for seat in self.seats)
+        """Return how long the gang can run, by its workload's deadline or that of its longest-lived pod."""
+        specs = [*(pod.raw for pod in self.live), *(each.role.template for each in self.vacancies)]
         deadlines = [dig(spec, "spec", "activeDeadlineSeconds") or math.inf for spec in specs]
         return float(min(self.expected_pods.deadline or math.inf, max(deadlines)))
 
 
+def _unservable(pod: PodRecord) -> NotReadyReason | None:
+    annotations = pod.annotations
+    if lacks_profile(annotations):
+        return NotReadyReason("NetworkProfileMissing", f"pod {pod.name} {profile_problem(annotations)}")
+    for key in _KAI_SHARES:
+        if key in annotations and not accelerators(pod.requests):
+            return NotReadyReason(
+                "InvalidSpec",
+                f"pod {pod.name}: {key}: this kind of share is not supported; request nvidia.com/gpu instead",
+            )
+    return None
+
+
 def _joined(group: ExpectedPods, parts: list[tuple[Member, ExpectedPods]]) -> ExpectedPods:
-    """A group that spans workloads has all their pods. Its own size is a floor: more workloads may come."""
+    """Return all the pods of a group's workloads. If they are fewer than its own size, more workloads are due."""
     roles = [
         replace(role, name=base.role_in_group(role.name), group=base.role_in_group(role.group or role.name))
         for base, part in parts
         for role in part.roles
         if not (part.owner and has_ended(part.owner) and len(parts) > 1)
     ]
-    if sum(role.completions or len(role.indices) for role in roles) < (group.size or 0):
+    if sum((role.completions or role.size) * role.times for role in roles) < (group.size or 0):
         return group
-    rosters = [part for _, part in parts]
-    deadlines = [part.deadline or 0 for part in rosters]
+    workloads = [part for _, part in parts]
+    deadlines = [part.deadline or 0 for part in workloads]
     return replace(
         group,
         roles=roles,
-        owner=rosters[0].owner if len(parts) == 1 else group.owner,
-        staged=any(part.staged for part in rosters),
-        required=group.required or rosters[0].required,
+        owner=workloads[0].owner if len(parts) == 1 else group.owner,
+        staged=any(part.staged for part in workloads),
+        required=group.required or workloads[0].required,
         deadline=max(deadlines) if all(deadlines) else None,
     )
 

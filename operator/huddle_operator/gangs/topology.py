@@ -21,6 +21,8 @@ from huddle_placement.model.gang import Together
 _REQUIRED, _PREFERRED = KUEUE + "podset-required-topology", KUEUE + "podset-preferred-topology"
 _SLICE_LEVEL, _SLICE_SIZE = KUEUE + "podset-slice-required-topology", KUEUE + "podset-slice-size"
 _SLICES, _GROUP = _SLICE_LEVEL + "-constraints", KUEUE + "podset-group-name"
+#: The seats that must share one domain of a level, by what joins them and that level.
+_Joined = dict[tuple[object, Level], list[int]]
 
 
 def together(
@@ -31,24 +33,38 @@ def together(
     *,
     whole: bool,
 ) -> Iterator[Together]:
-    """`pods` are by seat. `whole` says that the gang is being placed from nothing, so sizes must divide."""
-    everyone = list(range(len(seats)))
+    """Yield the gang's rules. `pods` has a spec for each seat.
+
+    `whole` says that the gang is being placed from nothing, so a segment's size must divide it.
+    """
     if word := settings.get(names.REQUIRED_LEVEL):
-        yield Together(find_level(levels, word, names.REQUIRED_LEVEL), tuple(everyone), len(seats))
+        yield Together(find_level(levels, word, names.REQUIRED_LEVEL), tuple(range(len(seats))), len(seats))
     size, word = settings.get(names.SEGMENT_SIZE), settings.get(names.SEGMENT_LEVEL)
     if (size is None) != (word is None):
         raise InputError(f"{names.SEGMENT_SIZE} and {names.SEGMENT_LEVEL} need each other")
     if size and word:
         level = find_level(levels, word, names.SEGMENT_LEVEL)
         yield from _segments(seats, _segmented(seats, pods, size), size, level, names.SEGMENT_SIZE, whole)
+    joined: _Joined = {}
+    yield from _of_roles(seats, levels, joined, whole)
+    yield from _of_pod_sets(seats, pods, levels, joined, whole)
+    alike: dict[tuple[Level, int], dict[int, None]] = {}  # equal runs make one rule, which the solver counts
+    for (_, level), places in joined.items():
+        if (runs := alike.setdefault((level, len(places)), {})).keys().isdisjoint(places):
+            runs |= dict.fromkeys(sorted(places))
+        else:
+            yield Together(level, tuple(places), len(places))
+    yield from (Together(level, tuple(places), size) for (level, size), places in alike.items())
 
-    pod_sets: dict[str, list[int]] = {}
+
+def _of_roles(
+    seats: Sequence[Seat], levels: Sequence[Level], joined: _Joined, whole: bool
+) -> Iterator[Together]:
+    """Yield the segments that the workload's own spec asks for, and add its whole roles to `joined`."""
     roles: dict[str, list[int]] = {}
     for place, seat in enumerate(seats):
-        pod_sets.setdefault(seat.role.group or seat.role.name, []).append(place)
         if seat.role.within or seat.role.segment:
             roles.setdefault(seat.role.name, []).append(place)
-    joined: dict[tuple[object, Level], list[int]] = {}
     for name, places in roles.items():
         role = seats[places[0]].role
         if role.within:
@@ -56,30 +72,32 @@ def together(
         if role.segment:
             level = find_level(levels, role.segment[0], "partitionPolicy")
             yield from _segments(seats, places, max(role.segment[1], 1), level, "partitionSize", whole)
+
+
+def _of_pod_sets(
+    seats: Sequence[Seat], pods: Sequence[Json], levels: Sequence[Level], joined: _Joined, whole: bool
+) -> Iterator[Together]:
+    """Yield the slices that Kueue's annotations ask for, and add their whole pod sets to `joined`."""
+    pod_sets: dict[str, list[int]] = {}
+    for place, seat in enumerate(seats):
+        pod_sets.setdefault(seat.role.group or seat.role.name, []).append(place)
     for name, places in pod_sets.items():
-        annotations = (dig(pods[place], "metadata", "annotations") or {} for place in places)
+        distinct = {id(pods[place]): pods[place] for place in places}.values()
+        annotations = (dig(pod, "metadata", "annotations") or {} for pod in distinct)
         asked = {key: text for each in annotations for key, text in each.items() if key.startswith(KUEUE)}
         if word := asked.get(_PREFERRED):
             find_level(levels, word, _PREFERRED)  # the fewest domains are sought anyway
         if word := asked.get(_REQUIRED):
-            joined.setdefault((asked.get(_GROUP) or (name,), find_level(levels, word, _REQUIRED)), []).extend(
-                places
-            )
-        for word, size in _slices(asked, len(seats[places[0]].role.indices)):
+            level = find_level(levels, word, _REQUIRED)
+            joined.setdefault((asked.get(_GROUP) or (name,), level), []).extend(places)
+        for word, size in _slices(asked, seats[places[0]].role.size):
             yield from _segments(
                 seats, places, size, find_level(levels, word, _SLICE_LEVEL), _SLICE_SIZE, whole
             )
-    alike: dict[tuple[Level, int], list[int]] = {}  # equal runs make one rule, which the solver counts
-    for (_, level), places in joined.items():
-        if not set(places) & set(runs := alike.setdefault((level, len(places)), [])):
-            runs += sorted(places)
-        else:
-            yield Together(level, tuple(places), len(places))
-    yield from (Together(level, tuple(places), size) for (level, size), places in alike.items())
 
 
 def _segmented(seats: Sequence[Seat], pods: Sequence[Json], size: int) -> list[int]:
-    """The places that segments are made of. A launcher or head that would spoil the count is left out."""
+    """Return the places that segments are made of. A launcher or head that would spoil the count is left out."""
     everyone = list(range(len(seats)))
     one_of = {seat.role.name: (seat.role, pod) for seat, pod in zip(seats, pods, strict=True)}
     asking = {s.role.name for s, pod in zip(seats, pods, strict=True) if mark(pod, names.SEGMENT_SIZE)}
@@ -88,11 +106,7 @@ def _segmented(seats: Sequence[Seat], pods: Sequence[Json], size: int) -> list[i
     }
     present = Counter(seat.role.name for seat in seats)
     for roles in (asking, set(one_of), working):
-        if (
-            roles
-            and sum(max(one_of[n][0].width or len(one_of[n][0].indices), present[n]) for n in roles) % size
-            == 0
-        ):
+        if roles and sum(max(one_of[n][0].ranks, present[n]) for n in roles) % size == 0:
             return [place for place in everyone if seats[place].role.name in roles]
     return everyone
 

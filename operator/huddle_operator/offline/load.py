@@ -1,6 +1,7 @@
 """Fills a ClusterCache from objects in files, doing what the API server and the controllers would have done."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from huddle_operator.api import names, values
@@ -13,8 +14,10 @@ from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.gangs import records
 from huddle_operator.latency.current import last_good, written_matrix
 from huddle_operator.offline import expand, schema
+from huddle_operator.offline.quotas import QuotaAdmission
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read import nodes, workloads
+from huddle_operator.read.annotations import abridged
 from huddle_operator.read.kinds import CLUSTER_SCOPED, MODELS, PRIORITY_CLASS, Key, key_of
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.policy import reservation_of
@@ -23,6 +26,9 @@ from huddle_operator.read.workloads.base import Member, has_ended, owner_of
 
 #: An object with where it came from.
 Sourced = tuple[str, Json]
+_Expanded = tuple[Json, Member | None]
+
+_MOST_EXPANDED = 100_000  # pods, from all the workloads of one input
 
 _NAMING_LABELS = {
     "job-name": ("Job",),
@@ -39,7 +45,7 @@ _KINDS = {
 def load(
     cache: ClusterCache, objects: Sequence[Sourced], namespace: str, now: float, admit: Callable[[Json], Json]
 ) -> list[str]:
-    """`admit` stands in for the webhook on the pods of expanded workloads. Returns warnings, or raises InputError."""
+    """Fill the cache, and return warnings. `admit` stands in for the webhook on the pods of expanded workloads."""
     seen: dict[Key, Sourced] = {}
     for source, obj in objects:
         with _blaming(source, obj):
@@ -47,36 +53,64 @@ def load(
             other_source, other = seen.setdefault(key_of(obj), (source, obj))
             if other != obj:
                 raise InputError(f"is also in {other_source}, with other content")
-
     for source, obj in sorted(seen.values(), key=lambda item: item[1]["kind"] == "Pod"):
         with _blaming(source, obj):
-            if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
-                cache.records[records.gang_key(obj)] = records.record_from(obj)
-            elif obj["kind"] == "Pod":
-                _add_pod(cache, obj, now, None)
-            else:
-                if obj["kind"] == "Node":
-                    nodes.node_of(obj)
-                cache.apply(obj, now)
+            _add(cache, obj, now)
 
-    present = {name for pod in cache.pods.values() for name in _workloads_of(pod)}
-    remarks = []
-    for source, obj in seen.values():
+    quotas = QuotaAdmission(cache, [obj for _, obj in seen.values() if obj["kind"] == "Pod"])
+    remarks = [
+        f"{describe(obj)} is not planned, as this kind cannot be expanded; give its pods"
+        for _, obj in seen.values()
+        if obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob")
+    ]
+    for source, obj, running in _to_expand(cache, seen.values(), now):
         with _blaming(source, obj):
-            if expand.is_workload(obj):
-                if not _is_running(obj, present):
-                    remarks += [f"{describe(obj)}: {remark}" for remark in _expand(cache, obj, now, admit)]
-            elif obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob"):
-                remarks.append(
-                    f"{describe(obj)} is not planned, as this kind cannot be expanded; give its pods"
-                )
+            pods = list(expand.pods_of(running, cache.store))
+            found = _add_expanded(cache, pods, now, admit, quotas) | _unknowns(obj, pods)
+            remarks += [f"{describe(obj)}: {remark}" for remark in sorted(found)]
+    quotas.finish(now)
     cache.refresh(now)
     _check_resources(cache)
     return remarks
 
 
+def _add(cache: ClusterCache, obj: Json, now: float) -> None:
+    if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
+        cache.records[records.gang_key(obj)] = records.record_from(obj)
+    elif obj["kind"] == "Pod":
+        _add_pod(cache, obj, now, None)
+    else:
+        if obj["kind"] == "Node":
+            nodes.node_of(obj)
+        cache.apply(obj, now)
+
+
+def _to_expand(cache: ClusterCache, objects: Iterable[Sourced], now: float) -> list[tuple[str, Json, Json]]:
+    """Return each workload that has no pods yet, with its source and the object that would make them.
+
+    Raise InputError if they come to too many pods in all.
+    """
+    present = {name for pod in cache.pods.values() for name in _workloads_of(pod)}
+    found, pods = [], 0
+    for source, obj in objects:
+        with _blaming(source, obj):
+            if not expand.is_workload(obj) or _is_running(obj, present):
+                continue
+            running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, cache.store)
+            if has_ended(running):
+                continue
+            cache.apply(running, now)
+            if (pods := pods + expand.count_pods(running, cache.store)) > _MOST_EXPANDED:
+                raise InputError(
+                    f"spec: with this workload, the input comes to {pods} pods, "
+                    f"which is over the limit of {_MOST_EXPANDED}"
+                )
+            found.append((source, obj, running))
+    return found
+
+
 def _workloads_of(pod: PodRecord) -> Iterator[tuple[str, str, str]]:
-    """The namespace, kind and name of each workload that the pod shows to be running."""
+    """Yield the namespace, kind and name of each workload that the pod shows to be running."""
     if pod.owner:
         yield pod.namespace, pod.owner.kind, pod.owner.name
         yield pod.namespace, "Deployment", pod.workload if pod.owner.kind == "ReplicaSet" else ""
@@ -94,23 +128,34 @@ def _is_running(obj: Json, present: set[tuple[str, str, str]]) -> bool:
     )
 
 
-def _expand(cache: ClusterCache, obj: Json, now: float, admit: Callable[[Json], Json]) -> set[str]:
-    """Adds the workload's pods, and returns what they will have that is not known here."""
-    running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, cache.store)
-    if has_ended(running):
-        return set()
-    cache.apply(running, now)
-    pods = list(expand.pods_of(running, cache.store))
-    for pod, _ in pods:
-        schema.check(pod)
+def _add_expanded(
+    cache: ClusterCache,
+    pods: list[_Expanded],
+    now: float,
+    admit: Callable[[Json], Json],
+    quotas: QuotaAdmission,
+) -> set[str]:
+    """Add those of a workload's pods that the quotas admit, and return warnings about the others."""
     opted_in = any(cache.scope.gates_of(pod) for pod, _ in pods)
+    refused: Counter[str] = Counter()
     for pod, member in pods:
         if not opted_in:
             pod["spec"]["schedulingGates"] = [
                 *(pod["spec"].get("schedulingGates") or ()),
                 {"name": names.GATE},
             ]
-        _add_pod(cache, admit(pod), now, member)
+        pod = admit(pod)
+        if cause := quotas.refusal(pod):
+            refused[cause] += 1
+        else:
+            _add_pod(cache, pod, now, member)
+    return {
+        f"{count} of its {len(pods)} pods would not be created: {cause}" for cause, count in refused.items()
+    }
+
+
+def _unknowns(obj: Json, pods: list[_Expanded]) -> set[str]:
+    """Return warnings about what the workload's pods will have that is not known here."""
     unread = [
         field
         for field in ("podTemplateOverrides", "podSpecOverrides", "runtimePatches")
@@ -129,15 +174,14 @@ def _blaming(source: str, obj: Json) -> Iterator[None]:
         yield
     except InputError as error:
         cause = str(error).removeprefix(f"{describe(obj)}: ")
-        raise InputError(f"{source}: {describe(obj)}: {cause}") from None
+        raise InputError(abridged(f"{source}: {describe(obj)}: {cause}")) from None
     except MALFORMED as error:
-        raise InputError(
-            f"{source}: {describe(obj)}: a field is missing or of the wrong type: {error}"
-        ) from None
+        cause = f"a field is missing or of the wrong type: {error}"
+        raise InputError(abridged(f"{source}: {describe(obj)}: {cause}")) from None
 
 
 def _completed(obj: Json, namespace: str, now: float, seen: dict[Key, Sourced]) -> Json:
-    """With the name, namespace, UID and creation time that the API server would give it."""
+    """Return the object with the name, namespace, UID and creation time that the API server would give it."""
     schema.check(obj)
     if group_of(obj) == names.GROUP and obj["kind"] not in (known := ("Gang", *MODELS)):
         raise InputError(f"is not a kind of Huddle's; {did_you_mean(obj['kind'], known)}")
@@ -164,7 +208,7 @@ def _completed(obj: Json, namespace: str, now: float, seen: dict[Key, Sourced]) 
 
 
 def _resumed(spec: Json) -> Json:
-    """A suspended workload, as Kueue leaves one, is planned as it would run."""
+    """Return the spec unsuspended, so that a workload which waits for Kueue is planned as it would run."""
     return {**spec, "suspend": False, "runPolicy": {**(spec.get("runPolicy") or {}), "suspend": False}}
 
 

@@ -24,7 +24,7 @@ class _Part(BaseModel):
     def _has_no_misspelt_field(cls, data: Any) -> Any:
         """Most fields are not listed here, so only one that is nearly a listed one can be known to be wrong."""
         for key in data if isinstance(data, dict) else ():
-            if meant := _nearly(cls, str(key)):
+            if meant := _nearly(cls, str(key)[:100]):
                 raise ValueError(f"{shown(key)} is not a field; did you mean {meant}?")
         return data
 

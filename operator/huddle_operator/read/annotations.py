@@ -1,11 +1,12 @@
 """Reads the `huddle.dev/` annotations of a gang's pods as its settings."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from huddle_operator.api import names, values
 from huddle_operator.api.settings import parse_setting
-from huddle_operator.errors import InputError
+from huddle_operator.errors import InputError, within
 from huddle_operator.raw import Json
 from huddle_operator.read.workloads.base import mark
 
@@ -13,8 +14,34 @@ from huddle_operator.read.workloads.base import mark
 PER_POD = (names.RANK, names.NETWORK_PROFILE, names.MAX_LATENCY, names.BACKUP)
 
 
+_SIZES = ("kueue.x-k8s.io/pod-group-total-count", "leaderworkerset.sigs.k8s.io/size")
+_OF_THE_GANG = frozenset((*names.USER_KEYS, *_SIZES)) - frozenset(PER_POD)
+_LONGEST_WORD, _LONGEST_MESSAGE = 320, 4000  # a label's key has at most 317 characters
+
+
+def abridged(message: str) -> str:
+    """Return a message with any overlong key or value from the input cut short."""
+    message = re.sub(rf"(?<!\S)(\S{{{_LONGEST_WORD}}})\S{{4,}}", r"\1...", message)
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    return f"{message[: _LONGEST_MESSAGE // 4]} ... {message[-_LONGEST_MESSAGE // 4 :]}"
+
+
+def agreeing(pods: Sequence[Json]) -> list[Json]:
+    """Return the pods, without any that contradicts an earlier one about a setting of the whole gang."""
+    seen: dict[str, str] = {}
+    kept = []
+    for pod in pods:
+        marks = (pod["metadata"].get("labels") or {}) | (pod["metadata"].get("annotations") or {})
+        its = {key: marks[key] for key in _OF_THE_GANG.intersection(marks)}
+        if all(seen.get(key, text) == text for key, text in its.items()):
+            seen |= its
+            kept.append(pod)
+    return kept
+
+
 def stated(pod: Json) -> dict[str, str]:
-    """The `huddle.dev/` keys that a user put on a pod."""
+    """Return the `huddle.dev/` keys that a user put on a pod."""
     meta = pod["metadata"]
     labels = {k: v for k, v in (meta.get("labels") or {}).items() if k.startswith(names.PREFIX)}
     if misplaced := [key for key in labels if key in names.USER_KEYS[3:]]:
@@ -24,11 +51,12 @@ def stated(pod: Json) -> dict[str, str]:
 
 
 def gang_settings(pods: Sequence[Json]) -> dict[str, Any]:
+    """Return the settings of the whole gang. Raise InputError if one is invalid, or if the pods disagree."""
     seen: dict[str, tuple[str, str]] = {}
     settings = {}
     for pod in pods:
         name = pod["metadata"]["name"]
-        try:
+        with within(f"pod {name}"):
             for key, text in stated(pod).items():
                 if key in PER_POD or key not in seen:
                     settings[key] = parse_setting(key, text)
@@ -37,13 +65,11 @@ def gang_settings(pods: Sequence[Json]) -> dict[str, Any]:
                     raise InputError(
                         f"{key}: {values.shown(text)} disagrees with {values.shown(first[0])} on pod {first[1]}"
                     )
-        except InputError as error:
-            raise InputError(f"pod {name}: {error}") from None
     return {key: value for key, value in settings.items() if key not in PER_POD}
 
 
 def check_complete(settings: Mapping[str, Any], pods: Sequence[Json], owner: Json | None) -> None:
-    """Refuses settings that would silently do nothing."""
+    """Refuse settings that would silently do nothing."""
     on_pods = {key for pod in pods for key in stated(pod)}
     if names.MAX_WAIT in on_pods and names.PREFERRED_LEVEL not in settings:
         raise InputError(f"{names.MAX_WAIT} needs {names.PREFERRED_LEVEL}")

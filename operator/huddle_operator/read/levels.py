@@ -72,7 +72,7 @@ def find_level(levels: Sequence[Level], word: str, field: str) -> Level:
         if word in (level.name, level.label):
             return level
     known = [level.label if "/" in word else level.name for level in levels]
-    if "/" in word and not get_close_matches(word, known, 1, 0.9):
+    if "/" in word and not get_close_matches(word[:320], known, 1, 0.9):
         raise InputError(
             f"{field}: {shown(word)} is not a level of this cluster; list it in a policy's levels"
         )

@@ -22,6 +22,8 @@ _ALONE = "alone-"
 
 def named(pod: Json) -> Member | None:
     name = mark(pod, names.GANG)
+    if len(name) > names.MAX_ANNOTATION_LENGTH:  # the gang is refused, and its name is printed with the cause
+        name = name[:60] + "..."
     return Member(GangId(pod["metadata"]["namespace"], "Pod", name), sys.modules[__name__]) if name else None
 
 

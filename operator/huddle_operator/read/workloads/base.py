@@ -1,7 +1,7 @@
 """What a workload's adapter says: which gang a pod is in, and who should be in that gang."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 from huddle_operator.api import values
@@ -48,11 +48,11 @@ class Member:
     base: "Member | None" = None  # what it would be, had it not joined a group that spans workloads
 
     def role_in_group(self, role: str) -> str:
-        """What one of its workload's roles is called in a group that spans workloads."""
+        """Return what one of its workload's roles is called in a group that spans workloads."""
         return f"{self.gang.name} {role}".strip()
 
     def joining(self, base: "Member | None") -> "Member":
-        """A group's member takes its role and index from its own workload, if it has one."""
+        """Return this member of a group with the role and index that its own workload gives it, if any."""
         if base is None:
             return self
         return Member(self.gang, self.adapter, base.role_in_group(base.role), base.index, base)
@@ -70,6 +70,48 @@ class Role:
     completions: int | None = None  # if a pod that succeeds is followed by another: how many there are in all
     within: str = ""  # a node label whose value its pods must share
     segment: tuple[str, int] | None = None  # a level, and how many consecutive pods share a domain of it
+    #: If set, this stands for many alike roles, `name-0`, `name-1` and so on, as a JobSet's replicas are.
+    copies: range | None = None
+
+    @property
+    def size(self) -> int:
+        """How many pods one copy should have now. Unlike `len`, this takes a range of any length."""
+        indices = self.indices
+        return max(indices.stop - indices.start, 0) if isinstance(indices, range) else len(indices)
+
+    @property
+    def ranks(self) -> int:
+        return self.width or self.size
+
+    @property
+    def times(self) -> int:
+        return 1 if self.copies is None else len(self.copies)
+
+    def copy(self, number: int) -> "Role":
+        return replace(self, name=f"{self.name}-{number}", copies=None)
+
+    def unfolded(self) -> Iterator["Role"]:
+        """Yield each role that this one stands for."""
+        return iter((self,)) if self.copies is None else map(self.copy, self.copies)
+
+
+def unfold(roles: Sequence[Role], names: Iterable[str]) -> list[Role]:
+    """Return the roles in order, with each copy that has one of these names as a role of its own."""
+    numbers: dict[str, set[int]] = {}
+    for name in names:
+        stem, _, digits = name.rpartition("-")
+        if digits.isdecimal() and len(digits) < 10:
+            numbers.setdefault(stem, set()).add(int(digits))
+    found = []
+    for role in roles:
+        if (rest := role.copies) is None:
+            found.append(role)
+            continue
+        for number in sorted(filter(rest.__contains__, numbers.get(role.name, ()))):
+            found += [replace(role, copies=range(rest.start, number)), role.copy(number)]
+            rest = range(number + 1, rest.stop)
+        found.append(replace(role, copies=rest))
+    return [role for role in found if role.times]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +127,7 @@ class ExpectedPods:
 
     @property
     def count(self) -> int | None:
-        return sum(len(role.indices) for role in self.roles) if self.roles else self.size
+        return sum(role.size * role.times for role in self.roles) if self.roles else self.size
 
 
 #: An object of the gang's namespace, by kind and name.
@@ -97,11 +139,13 @@ class Adapter(Protocol):
 
     @property
     def KINDS(self) -> Sequence[ResourceKind]:
-        """What `roster` looks up. The first, if any, is what `huddle plan` may expand."""
+        """The kinds that `expected_pods` looks up. The first, if any, is what `huddle plan` may expand."""
 
-    def member(self, pod: Json, owner: Owner | None) -> Member | None: ...
+    def member(self, pod: Json, owner: Owner | None) -> Member | None:
+        """Return the pod's gang, role and index, or None if it is not of this kind of workload."""
 
-    def expected_pods(self, gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods: ...
+    def expected_pods(self, gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
+        """Return the pods that the gang should have. The size is unchecked, so do no work for each pod."""
 
 
 def owner_of(obj: Json) -> Owner | None:
@@ -115,7 +159,7 @@ def owner_of(obj: Json) -> Owner | None:
 
 
 def workload_of(pod: Json, owner: Owner | None) -> tuple[str, str]:
-    """The kind and name that a person would know the pod by."""
+    """Return the kind and name that a person would know the pod by."""
     if owner is None:
         return "Pod", pod["metadata"]["name"]
     if owner.kind == "ReplicaSet" and (suffix := mark(pod, "pod-template-hash")):
@@ -124,7 +168,7 @@ def workload_of(pod: Json, owner: Owner | None) -> tuple[str, str]:
 
 
 def mark(obj: Json, key: str) -> str:
-    """An annotation or else a label; empty if there is neither."""
+    """Return the annotation with this key, or else the label, or else an empty string."""
     meta = obj.get("metadata") or {}
     return (meta.get("annotations") or {}).get(key) or (meta.get("labels") or {}).get(key) or ""
 
@@ -135,7 +179,7 @@ def index_in(pod: Json, key: str) -> int | None:
 
 
 def number(obj: Json | None, *path: str, default: int) -> int:
-    """A count in a workload's spec."""
+    """Return a count from a workload's spec."""
     value = dig(obj, *path)
     try:
         if isinstance(value, str) and value.isdigit():
@@ -146,7 +190,7 @@ def number(obj: Json | None, *path: str, default: int) -> int:
 
 
 def stated_size(pods: Sequence[Json], key: str) -> int | None:
-    """The size that the pods give under this key. They must agree."""
+    """Return the size that the pods give under this key. They must agree."""
     first_with = {text: pod["metadata"]["name"] for pod in reversed(pods) if (text := mark(pod, key))}
     if len(first_with) > 1:
         sides = [f"{values.shown(text)} on pod {name}" for text, name in sorted(first_with.items())[:2]]
@@ -158,7 +202,7 @@ def stated_size(pods: Sequence[Json], key: str) -> int | None:
 
 
 def has_ended(obj: Json) -> bool:
-    """Whether the workload will make no more pods."""
+    """Return whether the workload will make no more pods."""
     conditions = dig(obj, "status", "conditions") or ()
     ends = ("Complete", "Completed", "Succeeded", "Failed", "FailureTarget", "SuccessCriteriaMet")
     return bool(
@@ -170,6 +214,6 @@ def has_ended(obj: Json) -> bool:
 
 
 def current(lookup: Lookup, kind: ResourceKind, name: str, uid: str) -> Json | None:
-    """The object, unless it is a later one of the same name."""
+    """Return the object, unless it is a later one of the same name."""
     obj = lookup(kind, name)
     return obj if obj and (not uid or obj["metadata"].get("uid", uid) == uid) else None

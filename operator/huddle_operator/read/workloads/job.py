@@ -1,8 +1,8 @@
 """batch/v1 Job, indexed or not."""
 
 import sys
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 
 from huddle_operator.api import names
 from huddle_operator.raw import Json, dig
@@ -38,32 +38,40 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
 
 
 def role_of(name: str, job: Json, *, indexed_by_default: bool = False) -> Role:
-    """The pods that the Job controller wants now. `job` may be a template, with no status."""
+    """Return the pods that the Job controller wants now. `job` may be a template, with no status."""
     parallelism = number(job, "spec", "parallelism", default=1)
     succeeded = number(job, "status", "succeeded", default=0)
     completions = number(job, "spec", "completions", default=0 if succeeded else parallelism)
     mode = dig(job, "spec", "completionMode")
     indexed = mode == "Indexed" or (mode is None and indexed_by_default)
     wanted: Sequence[int] = range(max(min(parallelism, completions - succeeded), 0))
-    if indexed and len(wanted) <= names.MAX_GANG_SIZE:
-        ended = _indices(dig(job, "status", "completedIndexes")) | _indices(
-            dig(job, "status", "failedIndexes")
-        )
-        wanted = list(islice((index for index in range(completions) if index not in ended), parallelism))
+    ended = [*_spans(dig(job, "status", "completedIndexes")), *_spans(dig(job, "status", "failedIndexes"))]
+    if indexed and ended and len(wanted) <= names.MAX_GANG_SIZE:
+        left = chain.from_iterable(_gaps(ended, completions))
+        wanted = list(islice(left, min(parallelism, names.MAX_GANG_SIZE + 1)))
     width = completions if indexed else None
     return Role(
         name, wanted, dig(job, "spec", "template"), width=width, numbered=indexed, completions=completions
     )
 
 
-def _indices(text: str | None) -> set[int]:
-    """`0,3-5`"""
+def _spans(text: str | None) -> list[tuple[int, int]]:
+    """Read `0,3-5` as the first and last index of each span."""
     ends = [part.split("-") for part in text.split(",")] if text else []
-    return {index for pair in ends for index in range(int(pair[0]), int(pair[-1]) + 1)}
+    return [(int(pair[0]), int(pair[-1])) for pair in ends]
+
+
+def _gaps(spans: list[tuple[int, int]], stop: int) -> Iterator[range]:
+    """Yield the indexes below `stop` that no span covers."""
+    start = 0
+    for first, last in sorted(spans):
+        yield range(start, min(first, stop))
+        start = max(start, last + 1)
+    yield range(start, stop)
 
 
 def survives(job: Json, evictions: int) -> bool:
-    """Whether the Job would make new pods after this many were evicted."""
+    """Return whether the Job would make new pods after this many were evicted."""
     for rule in dig(job, "spec", "podFailurePolicy", "rules") or ():
         if any(each.get("type") == "DisruptionTarget" for each in rule.get("onPodConditions") or ()):
             if rule.get("action") != "Count":

@@ -1,7 +1,7 @@
 """JobSet, and so Kubeflow's TrainJob, which runs as a JobSet of the same name."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from huddle_operator.api import names
@@ -47,17 +47,25 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
         staged |= bool(within or replicated.get("dependsOn"))
         if (replicas := number(replicated, "replicas", default=1)) > names.MAX_GANG_SIZE:
             raise InputError(f"replicas: {replicas} is over the limit of {names.MAX_GANG_SIZE} pods")
-        for index in range(replicas):
-            name = f"{replicated['name']}-{index}"
-            child = lookup(job.JOB, f"{gang.workload}-{name}")
-            role = job.role_of(name, child or replicated["template"], indexed_by_default=True)
-            over = child is not None and has_ended(child) and not dig(child, "spec", "suspend")
-            roles.append(
-                replace(role, group=replicated["name"], within=within, indices=() if over else role.indices)
-            )
+        roles += (
+            replace(role, group=replicated["name"], within=within)
+            for role in _roles(gang, replicated, replicas, lookup)
+        )
     deadlines = [
         dig(each, "template", "spec", "activeDeadlineSeconds")
         for each in dig(obj, "spec", "replicatedJobs") or ()
     ]
     deadline = (sum(deadlines) if staged else max(deadlines)) if deadlines and all(deadlines) else None
     return ExpectedPods(roles, owner=obj, staged=staged, deadline=deadline)
+
+
+def _roles(gang: GangId, replicated: Json, replicas: int, lookup: Lookup) -> Iterator[Role]:
+    """Yield a role for each Job up to the first that does not exist, and then one role for all the rest."""
+    for index in range(replicas):
+        name = f"{replicated['name']}-{index}"
+        if (child := lookup(job.JOB, f"{gang.workload}-{name}")) is None:
+            role = job.role_of(replicated["name"], replicated["template"], indexed_by_default=True)
+            yield replace(role, copies=range(index, replicas))
+            return
+        role = job.role_of(name, child, indexed_by_default=True)
+        yield replace(role, indices=()) if has_ended(child) and not dig(child, "spec", "suspend") else role

@@ -38,7 +38,7 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
 
 
 def claim_volumes(obj: Json, index: int) -> list[Json]:
-    """The volumes that the controller will add to the pod with this ordinal."""
+    """Return the volumes that the controller will add to the pod with this ordinal."""
     templates = dig(obj, "spec", "volumeClaimTemplates") or () if obj.get("kind") == "StatefulSet" else ()
     claims = (f"{each['metadata']['name']}-{obj['metadata']['name']}-{index}" for each in templates)
     return [{"name": claim, "persistentVolumeClaim": {"claimName": claim}} for claim in claims]
