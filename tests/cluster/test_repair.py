@@ -1,8 +1,8 @@
 """Workloads that make pods in stages, replacements, and gangs that grow."""
 
 from huddle_operator.api import names
-from huddle_operator.kube.resources import JOBS, NODES, PODS
-from tests.cluster.harness import gang_pods, gated, job, pod, racks, template
+from huddle_operator.kube.resources import JOBS, LEASES, NODES, PODS
+from tests.cluster.harness import custom, gang_pods, gated, job, pod, racks, template
 
 IN_A_RACK = {names.REQUIRED_LEVEL: "rack"}
 
@@ -111,3 +111,49 @@ async def test_a_replacement_stays_gated_within_its_rules_and_beats_a_newcomer(c
     await cluster.add_nodes("b1-r1-n3", labels={"pool": "spare"})
     assert await cluster.bound("train", 2) == ["b1-r1-n3", "b1-r1-n2"]
     assert gated((await cluster.pods("newcomer"))[0])
+
+
+async def test_held_room_is_given_up_at_its_deadline_under_the_next_leader(cluster):
+    operator = await cluster.start_operator()
+    for name in await cluster.add_tree(blocks=1, racks=1, nodes=2):
+        cluster.kubelet.pause(name)
+    await cluster.create(custom("PlacementPolicy", "brief", holdDeadline="1h"), stateful_set("db", 2))
+    await cluster.gang_in("db", "Placed", "AwaitingPods")
+
+    async def clock():
+        return (await cluster.gang("db"))["status"].get("hold")
+
+    began = await cluster.until(clock, "the clock to start")
+    await cluster.create(pod("rival"))
+    await cluster.gang_in("rival", "Waiting")
+    operator.kill()
+    await cluster.kube.delete(LEASES, names.SYSTEM_NAMESPACE, "huddle")  # sooner than it would expire
+    await cluster.kubectl(
+        "patch", "placementpolicy/brief", "--type=merge", "-p", '{"spec":{"holdDeadline":"1s"}}'
+    )
+    await cluster.start_operator()
+    await cluster.bound("rival", 1)
+    assert (await cluster.gang_in("db", "Degraded", "HoldExpired"))["hold"] == began
+
+
+async def test_a_quota_keeps_a_stateful_set_from_holding_room_until_it_is_raised(cluster, operator):
+    await cluster.add_tree(blocks=1, racks=1, nodes=3)
+    await cluster.kubectl("create", "quota", "q", "--hard=pods=2")
+    await cluster.create(stateful_set("db", 3))
+    await cluster.gang_in("db", "Waiting", "OverQuota")
+    await cluster.kubectl("patch", "quota/q", "--type=merge", "-p", '{"spec":{"hard":{"pods":"3"}}}')
+    await cluster.bound("db", 3)
+
+
+async def test_a_bare_gang_grows_behind_an_older_rival_and_ends_bound(cluster, operator):
+    await cluster.add_nodes("b1-r1-n1")
+    await cluster.create(*gang_pods("train", 1))
+    await cluster.gang_in("train", "Bound")
+    await cluster.create(pod("rival"))
+    await cluster.gang_in("rival", "Waiting")
+    await cluster.create(gang_pods("train", 2)[1])
+    await cluster.gang_in("train", "Degraded")
+    await cluster.add_nodes("b1-r1-n2")
+    assert await cluster.bound("rival", 1) == ["b1-r1-n2"]
+    await cluster.add_nodes("b1-r1-n3")
+    assert (await cluster.gang_in("train", "Bound"))["granted"] == {"pods": 2, "accelerators": 16}
