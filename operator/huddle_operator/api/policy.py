@@ -148,6 +148,6 @@ def policy_for(
     labels: Mapping[str, str],
     scheduler: str,
 ) -> PlacementPolicy | None:
-    """Of the policies that cover a pod, the one with most selectors, then the first by name."""
+    """Return the policy that covers the pod. If several do, the most selectors win, then the first name."""
     covering = (policy for policy in policies if policy.spec.covers(namespace_labels, labels, scheduler))
     return min(covering, key=lambda policy: (-policy.spec.selectivity, policy.name), default=None)

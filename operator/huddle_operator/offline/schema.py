@@ -22,7 +22,7 @@ class _Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _has_no_misspelt_field(cls, data: Any) -> Any:
-        """Most fields are not listed here, so only one that is nearly a listed one can be known to be wrong."""
+        """Refuse a key that is nearly a listed field. Other keys pass, as most real fields are not listed."""
         for key in data if isinstance(data, dict) else ():
             if meant := _nearly(cls, str(key)[:100]):
                 raise ValueError(f"{shown(key)} is not a field; did you mean {meant}?")

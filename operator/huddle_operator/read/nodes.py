@@ -11,7 +11,7 @@ _USUAL_POD_SLOTS = 110  # for a hand-written node that leaves them out
 
 
 def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
-    """A node that reports no Ready condition, as one written by hand, counts as ready."""
+    """Read a Node. One with no Ready condition, such as one written by hand, counts as ready."""
     meta, spec, status = obj["metadata"], obj.get("spec") or {}, obj.get("status") or {}
     field = "allocatable" if status.get("allocatable") else "capacity"
     allocatable = {"pods": _USUAL_POD_SLOTS} | amounts(status.get(field), f"status.{field}")
@@ -36,7 +36,7 @@ def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
 
 
 def essentials(obj: Json) -> Json:
-    """The parts of a Node that Huddle reads. Heartbeats and image lists are left behind."""
+    """Return the parts of a Node that Huddle reads, without its heartbeats and image lists."""
     meta, conditions = obj["metadata"], dig(obj, "status", "conditions") or ()
     annotations = {
         k: v for k, v in (meta.get("annotations") or {}).items() if devices.is_device_annotation(k)

@@ -18,7 +18,7 @@ def _with_terms(spec: Json, terms: list[Json]) -> Json:
 
 
 def pin_of(spec: Json) -> str:
-    """The one node that a pod is tied to, by Huddle or by another placer, or else empty."""
+    """Return the one node that Huddle or anything else has tied the pod to, or an empty string."""
     pins = set()
     for term in filter(None, _terms(spec)):
         by_label = [test for test in term.get("matchExpressions") or () if test["key"] == names.HOSTNAME]
@@ -29,13 +29,13 @@ def pin_of(spec: Json) -> str:
 
 
 def unpinned(spec: Json) -> Json:
-    """The spec of a pod that Huddle has pinned, as it was before."""
+    """Return the spec as it was before Huddle pinned the pod."""
     terms = [{**term, "matchFields": (term.get("matchFields") or [])[:-1]} for term in _terms(spec)]
     return {**spec, "affinity": _with_terms(spec, [term for term in terms if any(term.values())])}
 
 
 def reservation_toleration(name: str) -> Json:
-    """Lets a pod onto the nodes of a reservation that taints them. The taint has the same fields."""
+    """Return the toleration for a reservation's nodes. Their taint has the same fields."""
     return {"key": names.RESERVED_TAINT, "value": name[:63].rstrip("-."), "effect": "NoSchedule"}
 
 
@@ -46,7 +46,10 @@ def release_patch(
     annotations: Mapping[str, str],
     tolerations: Sequence[Json] = (),
 ) -> list[Json]:
-    """One JSON patch that lifts these gates and, given a node, pins the pod. It fails on any other pod."""
+    """Return a JSON patch that lifts these gates and pins the pod to the node, if one is given.
+
+    The patch fails if the pod has been replaced, or if its gates have changed.
+    """
     meta, spec = pod["metadata"], pod["spec"]
     patch: list[Json] = [
         {"op": "test", "path": "/metadata/uid", "value": meta["uid"]},

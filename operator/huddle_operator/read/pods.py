@@ -104,7 +104,7 @@ class PodRecord:
 
 @lru_cache(maxsize=8192)
 def _shared(value: T) -> T:
-    """One copy of a value that many pods have."""
+    """Return one shared copy of a value that many pods have, to save memory."""
     return value
 
 

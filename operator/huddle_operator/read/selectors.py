@@ -24,14 +24,14 @@ def _expressions(tests: list[Json] | None, key: str | None = None) -> Selector:
 
 
 def label_selector(selector: Json | None) -> Selector:
-    """An absent selector matches nothing, and an empty one everything."""
+    """Read a label selector. An absent one matches nothing, and an empty one matches everything."""
     if selector is None:
         return _NOTHING
     return equal_to(selector.get("matchLabels")) + _expressions(selector.get("matchExpressions"))
 
 
 def node_terms(required: Json) -> tuple[Selector, ...]:
-    """The alternatives of a node selector. An empty term matches no node."""
+    """Return the alternatives of a node selector. An empty term matches no node."""
     terms = required.get("nodeSelectorTerms") or ()
     found = (
         _expressions(t.get("matchExpressions")) + _expressions(t.get("matchFields"), NODE_NAME) for t in terms
@@ -55,5 +55,5 @@ def pod_term(term: Json, namespace: str, labels: Mapping[str, str], namespaces: 
 
 
 def required_terms(spec: Json, kind: str) -> list[Json]:
-    """`kind` is podAffinity or podAntiAffinity."""
+    """Return the pod's required terms of one `kind`: podAffinity or podAntiAffinity."""
     return dig(spec, "affinity", kind, REQUIRED) or []

@@ -24,7 +24,7 @@ _PREFIX = "training.kubeflow.org/"
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
-    """An MPI launcher is owned by a Job in between, so the labels decide and the owner's UID cannot."""
+    """Find the pod's gang by its labels. Its owner will not do, as an MPI launcher belongs to a Job."""
     if not (name := mark(pod, _PREFIX + "job-name")):
         return None
     operator, kind = mark(pod, _PREFIX + "operator-name"), owner.kind if owner else ""

@@ -71,7 +71,7 @@ def _hard(spec: Json | None) -> Json:
 
 
 def hard_tier(spec: Json | None) -> str:
-    """The level that Volcano's networkTopology requires by name."""
+    """Return the level that Volcano's networkTopology requires by name."""
     return str(_hard(spec).get("highestTierName") or "")
 
 
