@@ -61,6 +61,19 @@ def count(value: object, least: int = 0) -> int:
     return int(text)
 
 
+def slowdown(text: str) -> dict[str, float]:
+    """Read `block=10%,rack=3%` as a share for each level's name."""
+    shares: dict[str, float] = {}
+    for part in text.split(","):
+        level, _, percent = (word.strip() for word in part.partition("="))
+        if not level or not re.fullmatch(r"\d{1,3}(\.\d{1,6})?%", percent, re.ASCII):
+            raise InputError(f"{shown(part)} is not a level and a percentage below 1000, such as block=10%")
+        if level in shares:
+            raise InputError(f"{shown(level)} is given twice")
+        shares[level] = float(percent[:-1]) / 100
+    return shares
+
+
 def timestamp(text: object) -> float:
     """Convert an RFC 3339 time to Unix time. A time with no zone is in UTC."""
     try:
