@@ -98,3 +98,19 @@ async def test_the_operator_outlasts_the_deletion_of_its_crds(cluster, proxy):
     await cluster.create(custom("PlacementPolicy", "new"))
     await cluster.until(accepted, "the policy to be accepted")
     assert operator.returncode is None
+
+
+async def test_a_standby_that_takes_over_without_the_gang_crd_waits_for_it(cluster, proxy):
+    await cluster.add_tree(blocks=1, racks=1, nodes=1)
+    election = proxy.hold(r"GET .*/leases/")
+    operator = await start(cluster, proxy)
+    try:
+        await cluster.kube.delete(CRDS, None, "gangs.huddle.dev")
+        await answers(cluster, operator, "/readyz", 503)
+        election.lift()
+        await reaches(cluster, operator, "huddle_leader", 1)
+        await cluster.create(*gang_pods("train", 1))
+    finally:
+        await cluster.kubectl("apply", "-k", MANIFESTS / "crds")
+        await cluster.kubectl("wait", "--for=condition=Established", CRDS.plural, "--all")
+    await cluster.gang_in("train", "Bound")
