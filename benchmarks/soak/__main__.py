@@ -31,7 +31,7 @@ from tests.cluster.proxy import open_proxy
 
 T = TypeVar("T")
 _NODES = tree(2, 4, 5)
-_ENOUGH_VIOLATIONS = 10
+_AFTERMATH_SECONDS = 20  # how long a run goes on after its first violation, to show what else is wrong
 
 
 @asynccontextmanager
@@ -66,14 +66,15 @@ class Soak:
         self._began = time.monotonic()
 
     async def run(self) -> None:
-        """Returns once the work is done and the cluster is empty, or there are enough violations."""
+        """Returns once the work is done and the cluster is empty, or soon after a violation."""
         stage = self._stage
         async with asyncio.TaskGroup() as tasks:
             checks = (each.keep_checking(stage) for each in INVARIANTS if not each.in_lull)
             helpers = [tasks.create_task(each) for each in (stage.run(), stage.replicas.supervise(), *checks)]
             work = tasks.create_task(self._work())
-            while not work.done() and len(stage.violations) < _ENOUGH_VIOLATIONS:
+            while not work.done() and not stage.violations:
                 await asyncio.sleep(TICK)
+            await asyncio.wait([work], timeout=_AFTERMATH_SECONDS)
             for task in (work, *helpers):
                 task.cancel()
 
