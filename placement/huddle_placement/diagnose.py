@@ -1,8 +1,9 @@
 """Why a gang does not fit, and the smallest change that would let it run. Facts only; no sentences."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -19,6 +20,18 @@ from huddle_placement.solver.start import quanta_for
 from huddle_placement.solver.uniform import holdings
 
 _MOST_BLOCKERS = 12
+_MOST_DIAGNOSES = 64  # kept for one ledger; each may name every node
+#: A question that ran out of time is asked again after this many seconds.
+_RETRY_SECONDS = 300.0
+
+
+@dataclass(slots=True)
+class _Answer:
+    """What is known of whether a gang never fits."""
+
+    never: bool | None = None  # None: not proven either way
+    tried_for: float = -math.inf  # the time limit of the last try
+    retry_at: float = -math.inf
 
 
 def at_best(state: State, gang: Gang) -> State:
@@ -39,58 +52,101 @@ def at_best(state: State, gang: Gang) -> State:
     return replace(state, room=room, bookings={gang.reservation: own} if own else {})
 
 
-def never_fits(state: State, gang: Gang) -> bool:
-    """Return whether the gang is proven not to fit even an empty cluster. Affinities and bounds are left out."""
+def never_fits(state: State, gang: Gang) -> bool | None:
+    """Return whether the gang would not fit even an empty cluster, or None if time ran out.
+
+    Its pod affinities and latency bounds are left out, as they depend on other pods.
+    """
     shapes = {id(pod.shape): pod.shape for pod in gang.pods}
     if any(shape.affinity or shape.bounds for shape in shapes.values()):
         loose = {key: replace(shape, affinity=(), bounds=()) for key, shape in shapes.items()}
         gang = replace(gang, pods=tuple(replace(pod, shape=loose[id(pod.shape)]) for pod in gang.pods))
-    ideal = at_best(state, gang)
+    ideal, gang = at_best(state, gang), gang.with_short_limit()
+    answer, limit = _known_answer(state, ideal, gang), state.time_limit(gang)
+    if answer.never is None and (state.now >= answer.retry_at or limit > answer.tried_for):
+        fits = _fits(ideal, gang)
+        answer.never = None if fits is None else not fits
+        answer.tried_for, answer.retry_at = limit, state.now + _RETRY_SECONDS
+    return answer.never
 
-    def derive() -> bool:
-        result = solve(ideal, gang.with_short_limit(), first_fit=True)
-        return isinstance(result, Waiting) and result.reason is Reason.NO_ROOM
 
-    if len(gang.unplaced) < len(gang.pods) or any(shape.minds_other_pods for shape in shapes.values()):
-        return derive()
+def _known_answer(state: State, ideal: State, gang: Gang) -> _Answer:
+    """Return the record that like gangs share for many passes, or a new one if the gang is a special case."""
     runs = tuple((shape, len(list(pods))) for shape, pods in groupby(pod.shape for pod in gang.pods))
-    question = ("never fits", runs, gang.together, gang.one_per_node, gang.policy.levels)
-    if ideal.room.memo("repelling", lambda: any(c.repels for c in ideal.room.special_claims.values())):
-        return derive()  # the answer depends on the pods' labels
-    inside = [booking.nodes for booking in ideal.bookings.values()]
-    return state.room.daemons_only(ideal.cluster).memo((question, *inside), derive)  # it outlives many passes
+    if (
+        any(pod.fixed for pod in gang.pods)
+        or any(s.minds_other_pods for s, _ in runs)
+        or _has_repellers(ideal)
+    ):
+        return _Answer()
+    inside = (booking.nodes for booking in ideal.bookings.values())
+    question = ("never fits", runs, gang.together, gang.one_per_node, gang.policy.levels, *inside)
+    return state.room.daemons_only(ideal.cluster).memo(question, _Answer)
+
+
+def _has_repellers(state: State) -> bool:
+    """Return whether any pod has an anti-affinity. Where a gang fits then depends on its labels."""
+    return state.room.memo("repelling", lambda: any(c.repels for c in state.room.special_claims.values()))
+
+
+def _fits(state: State, gang: Gang) -> bool | None:
+    """Return whether the gang fits, or None if time ran out."""
+    result = solve(state, gang, first_fit=True)
+    return True if isinstance(result, Placed) else False if result.reason is Reason.NO_ROOM else None
 
 
 def diagnose(state: State, gang: Gang) -> Waiting:
-    """Return the refusal, with its causes, of a gang that is proven not to fit."""
-    never = never_fits(state, gang)
-    ideal = at_best(state, gang)
+    """Return the refusal, with its causes, of a gang that is proven not to fit.
+
+    Gangs of plain, like pods that ask the same of the same ledger share one diagnosis.
+    """
+    shape, *others = gang.by_shape
+    if others or not shape.needs_only_room or len(gang.unplaced) < len(gang.pods) or _has_repellers(state):
+        return _diagnose(state, gang)
+    rules = [rule.cache_key(state, gang) for rule in state.rulebook.rules]
+    asked = (shape, len(gang.pods), gang.together, gang.one_per_node, gang.policy, state.now, *rules)
+    latest = state.room.memo("diagnoses", dict[Hashable, Waiting])
+    found = latest.get(asked) or _diagnose(state, replace(gang, key=""))
+    if len(latest) >= _MOST_DIAGNOSES:
+        latest.clear()
+    latest[asked] = found
+    if found.shortage and gang.key in found.shortage.blockers:  # a gang is not in its own way
+        return _diagnose(state, gang)
+    return replace(found, gang=gang)
+
+
+def _diagnose(state: State, gang: Gang) -> Waiting:
+    never, ideal = never_fits(state, gang), at_best(state, gang)
     shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal), None)
+    fits_within, sure = _looser(state, gang)
+    retry_at = math.inf if sure and never is not None else state.now + _RETRY_SECONDS
+    found = Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=fits_within, retry_at=retry_at)
     if never:
-        return Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=_looser(state, gang))
+        return found
     if shortage is None:
-        return Waiting(gang, Reason.NOT_TOGETHER, fits_within=_looser(state, gang))
+        return replace(found, reason=Reason.NOT_TOGETHER)
     reason = Reason.NO_DOMAIN if shortage.level or shortage.segment else Reason.NO_ROOM
     claims = (
         c for obstacle in shortage.obstacles for node in obstacle.nodes for c in state.room.load(node).claims
     )
     overdue = {c.holder: c for c in claims if c.holder in shortage.blockers and c.is_overdue(state.now)}
-    return Waiting(gang, reason, shortage, fits_within=_looser(state, gang), overdue=tuple(overdue.values()))
+    return replace(found, reason=reason, overdue=tuple(overdue.values()))
 
 
-def _looser(state: State, gang: Gang) -> tuple[str, str] | None:
-    """The least loosening of one level that lets the gang run now: that level's name, and the coarser one's."""
-    levels = gang.policy.levels
+def _looser(state: State, gang: Gang) -> tuple[tuple[str, str] | None, bool]:
+    """Return the least loosening of one level that lets the gang run now, and whether no try timed out.
+
+    A loosening is the level's name and that of the coarser level, which is empty if the rule is dropped.
+    """
+    levels, sure = gang.policy.levels, True
     for level in sorted({rule.level for rule in gang.together}, key=levels.index, reverse=True):
         others = tuple(rule for rule in gang.together if rule.level != level)
         for coarser in (*reversed(levels[: levels.index(level)]), None):
             moved = tuple(replace(r, level=coarser) for r in gang.together if r.level == level and coarser)
-            if isinstance(
-                solve(state, replace(gang, together=others + moved).with_short_limit(), first_fit=True),
-                Placed,
-            ):
-                return level.name, coarser.name if coarser else ""
-    return None
+            if fits := _fits(state, replace(gang, together=others + moved).with_short_limit()):
+                return (level.name, coarser.name if coarser else ""), sure
+            sure &= fits is not None
+    return None, sure
 
 
 def _shortages(problem: Problem, ideal: State) -> Iterator[Shortage]:

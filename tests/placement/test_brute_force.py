@@ -112,12 +112,10 @@ def test_solver_and_bare_model_agree_with_brute_force(rule):
 
         # CP-SAT alone, with no start and no bound to lean on.
         v = Variables(problem)
-        assert search.build(v, given.stopwatch() + 30)
+        assert search.build(v)
         terms = objective.pipeline_measures(v) + objective.domains_used(v)
         nothing = search.Outcome(None, (0,) * len(terms), False)
-        outcome = search.minimise(
-            v, terms, lambda a, _, p=problem: score(p, a), nothing, given.stopwatch() + 30
-        )
+        outcome = search.minimise(v, terms, lambda a, _, p=problem: score(p, a), nothing)
         assert outcome.proven and (outcome.best and outcome.best.score) == best, seed
         assert best is None or is_valid(problem, outcome.best.assignment), seed
     assert len(outcomes) > 2

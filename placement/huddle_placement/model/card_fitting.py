@@ -55,8 +55,8 @@ def _less(left: Left, grant: CardGrant) -> Left:
     )
 
 
-def share(card: Card, ask: CardRequest) -> CardGrant | str:
-    """What the ask would take of this card, or why the card can never serve it."""
+def _mismatch(card: Card, ask: CardRequest) -> str:
+    """Return why the card is of the wrong sort for the request, or an empty string."""
 
     def among(types: tuple[str, ...]) -> bool:
         return card.type in types if ask.exact_types else any(t.upper() in card.type.upper() for t in types)
@@ -67,12 +67,18 @@ def share(card: Card, ask: CardRequest) -> CardGrant | str:
         return "unhealthy cards"
     if card.hard != ask.hard:
         return f"cards in {'hard' if card.hard else 'soft'} mode"
-    if (ask.types and not among(ask.types)) or among(ask.not_types):
+    if (ask.types and not among(ask.types)) or (ask.not_types and among(ask.not_types)):
         return "cards of another type"
     if (ask.ids and card.id not in ask.ids) or card.id in ask.not_ids:
         return "cards with other ids"
-    if lacking := [trait for trait in ask.needs if trait not in card.traits]:
-        return f"cards without {lacking[0]}"
+    lacking = [trait for trait in ask.needs if trait not in card.traits]
+    return f"cards without {lacking[0]}" if lacking else ""
+
+
+def share(card: Card, ask: CardRequest) -> CardGrant | str:
+    """Return what the request would take of this card, or why the card can never serve it."""
+    if why := _mismatch(card, ask):
+        return why
     if not ask.hard:
         memory = card.memory * ask.memory_percent // 100 if ask.memory is None else ask.memory
         return CardGrant(card.id, ask.container, ask.cores, memory, 0, policy=ask.policy)

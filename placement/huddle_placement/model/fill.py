@@ -53,11 +53,13 @@ def draw(
     """
     by_name = sorted(waiting, key=lambda job: job.name)
     classes = class_order(policy, by_name)
-    in_turn = dict.fromkeys(job for prefix in classes for job in by_name if job.name.startswith(prefix))
-    budget = vacant + policy.extra_nodes
-    drawn = []
-    for job in in_turn:
-        if budget > 0 and (overshoot or job.nodes <= budget) and could_run(job):
+    budget, drawn = vacant + policy.extra_nodes, []
+    seen: set[str] = set()  # a name may begin with the prefixes of several classes
+    for job in (job for prefix in classes for job in by_name if job.name.startswith(prefix)):
+        if budget <= 0:
+            break
+        if job.id not in seen and (overshoot or job.nodes <= budget) and could_run(job):
             drawn.append(job)
             budget -= job.nodes
+        seen.add(job.id)
     return drawn

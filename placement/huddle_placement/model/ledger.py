@@ -13,13 +13,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Cluster, Ints, Memo, Resources, is_accelerator
 from huddle_placement.model.gang import Gang, Pod, PodPlacement, PodTerm
+from huddle_placement.model.layered import LayeredMap
 
 
 class ClaimKind(enum.Enum):
@@ -91,10 +91,10 @@ def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Clai
     )
 
 
-def backup_room(wards: Iterable[Claim]) -> Counter[str]:
+def backup_room(backed_up: Iterable[Claim]) -> Counter[str]:
     """Return the room that a backup node needs to take in these pods from any one failed node."""
     by_host: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for claim in wards:
+    for claim in backed_up:
         by_host[claim.node].update(dict(claim.resources))
     room: Counter[str] = Counter()
     for amounts in by_host.values():
@@ -110,21 +110,18 @@ class Load:
     wards: tuple[Claim, ...] = ()  # claims on other nodes that have this one as their backup
     used: Mapping[str, int] = field(default_factory=dict)
 
-    @staticmethod
-    def of(node: str, touching: Iterable[Claim]) -> "Load":
-        claims, wards = [], []
-        used: dict[str, int] = {}
-        for claim in touching:
-            if claim.node != node:
-                wards.append(claim)
-                continue
-            claims.append(claim)
-            if claim.kind is not ClaimKind.BACKUP:
+    def plus(self, node: str, added: Iterable[Claim]) -> "Load":
+        """Return the node's load with more claims, each of which is on the node or has it as its backup."""
+        claims, backed_up, used = list(self.claims), list(self.wards), dict(self.used)
+        for claim in added:
+            (claims if claim.node == node else backed_up).append(claim)
+            if claim.node == node and claim.kind is not ClaimKind.BACKUP:
                 for name, amount in claim.resources:
                     used[name] = used.get(name, 0) + amount
-        for name, amount in backup_room(wards).items() if wards else ():
-            used[name] = used.get(name, 0) + amount
-        return Load(tuple(claims), tuple(wards), used)
+        if len(backed_up) > len(self.wards):
+            for name, amount in (backup_room(backed_up) - backup_room(self.wards)).items():
+                used[name] = used.get(name, 0) + amount
+        return Load(tuple(claims), tuple(backed_up), used)
 
     @property
     def grants(self) -> list[CardGrant]:
@@ -156,7 +153,7 @@ class LedgerView(Memo):
         #: By id, the claims that are no pod's, or whose pod repels others, is leaving or has a backup.
         self.special_claims: dict[str, Claim] = {}
         #: By id, the claims of seats whose pods are not yet released.
-        self.held: dict[str, Claim] = {}
+        self.held: LayeredMap[Claim] = LayeredMap()
         self._daemons: list[LedgerView] = []  # shared by all rooms with the same permanent claims
 
     def load(self, node: str) -> Load:
@@ -206,39 +203,49 @@ class LedgerView(Memo):
         room = self.on(self.cluster)
         if any(claim.permanent for claim in (*gone.values(), *added)):
             room._daemons = []
-        touched: dict[str, list[Claim]] = {}
-        for claim in (*gone.values(), *added):
-            for node in (claim.node, claim.backup):
-                if node and node not in touched:
-                    load = self.load(node)
-                    touched[node] = [c for c in (*load.claims, *load.wards) if c.id not in gone]
-        for claim in added:
-            for node in {claim.node, claim.backup} - {""}:
-                touched[node].append(claim)
         room._reindex(gone, added)
-        loads = {node: Load.of(node, claims) for node, claims in touched.items()}
+        loads = self._changed_loads(gone, added)
         room._loads.update(loads)
-        for node in (node for node, claims in touched.items() if not claims):
+        for node in (node for node, load in loads.items() if not (load.claims or load.wards)):
             del room._loads[node]
         if known := list(self._free.items()):
             usage = self._usage(loads)
             room._free = {name: self._patched(free, name, usage) for name, free in known}
         return room
 
+    def _changed_loads(self, gone: Mapping[str, Claim], added: Iterable[Claim]) -> dict[str, Load]:
+        """Return the new load of each node that the change touches."""
+        losing = dict.fromkeys(node for claim in gone.values() for node in (claim.node, claim.backup) if node)
+        gains: dict[str, list[Claim]] = {node: [] for node in losing}
+        for claim in added:
+            for node in filter(None, dict.fromkeys((claim.node, claim.backup))):
+                gains.setdefault(node, []).append(claim)
+        loads = {}
+        for node, claims in gains.items():
+            load = self.load(node)
+            if node in losing:
+                load, claims = _EMPTY, [c for c in (*load.claims, *load.wards) if c.id not in gone] + claims
+            loads[node] = load.plus(node, claims)
+        return loads
+
     def _reindex(self, gone: Iterable[str], added: Iterable[Claim]) -> None:
+        held: dict[str, Claim | None] = {}
         for claim_id in gone:
             self.special_claims.pop(claim_id, None)
-            self.held.pop(claim_id, None)
+            if claim_id in self.held:
+                held[claim_id] = None
         for claim in added:
             if claim.kind is ClaimKind.HELD:
-                self.held[claim.id] = claim
+                held[claim.id] = claim
             if not claim.is_pod or claim.repels or claim.leaving or claim.backup:
                 self.special_claims[claim.id] = claim
+        if held:
+            self.held = self.held.updated(held)
 
     def on(self, cluster: Cluster) -> "LedgerView":
         """The same claims on another set of nodes."""
         room = LedgerView(cluster)
-        room._loads, room.held = self._loads.copy(), self.held.copy()
+        room._loads, room.held = self._loads.copy(), self.held
         room.special_claims = self.special_claims.copy()
         room._daemons = self._daemons
         return room
@@ -253,9 +260,8 @@ class LedgerView(Memo):
 
     def _usage(self, loads: Mapping[str, Load]) -> _Usage:
         index = self.cluster.index
-        rows = np.array([index.get(node, -1) for node in loads], np.int64)
-        known = rows >= 0
-        return rows[known], [load.used for load in compress(loads.values(), known.tolist())]
+        known = [node for node in loads if node in index]
+        return np.array([index[node] for node in known], np.int64), [loads[node].used for node in known]
 
     def _patched(self, free: Ints, resource: str, usage: _Usage) -> Ints:
         rows, used = usage

@@ -34,9 +34,10 @@ def tight_fit(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: lis
     free = np.ceil(share * _STEPS).astype(np.int64) * (room_for > 0)
 
     grouping = tree.distinct[:-1]
-    idle = _idle_during_run(state, gang.duration, scarce, share) if grouping else free
+    timed = grouping and 0 < gang.duration < math.inf
+    idle = _idle_during_run(state, gang.duration, scarce, share) if timed else None
     for depth in grouping:
-        now, during = tree.totals(depth, free), tree.totals(depth, idle)
+        now, during = tree.totals(depth, free), 0 if idle is None else tree.totals(depth, idle)
         if depth == grouping[-1]:
             size = tree.totals(depth, _STEPS * (offered > 0))
             cost = _RACK_FREE * now + _RACK_IDLE * during + _RACK_SIZE * size
@@ -52,12 +53,10 @@ def tight_fit(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: lis
 
 
 def _idle_during_run(state: State, duration: float, scarce: str, share: NDArray[np.floating]) -> Ints:
-    """Return how much of each node would be free on average while the gang runs, or zeros with no duration.
+    """Return how much of each node would be free on average while the gang runs.
 
     A gang that runs beside others that end sooner keeps their domain from becoming whole again.
     """
-    if not 0 < duration < math.inf:
-        return np.zeros(len(share), np.int64)
 
     def last_end(node: Node, load: Load) -> float:
         takers = (c for c in load.claims if not c.permanent and any(r == scarce for r, _ in c.resources))

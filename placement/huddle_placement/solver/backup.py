@@ -6,15 +6,17 @@ A small relaxation says where room should be and proves a bound; the pairs are t
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from ortools.sat.python import cp_model
 
 from huddle_placement.model.cluster import PORT_PREFIX, Resources
 from huddle_placement.model.ledger import LedgerView
+from huddle_placement.solver.problem import OutOfTimeError
 from huddle_placement.solver.search import new_solver
 from huddle_placement.solver.variables import total
 
@@ -34,8 +36,19 @@ class BackedUpPod:
     charged: bool = False  # it is on its one host already
 
 
+class _Deadline:
+    def __init__(self, seconds: float, stopwatch: Callable[[], float]) -> None:
+        self._stopwatch, self._end = stopwatch, stopwatch() + seconds
+
+    def left(self) -> float:
+        """Return the seconds that are left, or raise if there are none."""
+        if (seconds := self._end - self._stopwatch()) < 0:
+            raise OutOfTimeError
+        return seconds
+
+
 class Tally:
-    """The room as wards are added to it."""
+    """The room as pods are added to it."""
 
     def __init__(self, room: LedgerView) -> None:
         self.room = room
@@ -69,159 +82,215 @@ class Tally:
     def free(self, node: int, name: str) -> int:
         return int(self.room.free(name)[node]) - self.used[node, name]
 
-    def growth(self, ward: BackedUpPod, pair: Pair) -> Resources:
-        return tuple((n, max(self.sent[*pair, n] + a - self.size[pair[1], n], 0)) for n, a in ward.requests)
+    def growth(self, pod: BackedUpPod, pair: Pair) -> Resources:
+        return tuple((n, max(self.sent[*pair, n] + a - self.size[pair[1], n], 0)) for n, a in pod.requests)
 
     def fits(self, node: int, requests: Resources) -> bool:
         return all(amount <= self.free(node, name) for name, amount in requests if amount)
 
-    def cheapest(self, ward: BackedUpPod, favoured: Mapping[int, int] | None = None) -> Pair | None:
+    def cheapest(self, pod: BackedUpPod, favoured: Mapping[int, int] | None = None) -> Pair | None:
         """The pair that adds least room. `favoured` is room, by backup node, that counts as paid for."""
         favoured = favoured or {}
-        shared, alone = {backup for backup, _ in self.size} | favoured.keys(), self.price(ward.requests)
+        shared, alone = {backup for backup, _ in self.size} | favoured.keys(), self.price(pod.requests)
         best: tuple[int, Pair] | None = None
-        for backup in sorted(ward.backups, key=lambda node: node not in shared):
+        for backup in sorted(pod.backups, key=lambda node: node not in shared):
             if best and best[0] <= (0 if backup in shared else alone):
                 break
-            paid = favoured.get(backup, 0) - self.price((n, self.size[backup, n]) for n, _ in ward.requests)
-            for host in ward.hosts:
-                if host == backup or not (ward.charged or self.fits(host, ward.requests)):
+            paid = favoured.get(backup, 0) - self.price((n, self.size[backup, n]) for n, _ in pod.requests)
+            for host in pod.hosts:
+                if host == backup or not (pod.charged or self.fits(host, pod.requests)):
                     continue
-                growth = self.growth(ward, (host, backup))
+                growth = self.growth(pod, (host, backup))
                 cost = max(self.price(growth) - max(paid, 0), 0)
                 if (best is None or cost < best[0]) and self.fits(backup, growth):
                     best = cost, (host, backup)
-                if not any(self.sent[host, backup, name] for name, _ in ward.requests):
+                if not any(self.sent[host, backup, name] for name, _ in pod.requests):
                     break  # no other host can do better
         return best[1] if best else None
 
-    def add(self, ward: BackedUpPod, pair: Pair) -> None:
-        for (name, amount), (_, growth) in zip(ward.requests, self.growth(ward, pair), strict=True):
+    def add(self, pod: BackedUpPod, pair: Pair) -> None:
+        for (name, amount), (_, growth) in zip(pod.requests, self.growth(pod, pair), strict=True):
             self.sent[*pair, name] += amount
             self.size[pair[1], name] += growth
             self.used[pair[1], name] += growth
-            self.used[pair[0], name] += 0 if ward.charged else amount
+            self.used[pair[0], name] += 0 if pod.charged else amount
 
 
 def least_room(
-    room: LedgerView, wards: Sequence[BackedUpPod], start: Sequence[Pair], seconds: float
+    room: LedgerView,
+    pods: Sequence[BackedUpPod],
+    start: Sequence[Pair],
+    seconds: float,
+    stopwatch: Callable[[], float] = float,
 ) -> list[Pair]:
-    """`start`, which must be valid, unless less room will do. `room` holds none of the wards' backups."""
-    favoured, bound = _relax(Tally(room), wards, seconds / 3)
-    options = [list(start), *filter(None, [_greedy(room, wards, favoured)])]
-    best = min(options, key=lambda pairs: _cost(room, wards, pairs))
-    if _cost(room, wards, best) > bound and (found := _search(room, wards, best, favoured, seconds / 2)):
-        best = min(best, found, key=lambda pairs: _cost(room, wards, pairs))
+    """Return a pair for each pod: those of `start`, unless some that need less room are found in time.
+
+    `start` must be valid, and `room` must hold none of the pods' backups.
+    """
+    best, deadline = list(start), _Deadline(seconds, stopwatch)
+    cost = partial(_cost, room, pods)
+    favoured, bound = _relax(Tally(room), pods, _Deadline(seconds / 2, stopwatch))
+    with suppress(OutOfTimeError):
+        best = min(best, _greedy(room, pods, favoured, deadline) or best, key=cost)
+        if cost(best) > bound:
+            best = min(best, _search(room, pods, best, favoured, deadline) or best, key=cost)
     return best
 
 
-def least_of(room: LedgerView, wards: Sequence[BackedUpPod], resource: str, seconds: float) -> int:
-    """Proven: the wards cannot do with less room of this resource. `room` holds no backups."""
+def least_of(
+    room: LedgerView,
+    pods: Sequence[BackedUpPod],
+    resource: str,
+    seconds: float,
+    stopwatch: Callable[[], float] = float,
+) -> int:
+    """Return a proven lower bound on the pods' backup room in one resource. `room` must hold no backups."""
     tally = Tally(room)
-    wards = [replace(ward, requests=tuple(r for r in ward.requests if r[0] == resource)) for ward in wards]
-    return _relax(tally, wards, seconds)[1] // tally.rate(resource)
+    pods = [replace(pod, requests=tuple(r for r in pod.requests if r[0] == resource)) for pod in pods]
+    return _relax(tally, pods, _Deadline(seconds, stopwatch))[1] // tally.rate(resource)
 
 
-def _cost(room: LedgerView, wards: Sequence[BackedUpPod], pairs: Iterable[Pair]) -> int:
+def _cost(room: LedgerView, pods: Sequence[BackedUpPod], pairs: Iterable[Pair]) -> int:
     tally = Tally(room)
-    for ward, pair in zip(wards, pairs, strict=True):
-        tally.add(ward, pair)
+    for pod, pair in zip(pods, pairs, strict=True):
+        tally.add(pod, pair)
     return tally.cost
 
 
-def _greedy(room: LedgerView, wards: Sequence[BackedUpPod], favoured: Mapping[int, int]) -> list[Pair] | None:
-    """The wards with fewest ways to use the favoured room choose first, from the nodes least in demand."""
+def _greedy(
+    room: LedgerView, pods: Sequence[BackedUpPod], favoured: Mapping[int, int], deadline: _Deadline
+) -> list[Pair] | None:
+    """The pods with fewest ways to use the favoured room choose first, from the nodes least in demand."""
     tally, pairs = Tally(room), {}
-    ways = [len(ward.hosts) * len(favoured.keys() & set(ward.backups)) for ward in wards]
+    deadline.left()
+    ways = [len(pod.hosts) * len(favoured.keys() & pod.backups) for pod in pods]
     as_host: defaultdict[int, float] = defaultdict(float)
     as_backup: defaultdict[int, float] = defaultdict(float)
-    for ward, count in zip(wards, ways, strict=True):
-        for demand, nodes in ((as_host, ward.hosts), (as_backup, ward.backups)):
+    for pod, count in zip(pods, ways, strict=True):
+        deadline.left()
+        for demand, nodes in ((as_host, pod.hosts), (as_backup, pod.backups)):
             for node in nodes:
                 demand[node] += 1 / max(count, 1)
-    for i in sorted(range(len(wards)), key=lambda i: (-tally.price(wards[i].requests), ways[i])):
-        hosts = sorted(wards[i].hosts, key=as_host.__getitem__)
-        backups = sorted(wards[i].backups, key=lambda n: as_backup[n] if n in favoured else math.inf)
-        if not (pair := tally.cheapest(replace(wards[i], hosts=hosts, backups=backups), favoured)):
+    for i in sorted(range(len(pods)), key=lambda i: (-tally.price(pods[i].requests), ways[i])):
+        deadline.left()
+        hosts = sorted(pods[i].hosts, key=as_host.__getitem__)
+        backups = sorted(pods[i].backups, key=lambda n: as_backup[n] if n in favoured else math.inf)
+        if not (pair := tally.cheapest(replace(pods[i], hosts=hosts, backups=backups), favoured)):
             return None
         pairs[i] = pair
-        tally.add(wards[i], pair)
-    return [pairs[i] for i in range(len(wards))]
+        tally.add(pods[i], pair)
+    return [pairs[i] for i in range(len(pods))]
 
 
 @dataclass(frozen=True, slots=True)
 class _Kind:
-    """Wards that the relaxation cannot tell apart."""
+    """Pods that the relaxation cannot tell apart."""
 
     size: int
     hosts: frozenset[int]
     backups: tuple[int, ...]
 
 
-def _relax(tally: Tally, wards: Sequence[BackedUpPod], seconds: float) -> tuple[dict[int, int], int]:
-    """Room by node, and a lower bound on the cost, with hosts' capacity and the choice of hosts left out.
+def _relax(tally: Tally, pods: Sequence[BackedUpPod], deadline: _Deadline) -> tuple[dict[int, int], int]:
+    """Return the price of the room that each node should keep, and a lower bound on the whole cost.
 
-    Each ward needs a backup with room of its size; and what n hosts send a node is at most n times its room.
+    This solves an easier problem, without the choice of hosts or their capacity. Each pod needs a backup
+    with room of its size, and what n hosts send a node is at most n times its room.
     """
-    prices = [tally.price(ward.requests) for ward in wards]
+    prices = [tally.price(pod.requests) for pod in pods]
     if not any(prices):
         return {}, tally.cost
     floor: Counter[int] = Counter()
     for (node, name), amount in tally.size.items():
         floor[node] += tally.rate(name) * amount
     unit = max(math.gcd(*prices, *floor.values()), max(prices) // _MOST_STEPS)
+    try:
+        kinds = _kinds(tally, pods, unit, deadline)
+        had = {node: -(-floor[node] // unit) for kind in kinds for node in kind.backups}
+        model, grown = _relaxed_model(kinds, had, deadline)
+        solver = new_solver(deadline.left())
+    except OutOfTimeError:
+        return {}, tally.cost
+    if solver.solve(model) not in _SOLVED:
+        return {}, tally.cost
+    sizes = {node: (had[node] + solver.value(grown[node])) * unit for node in had}
+    exact = all(price % unit == 0 for price in prices)
+    slack = 0 if exact else unit * len(pods)  # gives back what rounding took, for the greedy choice only
+    favoured = {node: size + min(slack, size // 50) for node, size in sizes.items() if size}
+    return favoured, tally.cost + unit * math.ceil(solver.best_objective_bound - 1e-6)
 
+
+def _kinds(tally: Tally, pods: Sequence[BackedUpPod], unit: int, deadline: _Deadline) -> Counter[_Kind]:
     @cache
     def could_take(node: int, requests: Resources) -> bool:
         return tally.fits(node, tuple((n, max(a - tally.size[node, n], 0)) for n, a in requests))
 
     kinds: Counter[_Kind] = Counter()
-    for ward, price in zip(wards, prices, strict=True):
-        backups = (n for n in ward.backups if [*ward.hosts[:2]] != [n] and could_take(n, ward.requests))
-        if price >= unit:
-            kinds[_Kind(price // unit, frozenset(ward.hosts), tuple(sorted(backups)))] += 1
+    for pod in pods:
+        deadline.left()
+        backups = (n for n in pod.backups if [*pod.hosts[:2]] != [n] and could_take(n, pod.requests))
+        if size := tally.price(pod.requests) // unit:
+            kinds[_Kind(size, frozenset(pod.hosts), tuple(sorted(backups)))] += 1
+    return kinds
+
+
+def _relaxed_model(
+    kinds: Mapping[_Kind, int], had: Mapping[int, int], deadline: _Deadline
+) -> tuple[cp_model.CpModel, dict[int, cp_model.IntVar]]:
+    """Return the model, with a variable for how much each node's room grows beyond what it `had`."""
     model, most = cp_model.CpModel(), sum(kind.size * count for kind, count in kinds.items())
-    had = {node: -(-floor[node] // unit) for kind in kinds for node in kind.backups}
     grown = {node: model.new_int_var(0, most, "") for node in had}
-    at_least: defaultdict[int, dict[int, cp_model.IntVar]] = defaultdict(dict)  # by node and size
-    for kind in kinds:
-        for node in (node for node in kind.backups if kind.size not in at_least[node]):
-            at_least[node][kind.size] = model.new_bool_var("")
-        model.add_bool_or(at_least[node][kind.size] for node in kind.backups)
-    for node, flags in at_least.items():
-        steps = list(zip([0, *sorted(flags)], sorted(flags), strict=False))
-        model.add(total([(high - low) * flags[high] for low, high in steps]) <= had[node] + grown[node])
-        for low, high in steps[1:]:
-            model.add_implication(flags[high], flags[low])
+    room = {node: had[node] + grown[node] for node in had}
+    at_least = _size_flags(model, kinds, room, deadline)
     shares: dict[_Kind, dict[int, cp_model.IntVar]] = {}
-    for hosts, crowd in _crowds(kinds):
+    for hosts, crowd in _crowds(kinds, deadline):
         for kind in (kind for kind in crowd if kind not in shares):
+            deadline.left()
             shares[kind] = {node: model.new_int_var(0, kinds[kind], "") for node in kind.backups}
             model.add(total(list(shares[kind].values())) == kinds[kind])
             for node, share in shares[kind].items():
                 model.add(share <= kinds[kind] * at_least[node][kind.size])
         for node in {node for kind in crowd for node in kind.backups}:
             sent = [kind.size * shares[kind][node] for kind in crowd if node in shares[kind]]
-            model.add(total(sent) <= (len(hosts) - (node in hosts)) * (had[node] + grown[node]))
+            model.add(total(sent) <= (len(hosts) - (node in hosts)) * room[node])
     model.minimize(total(list(grown.values())))
-    solver = new_solver(seconds)
-    if solver.solve(model) not in _SOLVED:
-        return {}, tally.cost
-    sizes = {node: (had[node] + solver.value(grown[node])) * unit for node in had}
-    exact = all(price % unit == 0 for price in prices)
-    slack = 0 if exact else unit * len(wards)  # gives back what rounding took, for the greedy choice only
-    favoured = {node: size + min(slack, size // 50) for node, size in sizes.items() if size}
-    return favoured, tally.cost + unit * math.ceil(solver.best_objective_bound - 1e-6)
+    return model, grown
 
 
-def _crowds(kinds: Mapping[_Kind, int]) -> Iterator[tuple[frozenset[int], list[_Kind]]]:
-    """Sets of hosts that have more wards than members, with those wards: the most crowded that fit a model."""
+def _size_flags(
+    model: cp_model.CpModel,
+    kinds: Iterable[_Kind],
+    room: Mapping[int, cp_model.LinearExpr],
+    deadline: _Deadline,
+) -> dict[int, dict[int, cp_model.IntVar]]:
+    """Return flags, by node and size, that say that the node keeps so much room. Each kind needs one."""
+    at_least: defaultdict[int, dict[int, cp_model.IntVar]] = defaultdict(dict)
+    for kind in kinds:
+        deadline.left()
+        for node in (node for node in kind.backups if kind.size not in at_least[node]):
+            at_least[node][kind.size] = model.new_bool_var("")
+        model.add_bool_or(at_least[node][kind.size] for node in kind.backups)
+    for node, flags in at_least.items():
+        deadline.left()
+        steps = list(zip([0, *sorted(flags)], sorted(flags), strict=False))
+        model.add(total([(high - low) * flags[high] for low, high in steps]) <= room[node])
+        for low, high in steps[1:]:
+            model.add_implication(flags[high], flags[low])
+    return at_least
+
+
+def _crowds(kinds: Mapping[_Kind, int], deadline: _Deadline) -> Iterator[tuple[frozenset[int], list[_Kind]]]:
+    """Sets of hosts that have more pods than members, with those pods: the most crowded that fit a model."""
     sets = dict.fromkeys([*(kind.hosts for kind in kinds), frozenset[int]().union(*(k.hosts for k in kinds))])
-    crowds = [(hosts, [kind for kind in kinds if kind.hosts <= hosts]) for hosts in sets]
+    crowds = []
+    for hosts in sets:
+        deadline.left()
+        crowds.append((hosts, [kind for kind in kinds if kind.hosts <= hosts]))
     density = {hosts: sum(kinds[kind] for kind in crowd) / max(len(hosts) - 1, 1) for hosts, crowd in crowds}
     taken: set[_Kind] = set()
     terms = 0
     for hosts, crowd in sorted(crowds, key=lambda item: -density[item[0]]):
+        deadline.left()
         more = sum(len(kind.backups) for kind in crowd)
         variables = sum(len(kind.backups) for kind in taken.union(crowd))
         if density[hosts] > 1 and variables <= _MOST_OPTIONS // 2 and terms + more <= 2 * _MOST_OPTIONS:
@@ -231,68 +300,84 @@ def _crowds(kinds: Mapping[_Kind, int]) -> Iterator[tuple[frozenset[int], list[_
 
 
 def _options(
-    wards: Sequence[BackedUpPod], start: Sequence[Pair], favoured: Iterable[int]
+    pods: Sequence[BackedUpPod], start: Sequence[Pair], favoured: Iterable[int]
 ) -> Iterator[list[Pair]]:
-    """Each ward's pairs: all of them if they are few, or else some with the backup nodes that look good."""
-    complete = sum(len(ward.hosts) * len(ward.backups) for ward in wards) <= _MOST_OPTIONS // 2
+    """Each pod's pairs: all of them if they are few, or else some with the backup nodes that look good."""
+    complete = sum(len(pod.hosts) * len(pod.backups) for pod in pods) <= _MOST_OPTIONS // 2
     promising = {*favoured, *(backup for _, backup in start)}
-    for i, (ward, current) in enumerate(zip(wards, start, strict=True)):
-        backups = [node for node in ward.backups if complete or node in promising]
-        turn = 7 * i % max(len(ward.hosts), 1)  # so that wards are offered different hosts
-        pairs = ((h, b) for h in (*ward.hosts[turn:], *ward.hosts[:turn]) for b in backups if h != b)
-        yield list(
-            dict.fromkeys([current, *islice(pairs, None if complete else _MOST_OPTIONS // len(wards))])
-        )
+    for i, (pod, current) in enumerate(zip(pods, start, strict=True)):
+        backups = [node for node in pod.backups if complete or node in promising]
+        turn = 7 * i % max(len(pod.hosts), 1)  # so that pods are offered different hosts
+        pairs = ((h, b) for h in (*pod.hosts[turn:], *pod.hosts[:turn]) for b in backups if h != b)
+        yield list(dict.fromkeys([current, *islice(pairs, None if complete else _MOST_OPTIONS // len(pods))]))
 
 
 def _search(
     room: LedgerView,
-    wards: Sequence[BackedUpPod],
+    pods: Sequence[BackedUpPod],
     start: Sequence[Pair],
     favoured: Iterable[int],
-    seconds: float,
+    deadline: _Deadline,
 ) -> list[Pair] | None:
-    """CP-SAT over pairs. Amounts are counted in their greatest common divisor, which makes proofs short."""
-    tally, model, after = Tally(room), cp_model.CpModel(), Tally(room)
-    unit: Counter[str] = Counter()
-    known = [(name, amount) for (_, _, name), amount in tally.sent.items()]
-    for name, amount in (*known, *(request for ward in wards for request in ward.requests)):
-        unit[name] = math.gcd(unit[name], amount)
-    choices: list[dict[Pair, cp_model.IntVar]] = []
-    sent: defaultdict[tuple[int, int, str], list[cp_model.LinearExpr]] = defaultdict(list)
-    used: defaultdict[tuple[int, str], list[cp_model.LinearExpr]] = defaultdict(list)
-    asked: Counter[str] = Counter()
-    for ward in wards:
-        asked.update(dict(ward.requests))
-
-    def binds(node: int, name: str) -> bool:
-        return tally.free(node, name) < asked[name]
-
-    for ward, current, pairs in zip(wards, start, _options(wards, start, favoured), strict=True):
-        after.add(ward, current)
-        choices.append({pair: model.new_bool_var("") for pair in pairs})
-        model.add_exactly_one(choices[-1].values())
-        for pair, flag in choices[-1].items():
-            model.add_hint(flag, pair == current)
-            for name, amount in ward.requests:
-                if tally.rate(name) or binds(pair[1], name):
-                    sent[*pair, name].append(amount // unit[name] * flag)
-                if not ward.charged and binds(pair[0], name):
-                    used[pair[0], name].append(amount // unit[name] * flag)
-    growth: dict[tuple[int, str], cp_model.IntVar] = {}
-    for (host, backup, name), amounts in sent.items():
-        key = backup, name
-        if key not in growth:
-            growth[key] = model.new_int_var(0, min(max(tally.free(*key), 0), asked[name]) // unit[name], "")
-            model.add_hint(growth[key], (after.size[key] - tally.size[key]) // unit[name])
-            used[key].append(growth[key])
-        spare = (tally.size[key] - tally.sent[host, backup, name]) // unit[name]
-        model.add(total(amounts) <= spare + growth[key])
-    for (node, name), amounts in used.items():
-        model.add(total(amounts) <= max(tally.free(node, name), 0) // unit[name])
-    prices = {name: tally.rate(name) * unit[name] for name in asked}
-    model.minimize(sum(prices[name] / max(*prices.values(), 1) * more for (_, name), more in growth.items()))
-    solver = new_solver(seconds)
-    if solver.solve(model) not in _SOLVED:
+    """Return the best pairs that CP-SAT finds, if it finds any."""
+    pairs, choices = _PairModel(room, pods), []
+    for pod, current, options in zip(pods, start, _options(pods, start, favoured), strict=True):
+        deadline.left()
+        choices.append(pairs.choose(pod, current, options))
+    pairs.minimise_growth(deadline)
+    solver = new_solver(deadline.left())
+    if solver.solve(pairs.model) not in _SOLVED:
         return None
     return [next(pair for pair, flag in flags.items() if solver.value(flag)) for flags in choices]
+
+
+class _PairModel:
+    """Chooses a pair for each pod. Amounts are counted in their greatest common divisor, to keep proofs short."""
+
+    def __init__(self, room: LedgerView, pods: Sequence[BackedUpPod]) -> None:
+        self.model, self.before, self.hinted = cp_model.CpModel(), Tally(room), Tally(room)
+        self.sent: defaultdict[tuple[int, int, str], list[cp_model.LinearExpr]] = defaultdict(list)
+        self.used: defaultdict[tuple[int, str], list[cp_model.LinearExpr]] = defaultdict(list)
+        self.unit: Counter[str] = Counter()
+        self.requested: Counter[str] = Counter()
+        for (_, _, name), amount in self.before.sent.items():
+            self.unit[name] = math.gcd(self.unit[name], amount)
+        for name, amount in (request for pod in pods for request in pod.requests):
+            self.unit[name] = math.gcd(self.unit[name], amount)
+            self.requested[name] += amount
+
+    def _is_scarce(self, node: int, name: str) -> bool:
+        return self.before.free(node, name) < self.requested[name]
+
+    def choose(self, pod: BackedUpPod, current: Pair, options: list[Pair]) -> dict[Pair, cp_model.IntVar]:
+        """Return a flag for each of the pod's options. Exactly one is set."""
+        self.hinted.add(pod, current)
+        flags = {pair: self.model.new_bool_var("") for pair in options}
+        self.model.add_exactly_one(flags.values())
+        for pair, flag in flags.items():
+            self.model.add_hint(flag, pair == current)
+            for name, amount in pod.requests:
+                if self.before.rate(name) or self._is_scarce(pair[1], name):
+                    self.sent[*pair, name].append(amount // self.unit[name] * flag)
+                if not pod.charged and self._is_scarce(pair[0], name):
+                    self.used[pair[0], name].append(amount // self.unit[name] * flag)
+        return flags
+
+    def minimise_growth(self, deadline: _Deadline) -> None:
+        """Make each node's room cover what any one host sends it, and minimise the price of the new room."""
+        model, before, unit = self.model, self.before, self.unit
+        growth: dict[tuple[int, str], cp_model.IntVar] = {}
+        for (host, backup, name), amounts in self.sent.items():
+            deadline.left()
+            if (key := (backup, name)) not in growth:
+                most = min(max(before.free(*key), 0), self.requested[name])
+                growth[key] = model.new_int_var(0, most // unit[name], "")
+                model.add_hint(growth[key], (self.hinted.size[key] - before.size[key]) // unit[name])
+                self.used[key].append(growth[key])
+            spare = (before.size[key] - before.sent[host, backup, name]) // unit[name]
+            model.add(total(amounts) <= spare + growth[key])
+        for (node, name), amounts in self.used.items():
+            model.add(total(amounts) <= max(before.free(node, name), 0) // unit[name])
+        prices = {name: before.rate(name) * unit[name] for name in self.requested}
+        dearest = max([*prices.values(), 1])
+        model.minimize(sum(prices[name] / dearest * more for (_, name), more in growth.items()))

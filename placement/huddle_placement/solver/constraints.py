@@ -3,7 +3,7 @@
 from collections import Counter
 
 from huddle_placement.model.cluster import NODE
-from huddle_placement.solver.reduce import clashes
+from huddle_placement.solver.reduce import rivals_on_a_node
 from huddle_placement.solver.variables import Loading, Variables, total
 
 
@@ -23,10 +23,14 @@ def every_pod_is_placed(v: Variables) -> None:
 
 def pods_fit_their_nodes(v: Variables) -> None:
     of_batch = [v.classes_of(batch.ranks) for batch in v.problem.batches]
+    rivals = rivals_on_a_node(v.problem)
     for cell in v.cells:
         for loading in cell.loadings:
+            v.problem.check_time()
             if loading.pods:
                 _lone_node_holds_its_pods(v, loading)
+                for these, those in rivals:
+                    _lone_node_takes_no_rivals(v, loading, these, those)
             else:
                 _group_has_enough_nodes(v, loading)
         for b, classes in enumerate(of_batch):
@@ -60,8 +64,6 @@ def _lone_node_holds_its_pods(v: Variables, loading: Loading) -> None:
         limit = v.model.add(used + total(amount * (1 - evict) for amount, evict in stays) <= free)
         if sum(amount for amount, _ in stays) > free:  # already overcommitted, which matters only if used
             limit.only_enforce_if(v.any_of([loading.pods[b] for b in asking], sum(sizes)))
-    for a, b in clashes(v.problem):
-        v.model.add_at_most_one(v.any_of([loading.pods[i]], sizes[i]) for i in (a, b))
     sharers = [b for b, batch in enumerate(batches) if batch.shape.asks]
     if len(sharers) > 1:  # cards are not a sum, so one kind of sharer has the node
         v.model.add_at_most_one(v.any_of([loading.pods[b]], sizes[b]) for b in sharers)
@@ -69,6 +71,12 @@ def _lone_node_holds_its_pods(v: Variables, loading: Loading) -> None:
     for holder in kept if sharers else ():
         v.model.add(total(loading.pods[b] for b in sharers) <= sum(sizes) * v.evict[holder])
         v.exact = False
+
+
+def _lone_node_takes_no_rivals(v: Variables, loading: Loading, these: set[int], those: set[int]) -> None:
+    sides = [[loading.pods[b] for b in sorted(side)] for side in (these - those, those - these) if side]
+    present = [v.any_of(side, v.problem.size) for side in sides]
+    v.model.add(total([*(loading.pods[b] for b in sorted(these & those)), *present]) <= 1)
 
 
 def runs_stay_together(v: Variables) -> None:

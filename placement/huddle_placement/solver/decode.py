@@ -4,55 +4,64 @@ from collections import deque
 
 from ortools.sat.python.cp_model import CpSolver
 
+from huddle_placement.model.cluster import Ints
 from huddle_placement.solver.problem import Assignment
 from huddle_placement.solver.reduce import coarse_first
 from huddle_placement.solver.variables import Cell, Variables
 
+#: Where a rank must be: for each of its rules, the domain of every node and the one that its run was given.
+_Homes = list[tuple[Ints, int]]
+
 
 def assignment_of(v: Variables, solver: CpSolver) -> Assignment:
+    """Return the node of each rank in the solver's solution."""
+    slots = _slots(v, solver)
+    homes = _homes(v, solver, slots)
+    assignment = {}
+    for rank in sorted(v.class_of):
+        nodes = slots[v.class_of[rank]]
+        assignment[rank] = node = next(node for node in nodes if _is_at_home(node, homes[rank]))
+        nodes.remove(node)
+    return assignment
+
+
+def _slots(v: Variables, solver: CpSolver) -> dict[int, deque[int]]:
+    """Return a node for each pod of each class: in network order, but the lowest ranks' domains first."""
     slots: dict[int, list[int]] = {c: [] for c in range(len(v.classes))}
     for cell in v.cells:
         room = _room_by_batch(v, cell, solver)
         for c, pods in cell.pods.items():
             slots[c] += [room[v.classes[c][0]].popleft() for _ in range(solver.value(pods))]
-
-    # Domains are walked in network order, except that those with the lowest ranks come first.
-    tree = v.problem.tree
-    lowest: dict[tuple[int, int], int] = {}
+    lowest: dict[tuple[int, int], int] = {}  # the first class in each domain, by depth and domain
+    turn: dict[int, list[tuple[int, int]]] = {}
     for c, nodes in slots.items():
-        for node in set(nodes):
-            for depth, domains in enumerate(tree.domain):
-                lowest.setdefault((depth, int(domains[node])), c)
-    turn = {
-        node: [
-            (lowest[depth, int(domain[node])], int(domain[node])) for depth, domain in enumerate(tree.domain)
-        ]
-        for nodes in slots.values()
-        for node in nodes
-    }
-    for nodes in slots.values():
-        nodes.sort(key=turn.__getitem__)
+        for node in set(nodes) - turn.keys():
+            path = [int(domains[node]) for domains in v.problem.tree.domain]
+            turn[node] = [(lowest.setdefault((depth, d), c), d) for depth, d in enumerate(path)]
+    return {c: deque(sorted(nodes, key=turn.__getitem__)) for c, nodes in slots.items()}
 
-    homes: dict[int, list[tuple[int, int]]] = {rank: [] for rank in v.class_of}  # (rule, domain)
 
-    def at_home(rank: int, node: int) -> bool:
-        return all(v.problem.together[rule].domain[node] == domain for rule, domain in homes[rank])
-
+def _homes(v: Variables, solver: CpSolver, slots: dict[int, deque[int]]) -> dict[int, _Homes]:
+    """Give each run of ranks one of the domains that the solver has counted for its type."""
+    homes: dict[int, _Homes] = {rank: [] for rank in v.class_of}
     for i in coarse_first(v.problem):
         rule = v.problem.together[i]
         left = {key: solver.value(runs) for key, runs in v.runs[i].items()}
+        open_nodes = {c: deque(nodes) for c, nodes in slots.items()}
         for run, kind in zip(rule.runs, v.run_types[i], strict=True):
-            options = (int(rule.domain[node]) for node in slots[v.class_of[run[0]]] if at_home(run[0], node))
+            nodes = open_nodes[v.class_of[run[0]]]
+            while not left[kind, int(rule.domain[nodes[0]])]:
+                nodes.popleft()
+            options = (int(rule.domain[node]) for node in nodes if _is_at_home(node, homes[run[0]]))
             domain = next(domain for domain in options if left[kind, domain])
             left[kind, domain] -= 1
             for rank in run:
-                homes[rank].append((i, domain))
+                homes[rank].append((rule.domain, domain))
+    return homes
 
-    assignment = {}
-    for rank in sorted(v.class_of):
-        nodes = slots[v.class_of[rank]]
-        assignment[rank] = nodes.pop(next(i for i, node in enumerate(nodes) if at_home(rank, node)))
-    return assignment
+
+def _is_at_home(node: int, homes: _Homes) -> bool:
+    return all(domains[node] == domain for domains, domain in homes)
 
 
 def _room_by_batch(v: Variables, cell: Cell, solver: CpSolver) -> list[deque[int]]:

@@ -7,7 +7,7 @@ from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Placed
 from huddle_placement.model.state import State
 from huddle_placement.solver import objective, search
-from huddle_placement.solver.problem import Assignment, build_problem, merge
+from huddle_placement.solver.problem import Assignment, OutOfTimeError, build_problem, merge
 from huddle_placement.solver.search import Outcome, Score
 from huddle_placement.solver.solve import score, spots_of
 from huddle_placement.solver.variables import Variables
@@ -24,9 +24,17 @@ def solve_jointly(
     state: State, earlier: Sequence[Placed], gang: Gang, deadline: float
 ) -> list[Placed] | None:
     """New placements for all, in which no earlier gang is spread wider. `scene` holds none of them."""
-    problems = [build_problem(state, one) for one in (*(placed.gang for placed in earlier), gang)]
+    try:
+        return _solve(state, earlier, gang, deadline)
+    except OutOfTimeError:
+        return None
+
+
+def _solve(state: State, earlier: Sequence[Placed], gang: Gang, deadline: float) -> list[Placed] | None:
+    gangs = (*(placed.gang for placed in earlier), gang)
+    problems = [build_problem(state, one, deadline=deadline) for one in gangs]
     v = Variables(merge(problems))
-    if not search.build(v, deadline):
+    if not search.build(v):
         return None
     for party, placed in enumerate(earlier):
         for used, most in zip(objective.domains_used(v, party), placed.spread, strict=True):
@@ -40,7 +48,7 @@ def solve_jointly(
         return score(problems[-1], split(whole)[-1])
 
     terms = objective.domains_used(v, len(earlier))
-    outcome = search.minimise(v, terms, newcomers_score, Outcome(None, (1,) * len(terms), False), deadline)
+    outcome = search.minimise(v, terms, newcomers_score, Outcome(None, (1,) * len(terms), False))
     if outcome.best is None:
         return None
     bases = [*earlier, Placed(gang, (), (), outcome.bound, outcome.proven)]

@@ -14,6 +14,13 @@ from huddle_placement.model.ties import Apart, Barred, Even, Exclusion, Near, Ra
 #: The node of each rank, as an index into the cluster.
 Assignment = dict[int, int]
 
+#: A gang with up to this many shapes gets a bound and a first placement, however little time is left.
+FEW_SHAPES = 100
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed, or would pass. The solver catches this and returns the best that it has."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Batch:
@@ -38,6 +45,15 @@ class Problem:
     near: list[Near] = field(default_factory=list)
     even: list[Even] = field(default_factory=list)
     what_if: bool = False  # nothing will run on the answer, so the costlier tie-breaks are left out
+    deadline: float = math.inf  # on the state's stopwatch
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - self.state.stopwatch()
+
+    def check_time(self) -> None:
+        if self.seconds_left < 0:
+            raise OutOfTimeError
 
     @property
     def size(self) -> int:
@@ -53,10 +69,14 @@ class Problem:
         return mask
 
     def confined(self, nodes: Mask) -> "Problem":
+        """Return the same problem on these nodes only."""
+        self.check_time()
         return replace(self, batches=[replace(b, room_for=b.room_for * nodes) for b in self.batches])
 
 
-def build_problem(state: State, gang: Gang, neighbours: State | None = None) -> Problem:
+def build_problem(
+    state: State, gang: Gang, neighbours: State | None = None, deadline: float = math.inf
+) -> Problem:
     """Ask every rule about the gang. Ties to other pods are judged against `neighbours`, if that is given."""
     cluster = state.cluster
     fixed = {r: cluster.index[pod.fixed] for r, pod in enumerate(gang.pods) if pod.fixed in cluster.index}
@@ -70,18 +90,24 @@ def build_problem(state: State, gang: Gang, neighbours: State | None = None) -> 
             barred.setdefault(rank, []).append(tie.exclusion)
 
     tied = {tie.those for kind in (apart, near, even) for tie in kind}
-    batches = []
+    alone = [tie.these & tie.those for tie in apart if tie.key == NODE.label]
+    batches: list[Batch] = []
     for shape, ranks in gang.by_shape.items():
+        if len(batches) >= FEW_SHAPES and state.stopwatch() > deadline:
+            raise OutOfTimeError
         common = state.exclusions(gang, shape)
         for group in _alike(ranks, barred, tied):
             excluded = common + barred.get(group[0], [])
-            room_for = state.capacity(shape) * allowed(cluster, excluded)
-            if any(t.key == NODE.label and group[0] in t.these and group[0] in t.those for t in apart):
+            room_for = (
+                state.capacity(shape) * allowed(cluster, excluded) if excluded else state.capacity(shape)
+            )
+            if any(group[0] in ranks for ranks in alone):
                 room_for = np.minimum(room_for, 1)
             batches.append(Batch(shape, tuple(group), excluded, room_for))
     batches.sort(key=lambda batch: batch.ranks[0])
     together = [tie for tie in ties if isinstance(tie, Runs)]
-    return Problem(state, gang, cluster.tree(gang.policy.levels), batches, fixed, together, apart, near, even)
+    tree = cluster.tree(gang.policy.levels)
+    return Problem(state, gang, tree, batches, fixed, together, apart, near, even, deadline=deadline)
 
 
 def _alike(

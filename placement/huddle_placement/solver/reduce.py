@@ -1,21 +1,24 @@
 """Makes a problem small: nodes that are interchangeable merge, and a node's choices become a few patterns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, islice, permutations
 
 import numpy as np
 
 from huddle_placement.model import card_fitting
 from huddle_placement.model.cluster import NODE, Ints
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.solver.problem import Problem
+from huddle_placement.model.ties import Ranks
+from huddle_placement.solver.problem import OutOfTimeError, Problem
 
 #: How many pods of each batch one node takes.
 Pattern = tuple[int, ...]
 
 _MOST_PATTERNS = 48  # beyond this a node is modelled by itself, with sums of resources
-_MOST_VISITS = 1500
-_MOST_BATCHES = 32  # listing patterns takes time cubic in this
+_MOST_VISITS, _VISITS_A_CHECK = 1500, 50
+MOST_BATCHES = 32  # listing patterns takes time cubic in this
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,11 +34,12 @@ class Group:
 def _kinds(problem: Problem, room: LedgerView) -> Ints:
     """A number for each node, equal where the problem's pods see no difference."""
     columns = [np.minimum(batch.room_for, len(batch.ranks)) for batch in problem.batches]
+    pods = np.array(columns)
     if len(columns) > 1 or room is not problem.state.room:
         for name in sorted({name for batch in problem.batches for name, _ in batch.shape.requests}):
             amounts = [dict(batch.shape.requests).get(name, 0) for batch in problem.batches]
             step = max(int(np.gcd.reduce(amounts)), 1)
-            wanted = np.minimum(np.array(amounts, float) @ np.array(columns[: len(amounts)]), 2.0**62)
+            wanted = np.minimum(np.array(amounts, float) @ pods, 2.0**62)
             columns.append(np.minimum(room.free(name), wanted.astype(np.int64)).clip(0) // step)
         if any(batch.shape.asks for batch in problem.batches):
             columns.append(np.arange(len(room.cluster)))
@@ -43,87 +47,108 @@ def _kinds(problem: Problem, room: LedgerView) -> Ints:
 
 
 def number_rows(columns: Sequence[Ints]) -> Ints:
-    numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        ranks = np.unique(column, return_inverse=True)[1]
-        numbers = np.unique(numbers * len(column) + ranks, return_inverse=True)[1]
+    """Return a number for each row, in the rows' sorted order. Equal rows get the same number."""
+    table = np.array(columns)
+    order = np.lexsort(table[::-1])
+    table, numbers = table[:, order], np.zeros(len(order), np.int64)
+    numbers[order[1:]] = (table[:, 1:] != table[:, :-1]).any(axis=0).cumsum()
     return numbers
 
 
-def clashes(problem: Problem) -> set[tuple[int, int]]:
-    """The pairs of different batches that may not share a node."""
-    firsts = [batch.ranks[0] for batch in problem.batches]
-    return {
-        (min(a, b), max(a, b))
-        for tie in problem.apart
-        if tie.key == NODE.label
-        for a, one in enumerate(firsts)
-        for b, other in enumerate(firsts)
-        if a != b and one in tie.these and other in tie.those
-    }
+def rivals_on_a_node(problem: Problem) -> list[tuple[set[int], set[int]]]:
+    """Return pairs of sets of batches. A pod of one set may not share a node with another pod of the other."""
+
+    def batches_of(ranks: Ranks) -> set[int]:
+        return {b for b, batch in enumerate(problem.batches) if batch.ranks[0] in ranks}
+
+    return [(batches_of(tie.these), batches_of(tie.those)) for tie in problem.apart if tie.key == NODE.label]
 
 
 def patterns(problem: Problem, room: LedgerView, node: int) -> list[Pattern] | None:
-    """The fullest ways to load a node, for each set of gangs that could share it. None if there are too many."""
-    if len(problem.batches) > _MOST_BATCHES:
+    """Return the fullest ways to load a node, for each set of gangs that could share it.
+
+    Return None if there are too many to list.
+    """
+    batches = problem.batches
+    if len(batches) > MOST_BATCHES:
         return None
-    batches, clashing = problem.batches, clashes(problem)
     limits = [min(int(batch.room_for[node]), len(batch.ranks)) for batch in batches]
-    cards, left = room.cluster.nodes[node].cards, card_fitting.cards_left(room, node)
-    free = {name: int(room.free(name)[node]) for batch in batches for name, _ in batch.shape.requests}
-
-    def fits(pattern: Pattern) -> bool:
-        used = dict.fromkeys(free, 0)
-        for pods, batch in zip(pattern, batches, strict=True):
-            for name, amount in batch.shape.requests if pods else ():
-                used[name] += pods * amount
-                if used[name] > free[name]:
-                    return False
-        asks = [ask for pods, batch in zip(pattern, batches, strict=True) for ask in batch.shape.asks * pods]
-        apart = not any(pattern[a] and pattern[b] for a, b in clashing)
-        return apart and (not asks or card_fitting.fit(cards, left, asks) is not None)
-
-    def more(pattern: Pattern, i: int) -> Pattern:
-        return (*pattern[:i], pattern[i] + 1, *pattern[i + 1 :])
-
     if len(batches) == 1 and room is problem.state.room:
         return [(limits[0],)]
-    feasible = [(0,) * len(batches)]
+    fits, feasible = _fit_test(problem, room, node), [(0,) * len(batches)]
     for i, limit in enumerate(limits):
         for pattern in list(feasible):
-            while pattern[i] < limit and fits(pattern := more(pattern, i)):
+            while pattern[i] < limit and fits(pattern := _with_one_more(pattern, i)):
                 feasible.append(pattern)
                 if len(feasible) > _MOST_VISITS:
                     return None
     known = set(feasible)
-    fullest = []
-    for pattern in feasible[1:]:
+
+    def is_full(pattern: Pattern) -> bool:
         parties = {batch.party for pods, batch in zip(pattern, batches, strict=True) if pods}
-        if not any(more(pattern, i) in known for i, batch in enumerate(batches) if batch.party in parties):
-            fullest.append(pattern)
+        return not any(
+            _with_one_more(pattern, i) in known for i, b in enumerate(batches) if b.party in parties
+        )
+
+    fullest = list(islice(filter(is_full, feasible[1:]), _MOST_PATTERNS + 1))
     return fullest if len(fullest) <= _MOST_PATTERNS else None
+
+
+def _with_one_more(pattern: Pattern, i: int) -> Pattern:
+    return (*pattern[:i], pattern[i] + 1, *pattern[i + 1 :])
+
+
+def _fit_test(problem: Problem, room: LedgerView, node: int) -> Callable[[Pattern], bool]:
+    """Return a function that says whether a pattern fits the node. It raises once the time is up."""
+    batches, calls = problem.batches, count(1)
+    clashing = {(a, b) for these, those in rivals_on_a_node(problem) for a in these for b in those if a != b}
+    cards, left = room.cluster.nodes[node].cards, card_fitting.cards_left(room, node)
+    free = {name: int(room.free(name)[node]) for batch in batches for name, _ in batch.shape.requests}
+
+    def fits(pattern: Pattern) -> bool:
+        if next(calls) % _VISITS_A_CHECK == 0:
+            problem.check_time()
+        present, used = [b for b, pods in enumerate(pattern) if pods], dict.fromkeys(free, 0)
+        for b in present:
+            for name, amount in batches[b].shape.requests:
+                used[name] += pattern[b] * amount
+                if used[name] > free[name]:
+                    return False
+        if clashing and not clashing.isdisjoint(permutations(present, 2)):
+            return False
+        shares = [request for b in present for request in batches[b].shape.asks * pattern[b]]
+        return not shares or card_fitting.fit(cards, left, shares) is not None
+
+    return fits
 
 
 def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
     """By node, an upper bound on the total weight of the pods that it can take."""
-    alone = [
-        w * np.minimum(b.room_for, len(b.ranks)) for w, b in zip(weights, problem.batches, strict=True) if w
-    ]
-    if len(alone) == 1:
-        return next(w * b.room_for for w, b in zip(weights, problem.batches, strict=True) if w)
-    bound: Ints = np.sum(alone, axis=0)
-    wants = [(w, dict(b.shape.requests)) for w, b in zip(weights, problem.batches, strict=True) if w]
+    counted = [(w, b) for w, b in zip(weights, problem.batches, strict=True) if w]
+    if len(counted) == 1:
+        return counted[0][0] * counted[0][1].room_for
+    alone = np.array([b.room_for for _, b in counted])
+    np.minimum(alone, np.array([len(b.ranks) for _, b in counted])[:, None], out=alone)
+    alone *= np.array([w for w, _ in counted])[:, None]
+    bound: Ints = alone.sum(axis=0)
+    for rivals in (tie.these & tie.those for tie in problem.apart if tie.key == NODE.label):
+        rows = alone[[b.ranks[0] in rivals for _, b in counted]]  # a node takes only one of these pods
+        bound = np.minimum(bound, alone.sum(axis=0) - rows.sum(axis=0) + rows.max(axis=0, initial=0))
+    wants = [(w, dict(b.shape.requests)) for w, b in counted]
     for name in set.intersection(*(set(amounts) for _, amounts in wants)):
         most = problem.state.room.free(name).clip(0) * max(w / amounts[name] for w, amounts in wants)
         bound = np.minimum(bound, most + 1e-6).astype(np.int64)
-    if len(problem.batches) > _MOST_BATCHES:
+    if len(problem.batches) > MOST_BATCHES:
         return bound
     kinds = _kinds(problem, problem.state.room)
     examples = np.unique(kinds, return_index=True)[1]
     by_kind = bound[examples]
-    for kind, node in enumerate(examples.tolist()[:200]):  # the bound above will do for the rest
-        if options := patterns(problem, problem.state.room, node):
-            by_kind[kind] = (np.array(options) @ weights).max()
+    with suppress(OutOfTimeError):  # the bound above will do for the kinds that are not reached
+        for kind, node in enumerate(examples.tolist()[:200]):
+            if kind:
+                problem.check_time()
+            if options := patterns(problem, problem.state.room, node):
+                by_kind[kind] = (np.array(options) @ weights).max()
     exact: Ints = by_kind[kinds]
     return exact
 
@@ -151,16 +176,17 @@ def cells(
     def listed(view: LedgerView, node: int) -> list[Pattern] | None:
         key = (view is room, (kinds if view is room else kinds_before)[node])
         if key not in known:
+            problem.check_time()
             known[key] = patterns(problem, view, node)
         return known[key]
 
     by_cell: dict[int, list[Group]] = {}
-    has_asks = any(batch.shape.asks for batch in problem.batches)
+    shares_cards = any(batch.shape.asks for batch in problem.batches)
     for nodes in alike.values():
         there, options = victims.get(nodes[0], ()), listed(room, nodes[0])
         spared = listed(before, nodes[0]) if there else None
         groups = by_cell.setdefault(cell[nodes[0]], [])
-        if options is None or (there and spared is None) or (len(there) > 1 and not has_asks):
+        if options is None or (there and spared is None) or (len(there) > 1 and not shares_cards):
             groups += [Group([node], None, there) for node in nodes]
         else:
             groups.append(Group(nodes, options, there, spared))
@@ -178,6 +204,7 @@ def classes(problem: Problem, singly: bool) -> tuple[list[tuple[int, list[int]]]
     number = {rank: numbers[value] for rank, value in colour.items()}
     nested = _nested(problem)
     while True:
+        problem.check_time()
         types = []
         traits: dict[int, list[object]] = {rank: [colour[rank]] for rank in colour}
         for which, rule in enumerate(problem.together):

@@ -32,8 +32,9 @@ class Outcome:
     proven: bool  # that `best` is optimal, or that nothing fits
 
 
-def build(v: Variables, deadline: float) -> bool:
-    if v.size > _VARIABLES_A_SECOND * (deadline - v.problem.state.stopwatch()):
+def build(v: Variables) -> bool:
+    """Add the variables and constraints to the model. Return False if it is too large for the time left."""
+    if v.size > _VARIABLES_A_SECOND * v.problem.seconds_left:
         return False
     v.create()
     constraints.add_all(v)
@@ -45,7 +46,6 @@ def minimise(
     terms: Sequence[cp_model.LinearExpr],
     score_of: Callable[[Assignment, tuple[str, ...]], Score],
     start: Outcome,
-    deadline: float,
     effort: float = math.inf,
 ) -> Outcome:
     """Improves on the start, term by term. Each step asks only for strictly better, so "none" is a proof.
@@ -60,9 +60,11 @@ def minimise(
     for i, value in enumerate(values):
         most = best.score[i] - 1 if best else _LARGE
         if most >= bound[i]:
+            if v.problem.seconds_left < 0:
+                return Outcome(best, tuple(bound) if v.exact else start.bound, False)
             value.with_domain(cp_model.Domain(bound[i], most))
             v.model.minimize(value)
-            solver = new_solver(deadline - v.problem.state.stopwatch(), effort)
+            solver = new_solver(v.problem.seconds_left, effort)
             status = solver.solve(v.model)
             effort -= solver.deterministic_time
             if status in (cp_model.OPTIMAL, cp_model.FEASIBLE):

@@ -1,6 +1,8 @@
 """The best placement of one gang."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +12,10 @@ from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.plan import Placed, Reason, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.solver import objective, pipeline, search
-from huddle_placement.solver.problem import Assignment, Problem, build_problem
+from huddle_placement.solver.problem import Assignment, OutOfTimeError, Problem, build_problem
 from huddle_placement.solver.reduce import heaviest
 from huddle_placement.solver.search import Found, Outcome, Score
-from huddle_placement.solver.start import Relaxation, around, relax, starts
+from huddle_placement.solver.start import Relaxation, around, best_node, relax, starts
 from huddle_placement.solver.variables import Variables
 
 #: The share of the time limit that each search near the start may take, in deterministic seconds.
@@ -21,26 +23,43 @@ _NEARBY_EFFORT = 0.05
 
 
 def solve(state: State, gang: Gang, *, first_fit: bool = False) -> Placed | Waiting:
-    """A verified placement; or a refusal with no explanation, which is NO_ROOM only if that is proven."""
+    """Return the best valid placement found within the time limit, or with `first_fit` the first one.
+
+    A refusal has no explanation. Its reason is NO_ROOM if that is proven, and otherwise UNDECIDED.
+    """
+    deadline = state.stopwatch() + state.time_limit(gang)
     if not state.room.has_in_total(gang.demand):
         return Waiting(gang, Reason.NO_ROOM)
-    deadline = state.stopwatch() + state.time_limit(gang)
-    problem = build_problem(
-        state, replace(gang, pipeline_size=0) if first_fit and gang.pipeline_size else gang
-    )
-    problem = replace(problem, what_if=first_fit)
-    relaxations = relax(problem)
+    wanted = replace(gang, pipeline_size=0) if first_fit and gang.pipeline_size else gang
+    try:
+        problem = build_problem(state, wanted, deadline=deadline)
+        problem = replace(problem, what_if=True) if first_fit else problem
+        if placed := _place_lone_pod(problem, gang):
+            return placed
+        relaxations = relax(problem)
+    except OutOfTimeError:
+        return Waiting(gang, Reason.UNDECIDED)
     if relaxations is None:
         return Waiting(gang, Reason.NO_ROOM)
-    outcome = _best_start(problem, relaxations, deadline, first_fit)
-    if not outcome.proven and not (first_fit and outcome.best):
-        outcome = _search(problem, relaxations, outcome, deadline, first_fit)
+    outcome = Outcome(None, relaxations[0].spread, False)
+    with suppress(OutOfTimeError):
+        for outcome in _outcomes(problem, relaxations):
+            if outcome.proven or (first_fit and outcome.best):
+                break
     if outcome.best is None:
         return Waiting(gang, Reason.NO_ROOM if outcome.proven else Reason.UNDECIDED)
     levels = len(gang.policy.levels)
     spread = outcome.best.score[-levels:]
     least = outcome.bound if len(outcome.bound) == levels else relaxations[0].spread
     return Placed(gang, spots_of(problem, outcome.best.assignment), spread, least, outcome.proven)
+
+
+def _place_lone_pod(problem: Problem, gang: Gang) -> Placed | None:
+    """Place a gang of one pod with no bound or search, as every node gives it the same spread."""
+    if len(gang.pods) != 1 or problem.size != 1 or problem.together or (node := best_node(problem)) is None:
+        return None
+    spots, spread = spots_of(problem, {0: node}), (1,) * len(gang.policy.levels)
+    return None if any(problem.state.violations(gang, spots)) else Placed(gang, spots, spread, spread, True)
 
 
 def score(problem: Problem, assignment: Assignment) -> Score:
@@ -63,40 +82,32 @@ def is_valid(problem: Problem, assignment: Assignment) -> bool:
     return not any(problem.state.violations(problem.gang, spots_of(problem, assignment)))
 
 
-def _best_start(problem: Problem, relaxations: list[Relaxation], deadline: float, first_fit: bool) -> Outcome:
+def _outcomes(problem: Problem, relaxations: list[Relaxation]) -> Iterator[Outcome]:
+    """Yield the best placement so far: after each start, and then after each search by CP-SAT."""
     bound = relaxations[0].spread
     if problem.gang.pipeline_size:
         bound = pipeline.least_measure(problem, heaviest(problem, [1] * len(problem.batches))) + bound
-    best = None
-    owed = 2 if problem.gang.pipeline_size else 1  # rows and columns are both tried, however late it is
-    for tried, assignment in enumerate(starts(problem, relaxations), start=1):
+    yield (outcome := Outcome(None, bound, False))
+    for assignment in starts(problem, relaxations):
         found = Found(assignment, score(problem, assignment))
-        if (best is None or found.score < best.score) and is_valid(problem, assignment):
-            best = found
-        late = tried >= owed and problem.state.stopwatch() > deadline
-        if best and (best.score == bound or first_fit or late):
-            break
-    return Outcome(best, bound, best is not None and best.score == bound)
+        if (outcome.best is None or found.score < outcome.best.score) and is_valid(problem, assignment):
+            yield (outcome := Outcome(found, bound, found.score == bound))
+    yield from _searches(problem, relaxations, outcome)
 
 
-def _search(
-    problem: Problem, relaxations: list[Relaxation], outcome: Outcome, deadline: float, first_fit: bool
-) -> Outcome:
-    """CP-SAT on ever wider parts of the cluster. A part proves nothing unless it meets the bound."""
+def _searches(problem: Problem, relaxations: list[Relaxation], outcome: Outcome) -> Iterator[Outcome]:
+    """Run CP-SAT on ever wider parts of the cluster. A part proves nothing unless it meets the bound."""
     seeds = list(relaxations[0].counts) + list(outcome.best.assignment.values() if outcome.best else ())
-    searched = 0
+    searched, effort = 0, _NEARBY_EFFORT * problem.state.time_limit(problem.gang)
     for depth in reversed(problem.tree.distinct[:-1]):
         nearby = problem.confined(around(problem, seeds, depth))
         if searched < nearby.usable.sum() < problem.usable.sum():
             searched = int(nearby.usable.sum())
-            effort = _NEARBY_EFFORT * problem.state.time_limit(problem.gang)
-            best = _improve(nearby, outcome, deadline, effort, first_fit).best
-            outcome = Outcome(best, outcome.bound, best is not None and best.score == outcome.bound)
-            if outcome.proven or (first_fit and best):
-                return outcome
+            best = _improve(nearby, outcome, effort).best
+            yield (outcome := Outcome(best, outcome.bound, best is not None and best.score == outcome.bound))
     if outcome.best and not problem.gang.pipeline_size:
         problem = problem.confined(_could_win(problem, relaxations, outcome.best.score[0]))
-    return _improve(problem, outcome, deadline, math.inf, first_fit)
+    yield _improve(problem, outcome, math.inf)
 
 
 def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int) -> Mask:
@@ -108,17 +119,13 @@ def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int
     return keep[problem.tree.domain[0]]
 
 
-def _improve(problem: Problem, start: Outcome, deadline: float, effort: float, first_fit: bool) -> Outcome:
-    v = Variables(problem, ranked=not first_fit)
-    if not search.build(v, deadline):
+def _improve(problem: Problem, start: Outcome, effort: float) -> Outcome:
+    v = Variables(problem, ranked=not problem.what_if)
+    if not search.build(v):
         return start
-    if first_fit:
-        found = search.minimise(
-            v, [v.count(0)], lambda *_: (0,), Outcome(None, (0,), False), deadline, effort
-        )
+    if problem.what_if:
+        found = search.minimise(v, [v.count(0)], lambda *_: (0,), Outcome(None, (0,), False), effort)
         best = found.best and Found(found.best.assignment, score(problem, found.best.assignment))
         return Outcome(best, start.bound, found.proven and best is None)
     terms = objective.pipeline_measures(v) + objective.domains_used(v)
-    return search.minimise(
-        v, terms, lambda assignment, _: score(problem, assignment), start, deadline, effort
-    )
+    return search.minimise(v, terms, lambda assignment, _: score(problem, assignment), start, effort)

@@ -5,7 +5,7 @@ it. A start places a simplified gang, and may break a rule: the caller verifies 
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 
@@ -14,12 +14,16 @@ import numpy as np
 from huddle_placement.model.cluster import Ints, Mask, is_accelerator
 from huddle_placement.model.gang import PodPlacement
 from huddle_placement.model.ledger import claim_for_seat
+from huddle_placement.model.ties import Ranks
 from huddle_placement.solver import pipeline
-from huddle_placement.solver.problem import Assignment, Batch, Problem, placement_costs
-from huddle_placement.solver.reduce import heaviest
-from huddle_placement.solver.uniform import fewest_domains
+from huddle_placement.solver.problem import FEW_SHAPES, Assignment, Batch, Problem, placement_costs
+from huddle_placement.solver.reduce import MOST_BATCHES, heaviest
+from huddle_placement.solver.uniform import cheapest_node, fewest_domains
 
 _MOST_WEIGHTINGS = 6
+
+#: Given a batch and the nodes that the gang has so far, returns the batch's pods by node, if they fit.
+_Chooser = Callable[[Batch, Assignment], dict[int, int] | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,8 @@ def quanta_for(problem: Problem, ranks: Sequence[int], need: int) -> dict[int, i
 
     A rank is listed as many times as it weighs, and `need` is the sum.
     """
+    if need == 1:
+        return {}
     weight = Counter(ranks)
     wanted: dict[int, int] = {}
     for rule in problem.together:
@@ -61,12 +67,24 @@ def _place(
         if rule.depth is None and set(rule.runs[0]).issuperset(batch.ranks):
             totals = np.bincount(rule.domain + 1, batch.room_for)
             choices = [batch.room_for * (rule.domain + 1 == d) for d in np.flatnonzero(totals >= need)]
-    harms = placement_costs(problem, batch)
-    found = (fewest_domains(problem.tree, room_for, need, quanta, anchors, harms) for room_for in choices)
-    options = [counts for counts in found if counts]
+    costs, options = placement_costs(problem, batch), []
+    for room_for in choices:
+        if len(problem.batches) > FEW_SHAPES:
+            problem.check_time()
+        if counts := fewest_domains(problem.tree, room_for, need, quanta, anchors, costs):
+            options.append(counts)
     if len(options) < 2:
         return options[0] if options else None
     return min(options, key=lambda c: (_spread(problem, c), int(batch.room_for[list(c)].sum())))
+
+
+def best_node(problem: Problem) -> int | None:
+    """Return the cheapest node that has room for the problem's only pod."""
+    (batch,) = problem.batches
+    if not batch.room_for.any():
+        return None
+    places = np.flatnonzero(batch.room_for[problem.tree.order])
+    return cheapest_node(problem.tree, places, placement_costs(problem, batch))
 
 
 def _spread(problem: Problem, counts: dict[int, int]) -> tuple[int, ...]:
@@ -78,9 +96,9 @@ def _weightings(batches: Sequence[Batch]) -> list[tuple[int, ...]]:
     if len(batches) > 1:
         for name in sorted({n for batch in batches for n, _ in batch.shape.requests if is_accelerator(n)}):
             amounts = [dict(batch.shape.requests).get(name, 0) for batch in batches]
-            if max(amounts) <= 64 * gcd(*amounts):
-                found.insert(0, tuple(amount // gcd(*amounts) for amount in amounts))
-        largest = sorted(batches, key=lambda batch: -len(batch.ranks))
+            if max(amounts) <= 64 * (unit := gcd(*amounts)):
+                found.insert(0, tuple(amount // unit for amount in amounts))
+        largest = sorted(batches, key=lambda batch: -len(batch.ranks))[:_MOST_WEIGHTINGS]
         found += [tuple(int(batch is one) for batch in batches) for one in largest]
     return list(dict.fromkeys(found))[:_MOST_WEIGHTINGS]
 
@@ -89,8 +107,10 @@ def relax(problem: Problem) -> list[Relaxation] | None:
     """Easier problems, none with a worse optimum; the strongest first. None proves that nothing fits."""
     if any(batch.room_for.sum() < len(batch.ranks) for batch in problem.batches):
         return None
-    found = []
+    found: list[Relaxation] = []
     for weights in _weightings(problem.batches):
+        if found and problem.seconds_left < 0:
+            break
         counted = [(w, batch) for w, batch in zip(weights, problem.batches, strict=True) if w]
         need = sum(w * len(batch.ranks) for w, batch in counted)
         whole = replace(
@@ -129,14 +149,17 @@ def starts(problem: Problem, relaxations: Sequence[Relaxation]) -> Iterator[Assi
     if (width := problem.gang.pipeline_size) and counts:
         yield dict(zip(sorted(ranks, key=lambda rank: rank % width), _slots(counts), strict=True))
         yield from _tiled(problem, as_one, counts)
+    if len(problem.batches) > MOST_BATCHES:
+        yield from _first_fit(problem, list(relaxations[0].counts))
     if not uniform:
         for depth in reversed(problem.tree.distinct):
-            yield from _batch_by_batch(problem.confined(around(problem, list(relaxations[0].counts), depth)))
-        yield from _batch_by_batch(problem)
+            yield from _exact_fits(problem.confined(around(problem, list(relaxations[0].counts), depth)))
+        yield from _exact_fits(problem)
 
 
 def _tiled(problem: Problem, as_one: Batch, tightest: dict[int, int]) -> Iterator[Assignment]:
     """Every layout on the tightest nodes, then on nodes whose domains hold whole tiles."""
+    problem.check_time()
     layouts = list(pipeline.layouts(problem))
     seen: list[list[int]] = []
     depths = pipeline.measured_depths(problem)
@@ -145,46 +168,81 @@ def _tiled(problem: Problem, as_one: Batch, tightest: dict[int, int]) -> Iterato
         {d: size} for d in depths for size in reversed(pipeline.tile_sizes(problem)) if size <= largest[d]
     ]
     for tile in [None, *tiles]:
+        problem.check_time()
         counts = _place(problem, as_one, problem.size, problem.anchors, tile) if tile else tightest
         if counts and (slots := _slots(counts)) not in seen:
             seen.append(slots)
-            yield from (dict(zip(order, slots, strict=True)) for order in layouts)
+            for order in layouts:
+                problem.check_time()
+                yield dict(zip(order, slots, strict=True))
 
 
-def _batch_by_batch(problem: Problem) -> Iterator[Assignment]:
-    """Places each batch beside those before it: the hardest to fit first, then the largest first."""
+def _first_fit(problem: Problem, seeds: list[int]) -> Iterator[Assignment]:
+    """Put the largest pods first, each on the first node with room, from the seeds outwards.
+
+    This takes little time for each batch, so it suits a gang in which every pod is different.
+    """
+    tree, cluster = problem.tree, problem.state.cluster
+    distance = np.sum([~around(problem, seeds, depth) for depth in tree.distinct], axis=0)
+    nodes = tree.order[np.argsort(distance[tree.order], kind="stable")]
+    largest = {name: int(cluster.allocatable(name).max(initial=1)) for name in problem.gang.demand}
+
+    def bulk(batch: Batch) -> float:
+        return max((amount / largest[name] for name, amount in batch.shape.requests), default=0.0)
+
+    def choose(batch: Batch, _: Assignment) -> dict[int, int] | None:
+        counts, left = {}, len(batch.ranks)
+        for node in nodes[batch.room_for[nodes] > 0][:left].tolist():
+            counts[node] = min(left, int(batch.room_for[node]))
+            if not (left := left - counts[node]):
+                return counts
+        return None
+
+    return _batch_by_batch(problem, sorted(problem.batches, key=bulk, reverse=True), choose)
+
+
+def _exact_fits(problem: Problem) -> Iterator[Assignment]:
+    """Give each batch its best place beside those before it: the hardest to fit first, then the largest first."""
 
     def nodes_needed(batch: Batch) -> float:
         return len(batch.ranks) / max(int(batch.room_for.max()), 1)
 
-    by_bulk = sorted(
-        problem.batches, key=lambda batch: (int(batch.room_for.max()), int(batch.room_for.sum()))
-    )
+    def choose(batch: Batch, assignment: Assignment) -> dict[int, int] | None:
+        anchors = np.array([*problem.fixed.values(), *assignment.values()], np.int64)
+        return _place(problem, batch, len(batch.ranks), anchors)
+
+    by_bulk = sorted(problem.batches, key=lambda b: (int(b.room_for.max()), int(b.room_for.sum())))
     by_size = sorted(problem.batches, key=nodes_needed, reverse=True)
     for order in (by_bulk, by_size) if by_bulk != by_size else (by_bulk,):
-        assignment: Assignment = {}
-        state, gang = problem.state, problem.gang
-        for batch in order:
-            room_for = np.minimum(batch.room_for, state.capacity(batch.shape))
-            for rule in problem.together:
-                if len(rule.runs) == 1 and batch.ranks[0] in rule.runs[0]:
-                    for node in [assignment[rank] for rank in rule.runs[0] if rank in assignment][:1]:
-                        room_for = room_for * (rule.domain == rule.domain[node])
-            for tie in problem.apart:
-                others = tie.those if batch.ranks[0] in tie.these else frozenset()
-                others |= tie.these if batch.ranks[0] in tie.those else frozenset()
-                domain = state.cluster.partition(tie.key)
-                taken = domain[[assignment[rank] for rank in others if rank in assignment]]
-                room_for = room_for * ~np.isin(domain, taken[taken >= 0])
-            anchors = np.array([*problem.fixed.values(), *assignment.values()], np.int64)
-            counts = _place(problem, replace(batch, room_for=room_for), len(batch.ranks), anchors)
-            if counts is None:
-                break
-            placed = dict(zip(batch.ranks, _slots(counts), strict=True))
-            assignment |= placed
-            state = state.change(
-                claim_for_seat(gang, gang.pods[r], PodPlacement(state.cluster.nodes[n].name), 0)
-                for r, n in placed.items()
-            )
-        else:
-            yield assignment
+        yield from _batch_by_batch(problem, order, choose)
+
+
+def _batch_by_batch(problem: Problem, order: Sequence[Batch], choose: _Chooser) -> Iterator[Assignment]:
+    """Yield the placement made by choosing nodes for each batch in turn, unless one finds no room."""
+    state, gang = problem.state, problem.gang
+    assignment: Assignment = {}
+    runs = [(frozenset(rule.runs[0]), rule.domain) for rule in problem.together if len(rule.runs) == 1]
+    rivals = [
+        (these, those, state.cluster.partition(tie.key))
+        for tie in problem.apart
+        for these, those in {(tie.these, tie.those), (tie.those, tie.these)}
+    ]
+    closed: dict[Ranks, Mask] = {}  # the nodes that the batches placed so far rule out for these ranks
+    for batch in order:
+        problem.check_time()
+        first, room_for = batch.ranks[0], np.minimum(batch.room_for, state.capacity(batch.shape))
+        for nodes in (nodes for ranks, nodes in closed.items() if first in ranks):
+            room_for[nodes] = 0
+        if (counts := choose(replace(batch, room_for=room_for), assignment)) is None:
+            return
+        placed = dict(zip(batch.ranks, _slots(counts), strict=True))
+        assignment |= placed
+        for ranks, domain in (run for run in runs if first in run[0]):
+            closed[ranks] = closed.get(ranks, False) | (domain != domain[placed[first]])
+        for _, ranks, domain in (rival for rival in rivals if first in rival[0]):
+            closed[ranks] = closed.get(ranks, False) | (np.isin(domain, domain[list(counts)]) & (domain >= 0))
+        state = state.change(
+            claim_for_seat(gang, gang.pods[rank], PodPlacement(state.cluster.nodes[node].name), 0)
+            for rank, node in placed.items()
+        )
+    yield assignment

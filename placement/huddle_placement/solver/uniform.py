@@ -1,7 +1,7 @@
 """The exact optimum for pods that are all alike, by dynamic programming over the tree.
 
 A domain's *offer* lists, for each amount it could hold, the least cost of holding it. A cost is one
-integer in which a domain of any level outweighs everything below it, and harm comes last. A parent
+integer in which a domain of any level outweighs everything below it, and tie_breaks comes last. A parent
 combines its children's offers as a knapsack. A child is pruned only if it cannot be among the fewest.
 """
 
@@ -42,26 +42,34 @@ def fewest_domains(
     need: int,
     quanta: Mapping[int, int],
     anchors: Ints = _NONE,
-    harm: Sequence[Ints] | None = None,
+    tie_breaks: Sequence[Ints] | None = None,
 ) -> dict[int, int] | None:
     """Pods by node, in network order, or None if they do not fit.
 
     Each quantum must divide the coarser ones and `need`. The domains of `anchors` cost nothing.
-    `harm` is by depth and domain, and breaks ties.
+    `tie_breaks` is by depth and domain, and breaks ties.
     """
     if not len(room_for):
         return None
     held = holdings(tree, np.minimum(room_for, need), quanta)
     if held[0].sum() < need:
         return None
-    if harm is None:
-        harm = [np.zeros(len(starts), np.int64) for starts in tree.starts]
-    if not len(anchors) and len(single := tree.order[held[-1] >= need]):
-        total = sum(by_domain[domain[single]] for by_domain, domain in zip(harm, tree.domain, strict=True))
-        return {int(single[np.argmin(total)]): need}
-    program = _Program(tree, held, need, quanta, anchors, harm)
+    if tie_breaks is None:
+        tie_breaks = [np.zeros(len(starts), np.int64) for starts in tree.starts]
+    if not len(anchors) and len(places := np.flatnonzero(held[-1] >= need)):
+        return {cheapest_node(tree, places, tie_breaks): need}
+    program = _Program(tree, held, need, quanta, anchors, tie_breaks)
     _, shares = program.best(-1, 0, need)
     return {int(tree.order[place]): pods for place, pods in sorted(shares)}
+
+
+def cheapest_node(tree: Tree, places: Ints, tie_breaks: Sequence[Ints]) -> int:
+    """Return the node that costs least with its domains, among those at these places in network order."""
+    nodes = tree.order[places]
+    total = tie_breaks[-1][places]
+    for costs, domain in zip(tie_breaks[:-1], tree.domain, strict=False):
+        total += costs[domain[nodes]]
+    return int(nodes[total.argmin()])
 
 
 class _Program:
@@ -74,18 +82,18 @@ class _Program:
         need: int,
         quanta: Mapping[int, int],
         anchors: Ints,
-        harm: Sequence[Ints],
+        tie_breaks: Sequence[Ints],
     ) -> None:
         self.need = need
         self.last = len(tree.distinct) - 1
-        self.quantum, self.held, self.anchored, harms = [], [], [], []
+        self.quantum, self.held, self.anchored, extras = [], [], [], []
         for above, depth in zip([-1, *tree.distinct], tree.distinct, strict=False):
             same = range(above + 1, depth + 1)  # levels that divide the nodes just as this one does
             self.quantum.append(max(quanta.get(d, 1) for d in same))
             self.held.append(np.minimum(held[same[0]], need))
             self.anchored.append(np.zeros(len(held[depth]), np.bool_))
             self.anchored[-1][tree.domain[depth][anchors]] = True
-            harms.append(np.where(self.held[-1] > 0, harm[depth], 0))
+            extras.append(np.where(self.held[-1] > 0, tie_breaks[depth], 0))
         starts = [np.zeros(1, np.int64), *(tree.starts[depth] for depth in tree.distinct)]
         #: By tier + 1: where each domain's children begin.
         self.children = [[*np.searchsorted(b, a).tolist(), len(b)] for a, b in pairwise(starts)]
@@ -99,18 +107,18 @@ class _Program:
             and all(q % sizes[0] == 0 for q in quanta.values() if q < need)
         )
         if nodes_alike:
-            harms[-1] = np.where(useful, harms[-1] - harms[-1][useful].min(), 0)
-        self.flat = bool(nodes_alike and not harms[-1].any())
+            extras[-1] = np.where(useful, extras[-1] - extras[-1][useful].min(), 0)
+        self.flat = bool(nodes_alike and not extras[-1].any())
         weights: list[int] = []
-        ceiling = 1 + sum(int(h.max()) * min(need, len(h)) for h in harms)
+        ceiling = 1 + sum(int(h.max()) * min(need, len(h)) for h in extras)
         for tier in reversed(range(self.last + 1)):
             weights.insert(0, 0 if tier == self.last and nodes_alike else ceiling)
-            ceiling += weights[0] * min(need, len(harms[tier]))
+            ceiling += weights[0] * min(need, len(extras[tier]))
         self.never = ceiling
         self.dtype: Any = np.int64 if ceiling < 2**60 else object
         self.cost = [
             (h.astype(self.dtype) + weight) * ~free
-            for h, weight, free in zip(harms, weights, self.anchored, strict=True)
+            for h, weight, free in zip(extras, weights, self.anchored, strict=True)
         ]
         self._offers: dict[tuple[int, int], _Offer] = {}
 
@@ -123,7 +131,7 @@ class _Program:
             cost = self.cost[tier + 1]
             if self.flat and tier + 2 == self.last:
                 children = [children[int(np.argmin(cost[children]))]]
-            elif len(children) > 1:  # a domain more outweighs all harm
+            elif len(children) > 1:  # a domain more outweighs all tie_breaks
                 counts = [self._candidates(tier + 1, child, pods)[2] for child in children]
                 fewest = min(counts)
                 children = [child for child, below in zip(children, counts, strict=True) if below == fewest]

@@ -43,6 +43,7 @@ def total(terms: Iterable[LinearExpr | int]) -> LinearExpr:
 class Variables:
     def __init__(self, problem: Problem, evictable: Evictable | None = None, *, ranked: bool = True) -> None:
         """With `ranked` false, the tree does not matter to the objective and more nodes merge."""
+        problem.check_time()
         self.problem, self.evictable, self.model = problem, evictable, CpModel()
         cluster, tree = problem.state.cluster, problem.tree
         measured = pipeline.measured_depths(problem) if ranked else []
@@ -74,6 +75,7 @@ class Variables:
 
     def create(self) -> None:
         for groups in self.groups:
+            self.problem.check_time()
             nodes = [node for group in groups for node in group.nodes]
             room_for = [int(batch.room_for[nodes].sum()) for batch in self.problem.batches]
             pods = {
@@ -90,6 +92,7 @@ class Variables:
         return self.model.new_bool_var("")
 
     def _loading(self, group: Group) -> Loading:
+        self.problem.check_time()
         for holder in group.victims:
             if holder not in self.evict:
                 self.evict[holder] = self.flag()
@@ -113,8 +116,9 @@ class Variables:
     def classes_of(self, ranks: Iterable[int]) -> list[int]:
         return sorted({self.class_of[rank] for rank in ranks if rank in self.class_of})
 
-    @staticmethod
-    def pods_in(cells: Sequence[Cell], classes: Sequence[int]) -> list[IntVar]:
+    def pods_in(self, cells: Sequence[Cell], classes: Sequence[int]) -> list[IntVar]:
+        """Return the counts of these pods in these cells. Most constraints call this, so it checks the time."""
+        self.problem.check_time()
         return [cell.pods[c] for cell in cells for c in classes if c in cell.pods]
 
     def any_of(self, counts: Sequence[IntVar], most: int) -> IntVar:
