@@ -347,6 +347,12 @@ def test_a_pin_time_in_the_future_does_not_put_off_the_bind_deadline():
     assert [len(state.overdue) for state in cache.gang_states.values()] == [1]
 
 
+def test_a_refused_pin_with_no_record_is_reported_at_once():
+    cache = live_cache(*tree([1]), pinned(replica(ordered("db", 1), 0, minutes=0), NODES[0]))
+    cache.refresh(START)
+    assert [state.not_ready.reason for state in cache.gang_states.values()] == ["PinNotRecorded"]
+
+
 def test_a_forged_release_gives_no_right_to_repair():
     db = ordered("db", 2)
     cache = live_cache(*tree([2]), db, pinned(replica(db, 0, minutes=0), NODES[0]), replica(db, 1))

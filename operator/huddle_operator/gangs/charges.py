@@ -13,7 +13,7 @@ from huddle_operator.api.gang import Entry
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.records import UID_PREFIX, spot_of
-from huddle_operator.gangs.state import GangState
+from huddle_operator.gangs.state import GangState, NotReadyReason
 from huddle_operator.read.pods import PodRecord
 from huddle_placement.model.gang import Gang, PodPlacement, Shape
 from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
@@ -49,6 +49,7 @@ def charge(
             continue
         if pod.unlikely and not (entry and entry.node == pod.pin):
             state.claims[pod.uid] = Claim(pod.uid, pod.pin, (), pod.holder, ClaimKind.PINNED, pod.namespace)
+            _report_unbacked(state, pod)
             continue
         if not claim.leaving:
             ends_at = min(claim.ends_at, pinned_at(pod, now) + (gang.duration if gang else math.inf))
@@ -59,6 +60,16 @@ def charge(
             state.monitored.append(MonitoredPod(claim, gang, placed.shape))
     held = _held_seats(state, gang, entries, now) if gang else _held_pods(state, by_uid)
     state.claims |= {claim.id: claim for claim in held}
+
+
+def _report_unbacked(state: GangState, pod: PodRecord) -> None:
+    """Make the gang Degraded, unless it has a more pressing cause or pods to place."""
+    if not (state.not_ready or state.overdue or state.needs_placing) and math.isinf(pod.deleted_at):
+        state.not_ready = NotReadyReason(
+            "PinNotRecorded",
+            f"pod {pod.name} is tied to {pod.pin}, but Huddle has no record of that and kube-scheduler will "
+            "not bind it, so no room is kept for it; delete the pod and create it again with the gate",
+        )
 
 
 def _held_seats(state: GangState, gang: Gang, entries: Mapping[str, Entry], now: float) -> Iterator[Claim]:
