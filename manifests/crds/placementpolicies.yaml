@@ -202,6 +202,13 @@ spec:
                 default: false
                 description: Lets a gang evict gangs and pods of lower priority.
                 type: boolean
+              maxMovesPerHour:
+                default: 20
+                description: 'How many gangs with a `restart-cost` Huddle may move
+                  in any hour, over the whole cluster. 0: none.'
+                maximum: 1000
+                minimum: 0
+                type: integer
               starvation:
                 description: 'Holds room for gangs that have waited too long. Unset:
                   a waiting gang blocks nobody.'

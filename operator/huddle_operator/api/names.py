@@ -27,6 +27,8 @@ RESERVATION = PREFIX + "reservation"
 NETWORK_PROFILE = PREFIX + "network-profile"
 MAX_LATENCY = PREFIX + "max-latency"
 BACKUP = PREFIX + "backup"
+SLOWDOWN = PREFIX + "slowdown"
+RESTART_COST = PREFIX + "restart-cost"
 
 #: The keys that a policy may give a default for.
 DEFAULTABLE = (
@@ -40,6 +42,8 @@ DEFAULTABLE = (
     RESERVATION,
     MAX_LATENCY,
     BACKUP,
+    SLOWDOWN,
+    RESTART_COST,
 )
 USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
 

@@ -67,6 +67,8 @@ class PolicySpec(Model):
     """With `pipeline-size`: the weight of the worst pipeline's spread. Data-parallel groups get the rest."""
     preemption: bool = False
     """Lets a gang evict gangs and pods of lower priority."""
+    max_moves_per_hour: int = Field(default=20, ge=0, le=1000)
+    """How many gangs with a `restart-cost` Huddle may move in any hour, over the whole cluster. 0: none."""
     starvation: StarvationSpec | None = None
     """Holds room for gangs that have waited too long. Unset: a waiting gang blocks nobody."""
     shadow: bool = False
@@ -111,6 +113,9 @@ class PolicySpec(Model):
         for key in (names.REQUIRED_LEVEL, names.PREFERRED_LEVEL, names.SEGMENT_LEVEL):
             if self.levels and self.defaults.get(key, "node") not in known:
                 raise ValueError(f"defaults: {key}: {self.defaults[key]!r} is not one of the levels")
+        for word in values.slowdown(self.defaults.get(names.SLOWDOWN, "node=0%")):
+            if self.levels and word not in known:
+                raise ValueError(f"defaults: {names.SLOWDOWN}: {word!r} is not one of the levels")
         return self
 
     @property

@@ -43,6 +43,8 @@ _SYNTAX: dict[str, Callable[[str], Any]] = {
     names.DURATION: values.duration,
     names.MAX_LATENCY: _bounds,
     names.BACKUP: _boolean,
+    names.SLOWDOWN: values.slowdown,
+    names.RESTART_COST: values.duration,
 }
 
 

@@ -32,6 +32,7 @@ from huddle_operator.read.levels import find_level
 from huddle_operator.read.pods import PodRecord, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.shapes import Shaper
+from huddle_operator.read.slowdown import slowdown_by_level
 from huddle_operator.read.workloads.base import GangId, owner_of
 from huddle_operator.words import counted
 from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Shape
@@ -286,6 +287,8 @@ class _Builder:
             created=min(pod.created for pod, _ in unplaced if pod) if growing else membership.created,
             arrival=sys.maxsize if growing else self.inputs.arrivals.get(gang_id.key, 0),
             duration=settings.get(names.DURATION, membership.duration()),
+            slowdown=slowdown_by_level(policy.levels, settings.get(names.SLOWDOWN, {}), names.SLOWDOWN),
+            restart_cost=settings.get(names.RESTART_COST, math.inf),
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),

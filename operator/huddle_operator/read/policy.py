@@ -31,6 +31,7 @@ def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> ResolvedPo
         hold_after=values.duration(starvation.after) if starvation else math.inf,
         hold_min_pods=starvation.min_pods if starvation else Policy().hold_min_pods,
         max_holds=starvation.max_holds if starvation else Policy().max_holds,
+        max_moves_per_hour=spec.max_moves_per_hour,
         shadow=shadow or spec.shadow,
         cloud=cloud.compile() if cloud else None,
         moves_pods=spec.edge.move_pods,
