@@ -53,7 +53,8 @@ def _drain(options: Options, gangs: int) -> list[str]:
     return [
         "**A backlog.** One-pod gangs that all fit are waiting when the operator starts, with its default Lease. "
         "The time runs from its launch until kube-scheduler has bound them all. The script lists the pods and "
-        "sends each the same patch, 32 at a time. A stall is the longest wait for `/healthz` once the operator "
+        "sends each the same patch, 32 at a time, as the operator's ServiceAccount. "
+        "A stall is the longest wait for `/healthz` once the operator "
         "is ready, and its CPU is the most that the event loop used during one such wait.",
         table(("gangs", "by", "all bound", "ratio", "ready to first bound", "stall", "its CPU"), rows),
         f"At most 1.5 times the script, with {gangs:,} gangs: {verdict(large.seconds <= 1.5 * scripts[-1])}. "

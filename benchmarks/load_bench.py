@@ -13,6 +13,7 @@ from typing import Any
 
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339
+from huddle_operator.kube.client import Kube, connect
 from huddle_operator.kube.resources import GANGS, LEASES, NODES, PODS
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json
@@ -109,12 +110,14 @@ class Bench:
         marks = {names.RELEASED_GATE: names.GATE, names.PINNED_AT: rfc3339(time.time())}
         work = zip(pods, itertools.cycle(self.nodes))
 
-        async def send() -> None:
+        async def send(kube: Kube) -> None:
             for obj, name in work:
                 patch = release_patch(obj, [names.GATE], name, marks)
-                await self.kube.patch(PODS, "default", obj["metadata"]["name"], patch)
+                await kube.patch(PODS, "default", obj["metadata"]["name"], patch)
 
-        await asyncio.gather(*(send() for _ in range(32)))
+        # With the operator's credentials, so that the same admission policies check each patch.
+        async with connect(self.sandbox.operator_kubeconfig) as kube:
+            await asyncio.gather(*(send(kube) for _ in range(32)))
         await self.until_bound(pods)
 
 

@@ -18,7 +18,7 @@ from huddle_operator.kube.slices import sliced
 from huddle_placement.model.gang import LatencyBound
 from huddle_placement.model.plan import Decision, Placed, Waiting
 
-_LULL_SECONDS = 1.0  # a backlog is over when no gang has been deferred for this long
+_LULL_SECONDS = 2.0  # a backlog is over when no deferred gang has changed for this long
 _LONGEST_DEFERRAL = 120.0  # seconds
 
 
@@ -40,8 +40,12 @@ class Publisher:
 
     def changed(self, *keys: str) -> None:
         """Have these gangs' statuses worked out again."""
-        self._changed.update(dict.fromkeys(keys))
-        self._more.set()
+        for key in keys:
+            if key in self._deferred and key not in self._leader.refusals:
+                self._deferred_last = clock.elapsed()
+            else:
+                self._changed[key] = None
+                self._more.set()
 
     def decision(self, key: str) -> Decision | None:
         """Return the decision that the gang's status now rests on."""
@@ -62,6 +66,8 @@ class Publisher:
 
     def defer(self, key: str) -> None:
         """Write nothing about this gang until the backlog is over, so that pins have the API server first."""
+        if not self._deferred:
+            self._more.set()  # so that `run` learns when to wake
         self._deferred.add(key)
         self._deferred_last = clock.elapsed()
         self._deferred_since = min(self._deferred_since, self._deferred_last)
