@@ -17,7 +17,7 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Decision, Reason, Waiting
 
-LONG_QUEUE = 100  # gangs; a full pass over fewer is quick
+_LONG_QUEUE = 100  # gangs; a full pass over fewer is quick
 _LEISURE = 20  # the next full pass waits this many times as long as the last one took,
 _LONGEST_LEISURE = 30.0  # but no longer than this many seconds
 _LACK_OF_ROOM = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.NEVER_FITS)
@@ -73,7 +73,7 @@ class Agenda:
     def _short_will_do(self, firsts: set[str]) -> bool:
         cache = self._cache
         return (
-            len(cache.queue) >= max(LONG_QUEUE, 2 * (len(firsts) + len(self._others)))
+            len(cache.queue) >= max(_LONG_QUEUE, 2 * (len(firsts) + len(self._others)))
             and (bool(self.arrived) or clock.now() < self._leisure_ends)
             and not any(each.spec.fill for each in cache.store.models(Reservation).values())
             and not self._repelled(firsts)
@@ -93,7 +93,7 @@ class Agenda:
             return
         firsts, others = self._found
         if (
-            len(self._given) >= LONG_QUEUE
+            len(self._given) >= _LONG_QUEUE
             and _only_lacks_room(decision)
             and (kind := self._kind(decision.gang))
         ):
@@ -118,7 +118,7 @@ class Agenda:
         if self._short:
             return
         firsts, self._others = self._found
-        known = len(self._given) >= LONG_QUEUE and all(
+        known = len(self._given) >= _LONG_QUEUE and all(
             self._cache.queue.get(g.key) is g for g in firsts.values()
         )
         self._firsts = {gang.key for gang in firsts.values()} if known else None

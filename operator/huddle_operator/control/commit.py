@@ -70,7 +70,8 @@ class Commits:
         self._leader.spawn(self._run(key, releases, undo, pin_first))
 
     async def catch_up(self) -> None:
-        """Return once every pin that is waiting for its turn has been sent."""
+        """Return once every record and pin that is waiting for its turn has been sent."""
+        await self._objects.catch_up()
         async with self._patching:
             pass
 
@@ -92,7 +93,7 @@ class Commits:
         async def store() -> None:
             nonlocal undo
             self._objects.withheld.discard(key)
-            await self._objects.save(key)  # the commit point
+            await self._objects.commit(key)  # the commit point
             undo = None
 
         def gone(pod: PodRecord) -> None:

@@ -16,7 +16,7 @@ from huddle_operator import clock
 from huddle_operator.cache.evictable import Evictable
 from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for
 from huddle_operator.control import metrics
-from huddle_operator.control.agenda import LONG_QUEUE, Agenda
+from huddle_operator.control.agenda import Agenda
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.leader import Leader
@@ -44,7 +44,9 @@ log = logging.getLogger(__name__)
 _REST_RATIO = 8
 _LONGEST_REST = 1.0  # seconds
 _SLICE = 0.1  # seconds; a pass can rearrange only the plans of one slice, so this is not shorter
+_BACKLOG = 32  # a pass that has placed this many gangs is draining a backlog
 _FIRST_TRY = 0.02  # seconds; a solve that needs longer goes on in the background
+_PODS_A_PLAN = 10  # checking any plan costs about as much as checking this many more pods
 _SWITCH_INTERVAL = (
     0.0005  # seconds; the event loop waits this long for the interpreter after each system call
 )
@@ -62,9 +64,9 @@ class Planner:
         self._recorder = Recorder(leader, commits, self._publisher)
         self._evictable: Evictable | None = None  # made when a pass first needs it
         self._outdated = False  # whether events have overtaken part of the last pass
+        self._placed = 0  # gangs that the current pass has placed
         self._searches = SearchWorker(self._search_ended)
         leader.cache.on_rebuilt = self._rebuilt
-        leader.cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
 
     async def run(self) -> None:
         watches = self._leader.watches
@@ -122,15 +124,15 @@ class Planner:
         """Decide and carry out, slice by slice. Return when time alone would change a decision."""
         agenda, began, epoch = self._agenda, clock.elapsed(), self._cache.epoch
         snapshot = await self._snapshot(agenda.begin_pass())
-        planning, wake_at, placed = Pass(snapshot, clock.now(), self._memory), math.inf, 0
+        planning, wake_at, self._placed = Pass(snapshot, clock.now(), self._memory), math.inf, 0
         while True:
             decisions = await asyncio.to_thread(planning.run, _SLICE)
             self._searches.submit(decisions.searches)
             await self._refresh()
             if self._cache.epoch != epoch or agenda.is_upset_by(decisions.gangs):
                 break  # a policy or a reservation has changed, or a short pass will not do
-            await self._carry_out(decisions, backlog=placed >= LONG_QUEUE)
-            wake_at, placed = min(wake_at, decisions.wake_at), placed + len(decisions.state.plans)
+            await self._carry_out(decisions)
+            wake_at = min(wake_at, decisions.wake_at)
             if decisions.complete:
                 agenda.end_pass(clock.elapsed() - began)
                 self._recorder.follow_victims()
@@ -138,7 +140,7 @@ class Planner:
                 return wake_at
             if agenda.gives_way(clock.elapsed() - began):
                 break
-            if placed >= LONG_QUEUE:
+            if self._placed >= _BACKLOG:
                 await self._commits.catch_up()
         self._edge.abandoned(snapshot)
         self._recorder.follow_victims()
@@ -167,12 +169,12 @@ class Planner:
         async for _ in sliced(self._evictable.update() if self._evictable else ()):
             pass
 
-    async def _carry_out(self, decisions: Decisions, *, backlog: bool) -> None:
+    async def _carry_out(self, decisions: Decisions) -> None:
         self._reservations.publish(decisions.bookings, clock.now())
         for error in decisions.errors:
             self._cache.failures.report("", error, "looking after the running pods")
         async for proposal in sliced(await self._admitted(decisions)):
-            if not await self._record(proposal, backlog):
+            if not await self._record(proposal):
                 self._outdated = True
                 break  # the later proposals were admitted beside this one, and may rely on it
         async for decision in sliced(decisions.gangs):
@@ -193,7 +195,7 @@ class Planner:
             await self._update_evictable()
         live = snapshot_for(cache, (), self._evictable if evicting else None, self._commits.busy)
         check = partial(_admit_all, live, clock.now(), decisions.bookings, current)
-        results = await sized(sum(len(plan.spots) for p in current for plan in p.plans), check)
+        results = await sized(sum(len(plan.spots) + _PODS_A_PLAN for p in current for plan in p.plans), check)
         for proposal, result in zip(current, results, strict=True):
             key = proposal.gang.key if proposal.gang else ""
             if isinstance(result, Exception):
@@ -205,14 +207,15 @@ class Planner:
         self._outdated |= len(admitted) < len(offered)
         return admitted
 
-    async def _record(self, proposal: Proposal, backlog: bool) -> bool:
+    async def _record(self, proposal: Proposal) -> bool:
         """Carry out an admitted proposal. Return False if its gang has changed meanwhile, or it failed."""
         try:
             for plan in proposal.plans:
                 await rebuild(self._cache, plan.gang.key)
                 if (gang_state := self._unchanged(plan.gang)) is None:
                     return False
-                await self._recorder.place(gang_state, plan, backlog=backlog)
+                await self._recorder.place(gang_state, plan, backlog=self._placed >= _BACKLOG)
+                self._placed += not plan.kept
             for pod in self._cache.live_pods(c.id for each in proposal.evictions for c in each.claims):
                 self._recorder.move(pod)
                 self._edge.note_move(pod, clock.now())

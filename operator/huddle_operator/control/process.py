@@ -69,6 +69,7 @@ async def operate(kube: Kube, settings: Settings) -> None:
 
 async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Event) -> None:
     cache = ClusterCache(settings.scope, shadow=settings.shadow)
+    cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
     warnings, acceptance = ProfileWarnings(settings.scope), Acceptance(kube)
     async with asyncio.TaskGroup() as tasks:
         watches = Watches(kube, cache, tasks, settings.watch_seconds)

@@ -6,6 +6,7 @@ turns, and each names the version it replaces, so a deposed leader cannot overwr
 
 import asyncio
 import hashlib
+import itertools
 import logging
 import re
 from collections.abc import Awaitable, Callable
@@ -21,7 +22,7 @@ from huddle_operator.control.outputs import events, podgroups
 from huddle_operator.control.replay import Replay
 from huddle_operator.gangs import records
 from huddle_operator.gangs.state import GangState
-from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.client import ApiError, Kube, pause
 from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import GANGS
 from huddle_operator.raw import Json, dig
@@ -29,6 +30,8 @@ from huddle_operator.raw import Json, dig
 log = logging.getLogger(__name__)
 
 _WRITERS = 4  # for changes that no commit waits on, so that a long queue cannot crowd commits out
+_COMMITS_AT_ONCE = 16  # more would only queue at the API server, ahead of the Lease's renewal
+_EVENT_ATTEMPTS = 10
 _SPACING = 1.0  # seconds between writes that change no phase or reason
 _ATTEMPTS = 5  # of such a write; then it makes way for those of other gangs
 _CONFLICTS = 8  # in a row; whoever causes more must not keep a writer busy for ever
@@ -53,6 +56,7 @@ class GangObjects:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._queued: set[str] = set()
+        self._committing, self._posting = asyncio.Semaphore(_COMMITS_AT_ONCE), asyncio.Semaphore(_WRITERS)
         #: The holders that each gang's make-room annotation names. It stays until the victims have gone.
         self.approvals: dict[str, frozenset[str]] = {}
         self.withheld: set[str] = set()  # records that must not be stored yet
@@ -120,9 +124,9 @@ class GangObjects:
                     self._enqueue(key, _TURN_SECONDS)
                     continue
                 self._queued.discard(key)
-                pause = await self._save_or_report(key, impatient)
-                if pause is not None and key not in self._queued:
-                    self._enqueue(key, pause)
+                again = await self._save_or_report(key, impatient)
+                if again is not None and key not in self._queued:
+                    self._enqueue(key, again)
                 await clock.sleep(0)  # a save that finds nothing to write does not yield
 
         async with asyncio.TaskGroup() as workers:
@@ -132,7 +136,7 @@ class GangObjects:
     async def _save_or_report(self, key: str, kube: Kube) -> float | None:
         """Save the record. Return how soon to try again, or None if there is no need."""
         try:
-            await self.save(key, kube)
+            await self._save(key, kube)
         except ApiError as error:
             if not events.namespace_is_going(error):
                 metrics.WRITE_ERRORS.inc()
@@ -144,11 +148,28 @@ class GangObjects:
             return self._leader.fail(key, error, "writing this gang's record").pause
         return None
 
-    async def save(self, key: str, kube: Kube | None = None) -> None:
+    async def commit(self, key: str) -> None:
+        """Save the record, and keep trying until the API server gives a definite answer."""
+        brief = replace(self._kube, attempts=2)  # so that a write which keeps failing makes way for others
+        for attempt in itertools.count():
+            try:
+                async with self._committing:
+                    return await self._save(key, brief)
+            except ApiError as error:
+                if not error.transient:
+                    raise
+            await clock.sleep(pause(attempt))
+
+    async def catch_up(self) -> None:
+        """Return once every commit that is waiting for its turn has been sent."""
+        async with self._committing:
+            pass
+
+    async def _save(self, key: str, kube: Kube) -> None:
         """Return once the object says what the record does, or is deleted along with the record."""
         async with self._turns.setdefault(key, asyncio.Lock()):
             for _ in range(_CONFLICTS):
-                if key in self.withheld or await self._try(key, kube or self._kube):
+                if key in self.withheld or await self._try(key, kube):
                     return
         raise ApiError(409, "someone else keeps changing the Gang")
 
@@ -194,12 +215,12 @@ class GangObjects:
         except ApiError as error:
             if error.status != 409 and not (stored and error.status == 404):
                 raise
-            await self._catch_up(key, meta)
+            await self._read_again(key, meta)
             return False
         self._remember(key, obj, status)
         if _headline(stored.status if stored else None) != _headline(status):
             log.info("%s: %s", status.phase, status.message, extra={"gang": key, "reason": status.reason})
-            self._announce(obj, status)
+            self._leader.spawn(self._announce(obj, status))
         self._leader.spawn(self._tell_pod_group(gang_state, status))
         return True
 
@@ -211,13 +232,15 @@ class GangObjects:
         except Exception as error:  # the PodGroup only repeats the Gang, so the gang need not wait
             self._cache.failures.report(gang_state.id.key, error, "writing to this gang's PodGroup")
 
-    def _announce(self, obj: Json, status: GangStatus) -> None:
+    async def _announce(self, obj: Json, status: GangStatus) -> None:
         message = f"{status.reason}: {status.message}" if status.reason else status.message
         warning = status.phase in ("Degraded", "Withdrawn") or status.reason in ("InvalidSpec", "NeverFits")
         mark = obj["metadata"]["resourceVersion"]
-        self._leader.spawn(events.post(self._kube, obj, mark, status.phase, message, warning=warning))
+        async with self._posting:
+            kube = replace(self._kube, attempts=_EVENT_ATTEMPTS)
+            await events.post(kube, obj, mark, status.phase, message, warning=warning)
 
-    async def _catch_up(self, key: str, meta: Json) -> None:
+    async def _read_again(self, key: str, meta: Json) -> None:
         """Read the object again, because someone else changed it or an unanswered write got through."""
         obj = await self._kube.get(GANGS, meta["namespace"], meta["name"])
         before = self._stored[key].status if key in self._stored else None
