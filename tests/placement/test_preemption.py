@@ -6,8 +6,10 @@ import pytest
 
 from huddle_placement.actions.relocate import with_fewest_moves
 from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.cycle import decide
 from huddle_placement.model.plan import Placed, Waiting
 from huddle_placement.model.snapshot import EvictionCandidate
+from huddle_placement.queue.refusals import RefusalCache
 from tests.placement.clusters import POLICY, RACK, busy, gang, nodes, plan, shape, state, where
 
 PREEMPTING = replace(POLICY, preempts=True)
@@ -134,3 +136,42 @@ def test_the_destination_of_a_move_is_kept_from_later_gangs() -> None:
     decisions = plan(nodes([2, 1]), gangs, busy("a", "b1-r1-n1"), evictable=holders)
     assert where(decisions["g"].evictions[0].destination) == ["b1-r2-n1"]
     assert isinstance(decisions["later"], Waiting)
+
+
+# [ab]
+PAIR, ONE = busy("a", "b1-r1-n1") + busy("b", "b1-r1-n2"), gang("g", 1, policy=PREEMPTING, priority=9)
+DAY = 86_400.0
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (EvictionCandidate(1, started=0), EvictionCandidate(1, started=DAY - 60)),
+        (EvictionCandidate(1, started=DAY - 700), EvictionCandidate(1, started=0, restart_cost=600)),
+        (EvictionCandidate(1, started=DAY, would_fail=True), EvictionCandidate(1, started=0)),
+        (EvictionCandidate(2, started=DAY), EvictionCandidate(1, started=0, would_fail=True)),
+        (EvictionCandidate(1, started=DAY - 59, min_run_time=60), EvictionCandidate(2, started=0)),
+    ],
+    ids=["younger", "checkpointed", "survives", "lower priority", "unprotected"],
+)
+def test_the_victim_is_the_one_that_is_harmed_least(a: EvictionCandidate, b: EvictionCandidate) -> None:
+    placed = plan(nodes([2]), [ONE], PAIR, now=DAY, evictable={"a": a, "b": b})["g"]
+    assert (placed.victims, placed.cheapest_victims) == (("b",), True)
+
+
+def test_many_gpus_that_have_just_started_go_before_a_few_that_have_run_for_long() -> None:
+    holders = {h: EvictionCandidate(1, started=0 if h == "a" else DAY - 60) for h in "abc"}
+    assert plan(CLUSTER, [URGENT], CLAIMS, now=DAY, evictable=holders)["g"].victims == ("b", "c")
+
+
+@pytest.mark.parametrize("taker", [ONE, gang("g", 2, required=RACK, may_move=frozenset("a"))])
+def test_the_taker_is_woken_when_the_minimum_run_time_ends(taker) -> None:
+    # [ao] [o] for the move, and [a] for the preemption
+    young = EvictionCandidate(1, restart=gang("a", 1), started=100, min_run_time=60)
+    cluster = nodes([2, 1] if taker.may_move else [1])
+    snapshot = replace(state(cluster, busy("a", "b1-r1-n1"), evictable={"a": young}).snapshot, gangs=(taker,))
+    memory = RefusalCache()
+    for now in (110, 159):
+        decisions = decide(snapshot, now, memory)
+        assert (decisions.wake_at, decisions.gangs[0].protected) == (160, (160, "a"))
+    assert decide(snapshot, 160, memory).gangs[0].victims == ("a",)

@@ -73,7 +73,10 @@ def _why_not(pool: EvictionPool, gang: Gang) -> str:
         return "no move would help: too little is free in the whole cluster"
     holders = sorted(h for h in pool.evictable if h in pool.claims and pool.gpus(h))
     stuck = {
-        "not safe to restart": [h for h in holders if not pool.evictable[h].restart],
+        "not safe to restart": [
+            h for h in holders if pool.evictable[h].fragile or not pool.evictable[h].restart
+        ],
+        "kept by minRunTime": [h for h in holders if pool.evictable[h].protected_until > pool.state.now],
         "kept by a disruption budget": [h for h in holders if not pool.allows([h])],
     }
     causes = [f"{why}: {listed([*map(holder_name, who)])}" for why, who in stuck.items() if who]

@@ -5,6 +5,7 @@ from collections import Counter
 from huddle_operator.api import names, values
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.evictable import pods_to_evict
+from huddle_operator.cache.suspendable import would_fail
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.read import devices
@@ -101,14 +102,24 @@ def _gang(
         }
     labels = [level.label for level in decision.gang.policy.levels]
     matrix = pipeline_spread(cache.cluster, decision.gang, [spot.node for spot in decision.spots])
+    causes = {eviction.holder: eviction.cause.value for eviction in decision.evictions}
+    failing = [holder for holder in causes if would_fail(pods_to_evict(cache, [holder]), cache.store)]
     return result | {
         "state": "Placed",
-        "message": wording.placement(decision, matrix.words() if matrix else ""),
+        "message": wording.placement(decision, matrix.words() if matrix else "") + wording.failures(failing),
         "optimal": decision.optimal,
         "spread": dict(zip(labels, decision.spread, strict=True)),
         "lowerBound": {} if decision.kept else dict(zip(labels, decision.lower_bound, strict=True)),
         "pipelineSpread": matrix.json() if matrix else None,
-        "victims": [{"namespace": pod.namespace, "name": pod.name} for pod in victims_of(cache, decision)],
+        "victims": [
+            {
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "cause": causes[pod.holder],
+                "fails": pod.holder in failing,
+            }
+            for pod in victims_of(cache, decision)
+        ],
         "pods": [
             {
                 "name": seat.name,

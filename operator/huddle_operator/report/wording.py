@@ -73,6 +73,12 @@ def placement(placed: Placed, pipelines: str = "") -> str:
     return text
 
 
+def failures(holders: Sequence[str]) -> str:
+    """Return a clause that warns of the victims that will not come back, or nothing if there are none."""
+    who = listed([holder_name(holder) for holder in holders])
+    return f"; {who} cannot be suspended, and would fail" if holders else ""
+
+
 def refusal(waiting: Waiting) -> str:
     parts = _why(waiting)
     if waiting.fits_within and waiting.reason is not Reason.PREFERRED:
@@ -83,6 +89,9 @@ def refusal(waiting: Waiting) -> str:
     for leaving, words in ((False, "past the declared duration"), (True, "stuck terminating")):
         if late := [f"{holder_name(c.holder)} on {c.node}" for c in waiting.overdue if c.leaving == leaving]:
             parts.append(f"{listed(late)} {'is' if len(late) == 1 else 'are'} {words}, with no known end")
+    if waiting.protected:
+        ends, holder = waiting.protected
+        parts.append(f"minRunTime protects {holder_name(holder)} until {rfc3339(ends)}")
     if waiting.held_nodes:
         parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it")
     if math.isfinite(waiting.expected_start):

@@ -1,5 +1,6 @@
 """Finds the running pods that have left a latency bound, and moves one that has a place to go."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -16,7 +17,11 @@ from huddle_placement.solver.solve import solve
 def move_drifted(state: State) -> Iterator[Proposal]:
     """Only one pod is moved at a time, so that two never count on the same place."""
     drifted = [(pod, bound) for pod in still_running(state) if (bound := _broken_bound(state, pod))]
-    yield Proposal(drifted={pod.claim.id: bound for pod, bound in drifted})
+    movers = filter(None, (state.snapshot.evictable.get(pod.gang.key) for pod, _ in drifted))
+    wake_at = min(
+        (each.protected_until for each in movers if each.protected_until > state.now), default=math.inf
+    )
+    yield Proposal(drifted={pod.claim.id: bound for pod, bound in drifted}, wake_at=wake_at)
     for pod, _ in drifted:
         if pod.claim.id in state.snapshot.movable and pod.gang.key not in state.plans:
             eviction = Eviction(pod.gang.key, EvictionCause.MOVED, (pod.claim,), whole=False)

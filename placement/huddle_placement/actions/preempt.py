@@ -38,19 +38,20 @@ def _anyone_to_go(state: State, gang: Gang) -> bool:
 
 
 def with_cheapest_victims(pool: EvictionPool, gang: Gang) -> Placed | None:
-    """Return a placement whose victims have the lowest top priority, and then the fewest GPUs."""
+    """Return the placement with the cheapest victims.
+
+    Those have the lowest top priority. Among such sets, the fewest would fail, and then the least work is lost.
+    """
     state, cause = pool.state, EvictionCause.PREEMPTED
     deadline = state.stopwatch() + state.time_limit(gang) * _CHOOSING
-    ranked = sorted(pool.in_reach(gang, cause), key=lambda h: (pool.evictable[h].priority, pool.gpus(h), h))
+    ranked = sorted(pool.in_reach(gang, cause), key=pool.harm)
     priorities = [pool.evictable[holder].priority for holder in ranked]
     if not (found := _fewest_in_order(pool, gang, ranked)):
         return None
     start = pool.needed(found[0], ranked[: found[1]])
     known = start if pool.allows(start) else None
     for top in sorted(set(priorities[max(found[1] - 1, 0) :])):  # budgets may force a higher one
-        candidates = {
-            h: pool.candidate(h, pool.gpus(h)) for h in ranked[: bisect.bisect_right(priorities, top)]
-        }
+        candidates = pool.by_harm(ranked[: bisect.bisect_right(priorities, top)])
         victims, sure = cheapest(state, gang, candidates, pool.budgets, known, deadline)
         if victims is not None and (placed := pool.place(gang, victims)):
             return pool.evicting(

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.guards.disruption import budgets_left
+from huddle_placement.guards.min_run_time import next_unprotected
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import (
@@ -21,6 +22,9 @@ from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache, everything
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate
+
+#: The costs of all candidates together stay below this, as the solver's integers are bounded.
+_MOST_COST = 10**11
 
 
 class EvictionPool:
@@ -66,6 +70,28 @@ class EvictionPool:
         """Return the holder's GPUs, in thousandths."""
         return sum(claim.milli_gpus for claim in self.claims[holder])
 
+    def lost_work(self, holder: str) -> int:
+        """Return the work that a stop would cost the holder, in thousandths of a GPU-second.
+
+        Every holder counts as having run for a second and as having a thousandth of a GPU, so none is free.
+        """
+        seconds = self.evictable[holder].lost_seconds(self.state.now)
+        return max(self.gpus(holder), 1) * max(int(seconds), 1)
+
+    def harm(self, holder: str) -> tuple[int, bool, int, str]:
+        """Return a key that sorts the holders from the cheapest to stop to the dearest."""
+        victim = self.evictable[holder]
+        return victim.priority, victim.would_fail, self.lost_work(holder), holder
+
+    def by_harm(self, holders: Collection[str]) -> dict[str, Candidate]:
+        """Return the holders with costs for the solver. One that would fail costs more than all lost work."""
+        work = {holder: self.lost_work(holder) for holder in holders}
+        failing = {holder for holder in holders if self.evictable[holder].would_fail}
+        unit = max(math.gcd(*work.values()), 1 + sum(work.values()) * (1 + len(failing)) // _MOST_COST)
+        costs = {holder: max(lost // unit, 1) for holder, lost in work.items()}
+        failure = 1 + sum(costs.values())
+        return {h: self.candidate(h, cost + failure * (h in failing)) for h, cost in costs.items()}
+
     def candidate(self, holder: str, cost: int) -> Candidate:
         return Candidate(tuple(self.claims[holder]), cost, self.evictable[holder].disruptions)
 
@@ -74,7 +100,7 @@ class EvictionPool:
         nodes = {spot.node for spot in placed.spots}
         near = [holder for holder in holders if any(claim.node in nodes for claim in self.claims[holder])]
         state, needed = self.without(near), []
-        for holder in sorted(near, key=lambda h: (-self.evictable[h].priority, -self.gpus(h), h)):
+        for holder in sorted(near, key=self.harm, reverse=True):
             spared = state.change(add=self.claims[holder])
             if any(spared.violations(placed.gang, placed.spots)):
                 needed.append(holder)
@@ -96,9 +122,13 @@ def offer_victims(
     cause: EvictionCause,
     find: Callable[[EvictionPool], Placed | None],
 ) -> Offers:
-    """Offer the plan that `find` returns. A search that failed is repeated only after something changes."""
+    """Offer the plan that `find` returns.
+
+    A search that failed is repeated only after something changes. The end of a holder's minimum run time is
+    such a change, and the gang is woken for it.
+    """
     gang, snapshot, notes = why.gang, state.snapshot, memory.notes(why.gang)
-    present = state.seen_by(gang)
+    present, protected = state.seen_by(gang), next_unprotected(state, gang, cause)
     inputs = (
         everything(present, gang),
         gang.pods,
@@ -106,6 +136,7 @@ def offer_victims(
         gang.may_move,
         snapshot.evictable,
         snapshot.budgets,
+        protected,
     )
     tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
     if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):
@@ -118,5 +149,7 @@ def offer_victims(
             return
         retry_at = state.now + notes.pause() if pool.timed_out else math.inf
         notes.no_victims[cause] = inputs, retry_at
-    if retry_at < why.retry_at:
+    if protected:
+        yield replace(why, retry_at=min(why.retry_at, retry_at, protected[0]), protected=protected)
+    elif retry_at < why.retry_at:
         yield replace(why, retry_at=retry_at)

@@ -1,7 +1,8 @@
 """The guards, which say who may take or lose room. See `model.seams.Guard`."""
 
 from huddle_placement.guards.disruption import DisruptionBudgets
+from huddle_placement.guards.min_run_time import MinRunTime
 from huddle_placement.guards.permission import EvictionPermission
 from huddle_placement.guards.searches import SearchesAhead
 
-GUARDS = (EvictionPermission(), DisruptionBudgets(), SearchesAhead())
+GUARDS = (EvictionPermission(), MinRunTime(), DisruptionBudgets(), SearchesAhead())

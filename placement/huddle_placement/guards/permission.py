@@ -16,4 +16,4 @@ class EvictionPermission(Guard):
         if cause is EvictionCause.PREEMPTED:
             return gang.policy.preempts and victim.priority < gang.priority
         approved = holder in gang.may_move if gang.may_move else gang.policy.moves_pods and bool(gang.bounds)
-        return approved and victim.restart is not None and holder not in state.plans
+        return approved and victim.restart is not None and not victim.fragile and holder not in state.plans

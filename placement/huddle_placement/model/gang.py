@@ -122,6 +122,7 @@ class Policy:
     time_limit: float = 2.0
     pipeline_weight: int = 70  # percent; data-parallel groups get the rest
     preempts: bool = False
+    min_run_time: float = 0.0  # seconds
     hold_after: float = math.inf
     hold_min_pods: int = 1
     max_holds: int = 4
@@ -150,7 +151,9 @@ class Gang:
     created: float = 0.0
     arrival: int = 0  # orders gangs created in the same second
     duration: float = math.inf
-    slowdown: tuple[float, ...] = ()  # what crossing each of the policy's levels costs, as a share of its time
+    slowdown: tuple[
+        float, ...
+    ] = ()  # what crossing each of the policy's levels costs, as a share of its time
     restart_cost: float = math.inf  # the seconds that a restart loses; if finite, Huddle may move the gang
     reservation: str = ""
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed

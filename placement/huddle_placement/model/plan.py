@@ -136,6 +136,7 @@ class Waiting:
     held_nodes: tuple[str, ...] = ()
     expected_start: float = math.inf
     overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now
+    protected: tuple[float, str] | None = None  # when the next holder becomes old enough to evict, and who
     error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 

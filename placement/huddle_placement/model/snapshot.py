@@ -19,7 +19,25 @@ class EvictionCandidate:
 
     priority: int
     disruptions: Mapping[str, int] = field(default_factory=dict)  # pods it takes from each budget
-    restart: Gang | None = None  # what would come back, if eviction is harmless to it
+    restart: Gang | None = None  # what would come back, if it can be stopped without harm
+    started: float = math.inf  # when its present run began; infinite if none of its pods has a node
+    would_fail: bool = False  # stopping it ends it for good
+    fragile: bool = False  # its owner allows for no restart, so it is never moved for another's sake
+    restart_cost: float = math.inf  # as `Gang.restart_cost`
+    min_run_time: float = 0.0  # the seconds of a run during which nothing may disturb it
+
+    @property
+    def protected_until(self) -> float:
+        """The time from which it may be disturbed."""
+        return (
+            self.started + self.min_run_time if self.min_run_time and self.started < math.inf else -math.inf
+        )
+
+    def lost_seconds(self, now: float) -> float:
+        """Return the time that it would lose by a stop now: its restart cost, or else its whole run so far."""
+        if self.started == math.inf:
+            return 0.0
+        return self.restart_cost if self.restart_cost < math.inf else max(now - self.started, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,3 +114,8 @@ class Snapshot:
     def lowest_priority(self) -> float:
         """The priority of the cheapest holder that could be evicted."""
         return min((candidate.priority for candidate in self.evictable.values()), default=math.inf)
+
+    @cached_property
+    def protections(self) -> list[tuple[float, str]]:
+        """When each minimum run time ends or ended, with its holder. The earliest comes first."""
+        return sorted((each.protected_until, h) for h, each in self.evictable.items() if each.min_run_time)
