@@ -1,4 +1,4 @@
-"""Why a gang does not fit, and the smallest change that would let it run. Facts only; no sentences."""
+"""Finds why a gang does not fit, and the smallest change that would let it run. Others put that in words."""
 
 import math
 from collections import Counter
@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
+from huddle_placement.model.cluster import Cluster, Ints, Level, Mask, Node, Tree
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
@@ -35,7 +35,7 @@ class _Answer:
 
 
 def at_best(state: State, gang: Gang) -> State:
-    """The cluster with every node back in service, and nothing on it but daemons and the gang's own."""
+    """Return the state with every node back in service, and only daemons and the gang's own pods on them."""
     cluster = state.cluster
 
     def mended() -> Cluster:
@@ -150,7 +150,7 @@ def _looser(state: State, gang: Gang) -> tuple[tuple[str, str] | None, bool]:
 
 
 def _shortages(problem: Problem, ideal: State) -> Iterator[Shortage]:
-    """Each batch that does not fit even by itself; then the whole gang, counted at its smallest pod's size."""
+    """Yield a shortage for each batch that does not fit by itself, and then one for the whole gang if it has one."""
     tree, batches = problem.tree, problem.batches
     if len(batches) > 1:
         ranks = tuple(rank for batch in batches for rank in batch.ranks)
@@ -181,11 +181,23 @@ def _shortages(problem: Problem, ideal: State) -> Iterator[Shortage]:
             seat="" if need == problem.size else problem.gang.pods[batch.ranks[0]].seat,
             level=None if whole is None else tree.levels[whole],
             domain=path,
-            segment=(segments[max(segments)], tree.levels[max(segments)]) if segments else None,
+            segment=_failing_segment(tree, batch, segments, whole),
             obstacles=obstacles,
             blockers=blockers,
             blockers_suffice=suffice and not segments and len(problem.batches) == 1,
         )
+
+
+def _failing_segment(
+    tree: Tree, batch: Batch, segments: dict[int, int], whole: int | None
+) -> tuple[int, Level] | None:
+    """Return the size and level of the finest segments that, with those inside them, leave too little room."""
+    for depth in sorted(segments, reverse=True):
+        inner = {d: size for d, size in segments.items() if d >= depth}
+        held = holdings(tree, batch.room_for, inner)[whole or 0] if len(batch.room_for) else batch.room_for
+        if (held.sum() if whole is None else held.max(initial=0)) < len(batch.ranks):
+            return segments[depth], tree.levels[depth]
+    return None
 
 
 def _excluded_for_good(batch: Batch) -> Mask:
@@ -195,7 +207,7 @@ def _excluded_for_good(batch: Batch) -> Mask:
 
 
 def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Iterator[Obstacle]:
-    """Each node that gives less than it could is counted once, under its first cause."""
+    """Yield why nodes take fewer pods than they `could`. Each node appears once, under its first cause."""
     state, room, cluster, shape = problem.state, problem.state.room, problem.state.cluster, batch.shape
     if problem.gang.one_per_node:
         could = could.clip(max=1)
@@ -225,7 +237,7 @@ def _obstacles(problem: Problem, batch: Batch, could: Ints, inside: Mask) -> Ite
 def _blockers(
     problem: Problem, batch: Batch, obstacles: tuple[Obstacle, ...], missing: int
 ) -> tuple[tuple[str, ...], bool]:
-    """The holders most in the way, cut off as soon as their end would be enough."""
+    """Return the holders that are most in the way, and whether their end would make room for `missing` pods."""
     state, room, cluster = problem.state, problem.state.room, problem.state.cluster
     busy = [o for o in obstacles if o.cause in (Cause.BUSY, Cause.CARDS)]
     claims: dict[str, list[Claim]] = {}

@@ -72,3 +72,11 @@ def test_a_gang_with_a_shape_for_each_pod_is_proven_with_no_search() -> None:
     job = gang("g", [Shape(resources({GPU: 8, "cpu": 1 + rank})) for rank in range(70)])
     placed = solve(out_of_time(given), job)
     assert (placed.spread, placed.optimal) == ((2, 5, 70), True)
+
+
+def test_with_nested_segments_the_rule_that_fails_is_named() -> None:
+    # b1: [oo] [oo] [oo]    b2: [oo]: pairs fit the racks, but only one block holds a segment of 4
+    ranks = tuple(range(8))
+    job = gang("g", 8, together=[Together(BLOCK, ranks, 4), Together(RACK, ranks, 2)])
+    assert plan(nodes([2, 2, 2], [2]), [job])["g"].shortage.segment == (4, BLOCK)
+    assert plan(nodes([3, 1], [3, 1]), [job])["g"].shortage.segment == (2, RACK)

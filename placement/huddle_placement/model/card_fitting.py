@@ -1,4 +1,4 @@
-"""Fitting containers' asks onto the cards of one node."""
+"""Fits containers' requests for shares onto the cards of one node."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from huddle_placement.model.ledger import LedgerView
 #: every node; what it finds, the longer search finds too.
 _PATIENCE, _COUNTING_PATIENCE = 2000, 100
 
-#: What one ask would take of each card of a node, or why it cannot use that card.
+#: What one request would take of each card of a node, or why it cannot use that card.
 _Offers = Sequence[CardGrant | str]
 
 
@@ -42,7 +42,7 @@ def cards_left(room: LedgerView, index: int) -> tuple[Left, ...]:
 
 
 def _less(left: Left, grant: CardGrant) -> Left:
-    """A card on which policies are mixed takes no more, in whatever order they are counted."""
+    """Return what remains after one more grant. A card on which policies are mixed takes nothing more."""
     policy = grant.policy
     if left.policy not in (None, policy):
         policy = IN_DOUBT if IN_DOUBT in (left.policy, policy) else ALONE
@@ -55,40 +55,42 @@ def _less(left: Left, grant: CardGrant) -> Left:
     )
 
 
-def _mismatch(card: Card, ask: CardRequest) -> str:
+def _mismatch(card: Card, request: CardRequest) -> str:
     """Return why the card is of the wrong sort for the request, or an empty string."""
 
     def among(types: tuple[str, ...]) -> bool:
-        return card.type in types if ask.exact_types else any(t.upper() in card.type.upper() for t in types)
+        return (
+            card.type in types if request.exact_types else any(t.upper() in card.type.upper() for t in types)
+        )
 
-    if card.family != ask.family:
+    if card.family != request.family:
         return "no card of this kind"
     if not card.healthy:
         return "unhealthy cards"
-    if card.hard != ask.hard:
+    if card.hard != request.hard:
         return f"cards in {'hard' if card.hard else 'soft'} mode"
-    if (ask.types and not among(ask.types)) or (ask.not_types and among(ask.not_types)):
+    if (request.types and not among(request.types)) or (request.not_types and among(request.not_types)):
         return "cards of another type"
-    if (ask.ids and card.id not in ask.ids) or card.id in ask.not_ids:
+    if (request.ids and card.id not in request.ids) or card.id in request.not_ids:
         return "cards with other ids"
-    lacking = [trait for trait in ask.needs if trait not in card.traits]
+    lacking = [trait for trait in request.needs if trait not in card.traits]
     return f"cards without {lacking[0]}" if lacking else ""
 
 
-def share(card: Card, ask: CardRequest) -> CardGrant | str:
+def share(card: Card, request: CardRequest) -> CardGrant | str:
     """Return what the request would take of this card, or why the card can never serve it."""
-    if why := _mismatch(card, ask):
+    if why := _mismatch(card, request):
         return why
-    if not ask.hard:
-        memory = card.memory * ask.memory_percent // 100 if ask.memory is None else ask.memory
-        return CardGrant(card.id, ask.container, ask.cores, memory, 0, policy=ask.policy)
-    if ask.cores == 100:
-        return CardGrant(card.id, ask.container, card.cores, card.memory, 0, card.cpus, WHOLE)
-    large_enough = [t for t in card.templates if t.cores * 100 >= card.cores * ask.cores]
+    if not request.hard:
+        memory = card.memory * request.memory_percent // 100 if request.memory is None else request.memory
+        return CardGrant(card.id, request.container, request.cores, memory, 0, policy=request.policy)
+    if request.cores == 100:
+        return CardGrant(card.id, request.container, card.cores, card.memory, 0, card.cpus, WHOLE)
+    large_enough = [t for t in card.templates if t.cores * 100 >= card.cores * request.cores]
     if not large_enough:
-        return f"no partition template with {ask.cores}% of the cores"
-    best = min(large_enough, key=lambda t: (t.cores, -t.cpus if ask.most_cpus else t.cpus, t.name))
-    return CardGrant(card.id, ask.container, best.cores, 0, 0, best.cpus, best.name)
+        return f"no partition template with {request.cores}% of the cores"
+    best = min(large_enough, key=lambda t: (t.cores, -t.cpus if request.most_cpus else t.cpus, t.name))
+    return CardGrant(card.id, request.container, best.cores, 0, 0, best.cpus, best.name)
 
 
 def takes(card: Card, left: Left, grant: CardGrant) -> bool:
@@ -100,7 +102,7 @@ def takes(card: Card, left: Left, grant: CardGrant) -> bool:
 
 
 def _copies(card: Card, left: Left, offer: CardGrant | str) -> int:
-    """How many times over the card takes a share."""
+    """Return how many times over the card has room for a share."""
     if isinstance(offer, str) or not takes(card, left, offer):
         return 0
     if offer.policy == ALONE:
@@ -109,79 +111,87 @@ def _copies(card: Card, left: Left, offer: CardGrant | str) -> int:
     return min([left.slots, *(have // need for have, need in amounts if need)])
 
 
-def _most_containers(cards: Sequence[Card], left: Sequence[Left], ask: CardRequest, offers: _Offers) -> int:
-    """Exactly how many containers with this one ask fit. Each uses a card at most once."""
-    if ask.count == 1:
+def _most_containers(
+    cards: Sequence[Card], left: Sequence[Left], request: CardRequest, offers: _Offers
+) -> int:
+    """Return exactly how many containers with this request fit. Each uses a card at most once."""
+    if request.count == 1:
         return sum(map(_copies, cards, left, offers))
     groups: dict[int, list[int]] = {}
     for card, rest, offer in zip(cards, left, offers, strict=True):
-        groups.setdefault(card.numa if ask.one_numa else 0, []).append(_copies(card, rest, offer))
+        groups.setdefault(card.numa if request.one_numa else 0, []).append(_copies(card, rest, offer))
     total = 0
     for copies in groups.values():
         copies.sort(reverse=True)
         # The `k` roomiest cards serve a container once each at best, and the others must supply the rest.
-        total += min(sum(copies[k:]) // (ask.count - k) for k in range(min(ask.count, len(copies) + 1)))
+        total += min(
+            sum(copies[k:]) // (request.count - k) for k in range(min(request.count, len(copies) + 1))
+        )
     return total
 
 
-def why_not(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest]) -> str:
-    """Why a node takes no more such pods, in words that many nodes can share."""
-    for ask in asks:
-        if reason := _why_not_alone(cards, left, ask):
+def why_not(cards: Sequence[Card], left: Sequence[Left], requests: Sequence[CardRequest]) -> str:
+    """Return why a node takes no more such pods, in words that many nodes can share."""
+    for request in requests:
+        if reason := _why_not_alone(cards, left, request):
             return reason
-    return "cards are full" if fit(cards, left, asks) else "its containers fit one by one, but not together"
+    return (
+        "cards are full" if fit(cards, left, requests) else "its containers fit one by one, but not together"
+    )
 
 
-def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], ask: CardRequest) -> str:
-    offers = [share(card, ask) for card in cards]
-    if _most_containers(cards, left, ask, offers):
+def _why_not_alone(cards: Sequence[Card], left: Sequence[Left], request: CardRequest) -> str:
+    offers = [share(card, request) for card in cards]
+    if _most_containers(cards, left, request, offers):
         return ""
     usable = [
         (c, rest, g) for c, rest, g in zip(cards, left, offers, strict=True) if isinstance(g, CardGrant)
     ]
-    if len(usable) < ask.count:
-        kin = [offer for card, offer in zip(cards, offers, strict=True) if card.family == ask.family]
-        if len(kin) < ask.count:
+    if len(usable) < request.count:
+        kin = [offer for card, offer in zip(cards, offers, strict=True) if card.family == request.family]
+        if len(kin) < request.count:
             return "too few cards" if kin else "no card of this kind"
         return Counter(offer for offer in kin if isinstance(offer, str)).most_common(1)[0][0]
     if any(rest.policy == IN_DOUBT for _, rest, _ in usable):
         return "an earlier pod's allocation has stalled"
-    if sum(takes(*option) for option in usable) >= ask.count:
+    if sum(takes(*option) for option in usable) >= request.count:
         return "too few free cards on one NUMA node"
     if (
         sum(takes(c, rest._replace(policy=None), g) and g.cores < c.cores for c, rest, g in usable)
-        >= ask.count
+        >= request.count
     ):
-        full = any(rest.cores <= 0 for _, rest, _ in usable) and not ask.cores
+        full = any(rest.cores <= 0 for _, rest, _ in usable) and not request.cores
         return "cards are full" if full else "cards shared under another policy"
-    if sum(takes(c, rest._replace(slots=1), g) for c, rest, g in usable) >= ask.count:
+    if sum(takes(c, rest._replace(slots=1), g) for c, rest, g in usable) >= request.count:
         return "cards have no free slice"
     wanted = usable[0][2]
     cores, memory = sum(max(o[1].cores, 0) for o in usable), sum(max(o[1].memory, 0) for o in usable)
-    if cores >= wanted.cores * ask.count and memory >= wanted.memory * ask.count:
+    if cores >= wanted.cores * request.count and memory >= wanted.memory * request.count:
         return "fits the node, but no single card"
     return "cards are too small" if all(g.memory > c.memory for c, _, g in usable) else "cards are full"
 
 
 def fit(
-    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest]
+    cards: Sequence[Card], left: Sequence[Left], requests: Sequence[CardRequest]
 ) -> list[tuple[CardGrant, ...]] | None:
-    """Grants for each ask, without slot numbers, or None. Tries the preferred cards first, and backtracks."""
-    return _search(cards, left, asks, _PATIENCE)
+    """Return grants for each request, without slot numbers, or None. Preferred cards are tried first."""
+    return _search(cards, left, requests, _PATIENCE)
 
 
 def _search(
-    cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest], patience: int
+    cards: Sequence[Card], left: Sequence[Left], requests: Sequence[CardRequest], patience: int
 ) -> list[tuple[CardGrant, ...]] | None:
-    if not asks:
+    if not requests:
         return []
-    to_come = Counter(asks)
-    offers = {ask: [share(card, ask) for card in cards] for ask in to_come}
+    to_come = Counter(requests)
+    offers = {request: [share(card, request) for card in cards] for request in to_come}
     # Shares of no cores go last, which makes the result valid in any order.
-    turn = sorted(range(len(asks)), key=lambda i: (-asks[i].count * asks[i].cores, asks[i].container, i))
+    turn = sorted(
+        range(len(requests)), key=lambda i: (-requests[i].count * requests[i].cores, requests[i].container, i)
+    )
     if not _may_hold(cards, left, to_come, offers):
         return None
-    path = [(tuple(left), _choices(cards, left, asks[turn[0]], offers))]
+    path = [(tuple(left), _choices(cards, left, requests[turn[0]], offers))]
     picked: list[tuple[CardGrant, ...]] = []
     dead_ends: set[tuple[int, tuple[Left, ...]]] = set()
     while path and len(dead_ends) <= patience:
@@ -190,38 +200,38 @@ def _search(
             dead_ends.add((depth, path.pop()[0]))
             if picked:
                 picked.pop()
-                to_come[asks[turn[depth - 1]]] += 1
+                to_come[requests[turn[depth - 1]]] += 1
             continue
         if depth + 1 == len(turn):
-            by_ask = dict(zip(turn, [*picked, tuple(choice.values())], strict=True))
-            return [by_ask[i] for i in range(len(asks))]
+            by_request = dict(zip(turn, [*picked, tuple(choice.values())], strict=True))
+            return [by_request[i] for i in range(len(requests))]
         after = tuple(_less(rest, choice[i]) if i in choice else rest for i, rest in enumerate(before))
-        to_come[asks[turn[depth]]] -= 1
+        to_come[requests[turn[depth]]] -= 1
         if (depth + 1, after) not in dead_ends and _may_hold(cards, after, to_come, offers):
             picked.append(tuple(choice.values()))
-            path.append((after, _choices(cards, after, asks[turn[depth + 1]], offers)))
+            path.append((after, _choices(cards, after, requests[turn[depth + 1]], offers)))
         else:
             dead_ends.add((depth + 1, after))
-            to_come[asks[turn[depth]]] += 1
+            to_come[requests[turn[depth]]] += 1
     return None
 
 
 def _may_hold(
     cards: Sequence[Card],
     left: Sequence[Left],
-    asks: Mapping[CardRequest, int],
+    requests: Mapping[CardRequest, int],
     offers: Mapping[CardRequest, _Offers],
 ) -> bool:
-    """False only if the asks cannot all fit. Exact when they are all alike."""
+    """Return False only if the requests cannot all fit. The answer is exact if they are all alike."""
     slots = cores = memory = 0
-    for ask, times in asks.items():
+    for request, times in requests.items():
         if times:
-            if _most_containers(cards, left, ask, offers[ask]) < times:
+            if _most_containers(cards, left, request, offers[request]) < times:
                 return False
-            grants = [offer for offer in offers[ask] if isinstance(offer, CardGrant)]
-            slots += times * ask.count
-            cores += times * ask.count * min(grant.cores for grant in grants)
-            memory += times * ask.count * min(grant.memory for grant in grants)
+            grants = [offer for offer in offers[request] if isinstance(offer, CardGrant)]
+            slots += times * request.count
+            cores += times * request.count * min(grant.cores for grant in grants)
+            memory += times * request.count * min(grant.memory for grant in grants)
     free = [rest for rest in left if min(rest.slots, rest.cores) > 0 and rest.memory >= 0]
     return (
         slots <= sum(rest.slots for rest in free)
@@ -231,36 +241,41 @@ def _may_hold(
 
 
 def _choices(
-    cards: Sequence[Card], left: Sequence[Left], ask: CardRequest, offers: Mapping[CardRequest, _Offers]
+    cards: Sequence[Card], left: Sequence[Left], request: CardRequest, offers: Mapping[CardRequest, _Offers]
 ) -> Iterator[dict[int, CardGrant]]:
-    """The sets of cards that could serve an ask, best first, and one only of those that are equivalent."""
+    """Yield the sets of cards that could serve a request, the best first. Equivalent sets come only once."""
 
     def emptiness(i: int) -> float:
         free = left[i].cores / max(cards[i].cores, 1) + left[i].memory / max(cards[i].memory, 1)
-        return -free if ask.card_strategy == "spread" else free
+        return -free if request.card_strategy == "spread" else free
 
     def traits(i: int) -> object:
         shares = tuple(None if isinstance(row[i], str) else row[i][1:] for row in offers.values())
         return left[i], cards[i].cores, cards[i].numa, shares
 
     grants = {
-        i: g for i, g in enumerate(offers[ask]) if isinstance(g, CardGrant) and takes(cards[i], left[i], g)
+        i: g
+        for i, g in enumerate(offers[request])
+        if isinstance(g, CardGrant) and takes(cards[i], left[i], g)
     }
     copies = {i: _copies(cards[i], left[i], grants[i]) for i in sorted(grants, key=emptiness)}
     seen = set()
-    for chosen in card_sets(cards, copies, ask.count, ask.one_numa):
+    for chosen in card_sets(cards, copies, request.count, request.one_numa):
         if (kind := frozenset(Counter(map(traits, chosen)).items())) not in seen:
             seen.add(kind)
             yield {i: grants[i] for i in sorted(chosen)}
 
 
-def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRequest], limit: int) -> int:
-    """How many pods with these asks fit, up to `limit`. Exact for one ask; a hard puzzle may be undercounted."""
-    for ask in asks:
-        limit = min(limit, _most_containers(cards, left, ask, [share(card, ask) for card in cards]))
-    if len(asks) < 2 or not limit:
+def most_pods(
+    cards: Sequence[Card], left: Sequence[Left], requests: Sequence[CardRequest], limit: int
+) -> int:
+    """Return how many such pods fit, up to `limit`. With several requests a pod, the count may be too low."""
+    for request in requests:
+        limit = min(limit, _most_containers(cards, left, request, [share(card, request) for card in cards]))
+    if len(requests) < 2 or not limit:
         return limit
-    if not any(ask.ids or ask.not_ids for ask in asks):  # without ids, most nodes pose the same puzzle
+    # Without ids, most nodes pose the same puzzle, so the answer can be cached.
+    if not any(request.ids or request.not_ids for request in requests):
         place = {card.id: str(i) for i, card in enumerate(cards)}
         cards = [
             replace(
@@ -270,17 +285,17 @@ def most_pods(cards: Sequence[Card], left: Sequence[Left], asks: Sequence[CardRe
             )
             for card in cards
         ]
-    return _most_by_search(tuple(cards), tuple(left), tuple(asks), limit)
+    return _most_by_search(tuple(cards), tuple(left), tuple(requests), limit)
 
 
 @lru_cache(maxsize=4096)
 def _most_by_search(
-    cards: tuple[Card, ...], left: tuple[Left, ...], asks: tuple[CardRequest, ...], limit: int
+    cards: tuple[Card, ...], left: tuple[Left, ...], requests: tuple[CardRequest, ...], limit: int
 ) -> int:
     fitting = 0
     while fitting < limit:
         middle = (fitting + limit + 1) // 2
-        fits = _search(cards, left, asks * middle, _COUNTING_PATIENCE)
+        fits = _search(cards, left, requests * middle, _COUNTING_PATIENCE)
         fitting, limit = (middle, limit) if fits else (fitting, middle - 1)
     return fitting
 
@@ -288,8 +303,8 @@ def _most_by_search(
 def grant_all(
     cards: Sequence[Card], granted: Sequence[CardGrant], pods: Sequence[Sequence[CardRequest]]
 ) -> list[tuple[CardGrant, ...]] | None:
-    """Each pod's grants, with slot numbers that are free on their cards."""
-    found = fit(cards, remaining(cards, granted), [ask for asks in pods for ask in asks])
+    """Return each pod's grants, with slot numbers that are free on their cards, or None if they do not fit."""
+    found = fit(cards, remaining(cards, granted), [request for requests in pods for request in requests])
     if found is None:
         return None
     taken = {(grant.card, grant.slot) for grant in granted}
@@ -299,5 +314,5 @@ def grant_all(
         taken.add((grant.card, slot))
         return grant._replace(slot=slot)
 
-    by_ask = iter(found)
-    return [tuple(numbered(grant) for _ in asks for grant in next(by_ask)) for asks in pods]
+    by_request = iter(found)
+    return [tuple(numbered(grant) for _ in requests for grant in next(by_request)) for requests in pods]

@@ -1,4 +1,4 @@
-"""Choosing several cards of one node for one container: the best linked first."""
+"""Chooses several cards of one node for one container, the best linked first."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
@@ -14,10 +14,9 @@ _Links = Mapping[int, Mapping[int, int]]
 def card_sets(
     cards: Sequence[Card], copies: Mapping[int, int], count: int, one_numa: bool
 ) -> Iterator[tuple[int, ...]]:
-    """Sets of `count` places in `cards`.
+    """Return sets of `count` indices into `cards`, the best linked first.
 
-    `copies` has the cards that may be used, with how many such shares each has room for. Its order settles
-    between sets that are linked equally well.
+    `copies` has the cards that may be used, with how many such shares each has room for. Its order breaks ties.
     """
     if count == 1:
         return ((i,) for i in copies)
@@ -38,7 +37,7 @@ def card_sets(
 def _likely(
     group: list[int], copies: Mapping[int, int], count: int, links: _Links
 ) -> Iterator[tuple[int, ...]]:
-    """A set grown along the best links from each card; and the roomiest, which leaves most for more such."""
+    """Yield a set grown along the best links from each card, and then the set of the emptiest cards."""
     for first in group:
         chosen, pull = [first], {i: 0 for i in group if i != first}
         while len(chosen) < count:

@@ -1,4 +1,4 @@
-"""Shared accelerators, in no vendor's terms: what a card has, a container asks, and a pod is granted."""
+"""Describes shared accelerators in no vendor's terms: cards, containers' requests, and the grants made."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Template:
 class Card:
     id: str
     index: int
-    family: str  # the dialect that publishes it; only asks of the same family can use it
+    family: str  # the dialect that publishes it; only requests of the same family can use it
     type: str
     slots: int  # how many containers may share it
     cores: int  # percent on a soft card (100, unless oversold); the chip's cores on a hard one

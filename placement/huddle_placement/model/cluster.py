@@ -31,7 +31,7 @@ def resources(amounts: Mapping[str, int]) -> Resources:
 
 
 def is_accelerator(resource: str) -> bool:
-    """Whether a resource counts whole GPUs or the like."""
+    """Return whether a resource counts whole GPUs or the like."""
     vendor, _, name = resource.partition("/")
     return bool(vendor) and (
         name in ("gpu", "tpu", "neuron", "gaudi") or (name[:6] == "Ascend" and "-" not in name)
@@ -130,7 +130,7 @@ class Cluster(Memo):
         return self.memo("accelerators", derive)
 
     def partition(self, label: str) -> Ints:
-        """A number for each node's value of the label, or -1 where it has none."""
+        """Return a number for each node's value of the label, or -1 where it has none."""
 
         def derive() -> Ints:
             if label == NODE.label:
@@ -151,8 +151,8 @@ class Cluster(Memo):
 class Tree:
     """The domains of each level, numbered in network order. The last level is the node.
 
-    A domain is its whole label path. A node with no label from some level down is near nothing from
-    there on: it is a domain of its own.
+    Rack `r1` of block `b1` is not rack `r1` of block `b2`: a domain is its whole path of labels. A node that has
+    no label from some level down is a domain of its own at those levels.
     """
 
     def __init__(self, cluster: Cluster, levels: tuple[Level, ...]) -> None:
@@ -185,12 +185,12 @@ class Tree:
         return self.levels.index(level)
 
     def totals(self, depth: int, amounts: Ints) -> Ints:
-        """Per-node amounts, summed by domain."""
+        """Return the nodes' amounts, summed by domain."""
         sums: Ints = np.add.reduceat(amounts[self.order], self.starts[depth]) if len(amounts) else amounts
         return sums
 
     def path(self, depth: int, domain: int) -> str:
-        """`b2/r7`. Levels that are the same for every node are left out."""
+        """Return a domain's name, such as `b2/r7`. Levels that are the same for every node are left out."""
         node = self.cluster.nodes[int(self.order[self.starts[depth][domain]])]
         if depth == len(self.levels) - 1 or self.levels[depth].label not in node.labels:
             return node.name
@@ -198,5 +198,5 @@ class Tree:
         return "/".join(node.labels.get(self.levels[d].label, "-") for d in telling)
 
     def spread(self, nodes: Ints) -> tuple[int, ...]:
-        """How many domains of each level the nodes touch."""
+        """Return how many domains of each level the nodes touch."""
         return tuple(len(set(domain[nodes].tolist())) for domain in self.domain)

@@ -1,4 +1,4 @@
-"""Which waiting jobs are drawn into a reservation. Serves Kubernetes and Slurm alike."""
+"""Chooses the waiting jobs that are drawn into a reservation, for Kubernetes and for Slurm."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Candidate:
 
 
 def class_order(policy: FillPolicy, waiting: Iterable[Candidate]) -> list[str]:
-    """The classes in the order they are served, after promotions."""
+    """Return the classes of jobs in the order in which they are served, after promotions."""
     names = [job.name for job in waiting]
     order = list(policy.order)
     for rule in policy.promotions:
@@ -46,10 +46,10 @@ def draw(
     overshoot: bool,
     could_run: Callable[[Candidate], bool] = lambda job: True,
 ) -> list[Candidate]:
-    """The jobs to draw in, first served first. `vacant` is the size less the nodes' worth already in.
+    """Return the jobs to draw in, in the order served. `vacant` is how many nodes' worth is still to fill.
 
-    With `overshoot` the last job may pass the budget; without, a job that would is skipped. `could_run` may
-    be slow, so it is asked only about a job that would otherwise be drawn.
+    With `overshoot`, the last job may be larger than what is left. Otherwise such a job is skipped. `could_run`
+    may be slow, so it is asked only about a job that would otherwise be drawn.
     """
     by_name = sorted(waiting, key=lambda job: job.name)
     classes = class_order(policy, by_name)

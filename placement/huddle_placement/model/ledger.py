@@ -74,7 +74,7 @@ def seat_claim_id(gang: str, seat: str) -> str:
 
 
 def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Claim:
-    """The claim that keeps a spot for a pod."""
+    """Return the claim that keeps a place for a pod."""
     return Claim(
         seat_claim_id(gang.key, pod.seat),
         spot.node,
@@ -154,7 +154,7 @@ class LedgerView(Memo):
         self.special_claims: dict[str, Claim] = {}
         #: By id, the claims of seats whose pods are not yet released.
         self.held: LayeredMap[Claim] = LayeredMap()
-        self._daemons: list[LedgerView] = []  # shared by all rooms with the same permanent claims
+        self._daemons: list[LedgerView] = []  # shared by all views with the same permanent claims
 
     def load(self, node: str) -> Load:
         return self._loads.get(node, _EMPTY)
@@ -164,7 +164,7 @@ class LedgerView(Memo):
 
     @property
     def digest(self) -> int:
-        """Equal for views with the same claims, however they came about."""
+        """A hash that is equal for views with the same claims, however they came about."""
         return self.memo("digest", lambda: sum(load.digest for load in self._loads.values()))
 
     def has_in_total(self, demand: Mapping[str, int]) -> bool:
@@ -195,7 +195,7 @@ class LedgerView(Memo):
         return self._free[resource]
 
     def change(self, add: Iterable[Claim] = (), remove: Iterable[Claim] = ()) -> "LedgerView":
-        """A view with these claims gone, and those added."""
+        """Return a view without the claims in `remove`, and with those in `add`."""
         gone = {claim.id: claim for claim in remove}
         added = list(add)
         if not gone and not added:
@@ -243,7 +243,7 @@ class LedgerView(Memo):
             self.held = self.held.updated(held)
 
     def on(self, cluster: Cluster) -> "LedgerView":
-        """The same claims on another set of nodes."""
+        """Return the same claims on another set of nodes."""
         room = LedgerView(cluster)
         room._loads, room.held = self._loads.copy(), self.held
         room.special_claims = self.special_claims.copy()
@@ -251,7 +251,7 @@ class LedgerView(Memo):
         return room
 
     def daemons_only(self, cluster: Cluster) -> "LedgerView":
-        """Only the permanent claims, on those nodes."""
+        """Return a view of only the permanent claims, on those nodes."""
         known = next((room for room in self._daemons if room.cluster is cluster), None)
         if known is None:
             known = LedgerView(cluster).change(claim for claim in self.claims() if claim.permanent)
@@ -274,7 +274,7 @@ class LedgerView(Memo):
 
 
 class Ledger:
-    """Not thread-safe: its owner changes it, and hands views of it to whoever plans."""
+    """The live record of claims. It is not thread-safe, so its owner hands views of it to whoever plans."""
 
     def __init__(self) -> None:
         self.claims: dict[str, Claim] = {}
@@ -282,7 +282,7 @@ class Ledger:
         self._stale: dict[str, Claim | None] = {}  # by changed id: the claim that `_room` still has
 
     def put(self, claim: Claim) -> bool:
-        """Adds or replaces a claim, and says whether that changed anything."""
+        """Add or replace a claim, and return whether that changed anything."""
         old = self.claims.get(claim.id)
         if old == claim:
             return False

@@ -1,6 +1,6 @@
-"""Values that follow from one node and what is on it, worked out again only where that has changed.
+"""Caches values that follow from one node and what is on it.
 
-Placing a pod makes a new Room that differs in one node, and judging cards is too slow to repeat for all.
+Placing a pod makes a new LedgerView that differs in one node. Only that node's value is worked out again.
 """
 
 from collections.abc import Callable, Hashable
@@ -17,7 +17,10 @@ _MOST_KEYS = 256
 
 
 def per_node(room: LedgerView, key: Hashable, derive: Callable[[Node, Load], T]) -> list[T]:
-    """`derive` of each node. `key` stands for all else that it depends on. Do not change the list."""
+    """Return `derive` of each node. Do not change the list.
+
+    `key` must stand for all that the value depends on, besides the node and its load.
+    """
     nodes = room.cluster.nodes
     loads = room.memo("loads", lambda: [room.load(node.name) for node in nodes])
     latest = room.cluster.memo("per node", dict[Hashable, tuple[list[Load], list[Any]]])

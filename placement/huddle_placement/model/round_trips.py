@@ -26,7 +26,7 @@ class RoundTrips:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        """By content, so that reading the same times again is no reason to plan again."""
+        """Compare by content, so that reading the same times again is no reason to plan again."""
         return self is other or (
             isinstance(other, RoundTrips)
             and (self.site_label, self.row) == (other.site_label, other.row)
@@ -43,7 +43,7 @@ class RoundTrips:
         return times
 
     def reach(self, cluster: Cluster, microseconds: int, rivals: tuple[int, ...] = ()) -> Ints:
-        """For each node, how many of the map's names are within this time of it, and of none of `rivals`."""
+        """Return, for each node, how many of the map's places are within this time of it and of no rival."""
 
         def derive() -> Ints:
             rows, within = self._rows(cluster), (self._times >= 0) & (self._times <= microseconds)
@@ -61,7 +61,7 @@ class RoundTrips:
 
 
 def times_from(origin: str, namespace: str, room: LedgerView, maps: Sequence[RoundTrips]) -> Ints | None:
-    """The round trip from the origin to each node, or None if there is no such origin.
+    """Return the round trip from the origin to each node, or None if there is no such origin.
 
     Where maps disagree, or a workload has several pods, the largest time counts.
     """
@@ -86,14 +86,14 @@ def times_from(origin: str, namespace: str, room: LedgerView, maps: Sequence[Rou
 
 
 def workload_called(origin: str, namespace: str, room: LedgerView) -> str | None:
-    """The workload with this name or, failing that, the only one whose name contains it."""
+    """Return the workload with this name or, failing that, the only one whose name contains it."""
     hosts = _hosts(namespace, room)
     similar = [origin] if origin in hosts else [name for name in hosts if origin in name]
     return similar[0] if len(similar) == 1 else None
 
 
 def _hosts(namespace: str, room: LedgerView) -> dict[str, set[str]]:
-    """By workload, the ready nodes that its pods are on."""
+    """Return the ready nodes that each workload's pods are on."""
 
     def derive() -> dict[str, set[str]]:
         hosts: dict[str, set[str]] = {}
@@ -116,5 +116,5 @@ def radius(bound: LatencyBound, namespace: str, room: LedgerView, maps: Sequence
 def reach(
     cluster: Cluster, maps: Sequence[RoundTrips], microseconds: int, rivals: tuple[int, ...] = ()
 ) -> Ints:
-    """How central each node is, to the places that the `rivals` do not serve."""
+    """Return, for each node, how many places are within this time of it and of none of the `rivals` nodes."""
     return sum((one.reach(cluster, microseconds, rivals) for one in maps), np.zeros(len(cluster), np.int64))

@@ -44,11 +44,11 @@ class SharedCards(Rule):
         for rank in (rank for shape, ranks in gang.by_shape.items() if shape.asks for rank in ranks):
             sharers.setdefault(spots[rank].node, []).append(rank)
         for name, ranks in sharers.items():
-            cards, asks = (
+            cards, wanted = (
                 state.cluster.nodes[state.cluster.index[name]].cards,
                 [gang.pods[r].shape.asks for r in ranks],
             )
-            grants = card_fitting.grant_all(cards, state.room.load(name).grants, asks)
+            grants = card_fitting.grant_all(cards, state.room.load(name).grants, wanted)
             for rank, granted in zip(ranks, grants or (), strict=False):
                 spots[rank] = PodPlacement(name, granted)
 
@@ -63,14 +63,14 @@ class SharedCards(Rule):
 def _check_pod(node: Node, pod: Pod, spot: PodPlacement, earlier: list[CardGrant]) -> Iterator[str]:
     """Check one pod's grants against those that are `earlier` on its node, and add them to that list."""
     cards = {card.id: card for card in node.cards}
-    for ask in pod.shape.asks:
-        mine = [grant for grant in spot.cards if grant.container == ask.container and grant.card in cards]
-        if len({grant.card for grant in mine}) != ask.count or len(mine) != ask.count:
-            yield f"{pod.seat} does not have {ask.count} cards on {node.name}"
+    for request in pod.shape.asks:
+        mine = [grant for grant in spot.cards if grant.container == request.container and grant.card in cards]
+        if len({grant.card for grant in mine}) != request.count or len(mine) != request.count:
+            yield f"{pod.seat} does not have {request.count} cards on {node.name}"
         for grant in mine:
             card = cards[grant.card]
             (left,) = card_fitting.remaining([card], earlier)
-            if card_fitting.share(card, ask) != grant._replace(slot=0):
+            if card_fitting.share(card, request) != grant._replace(slot=0):
                 yield f"{pod.seat} is not granted what it asks of card {card.id}"
             if not card_fitting.takes(card, left, grant):
                 yield f"card {card.id} of {node.name} is overcommitted"

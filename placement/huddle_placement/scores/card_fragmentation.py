@@ -48,44 +48,46 @@ class _Kind(NamedTuple):
 
 def card_fragmentation(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
     if shape.asks:
-        costs[-1] += _harm(state.room, shape, room_for, len(gang.by_shape[shape]))
+        costs[-1] += _cost(state.room, shape, room_for, len(gang.by_shape[shape]))
 
 
-def _harm(room: LedgerView, shape: Shape, room_for: Ints, pods: int) -> Ints:
+def _cost(room: LedgerView, shape: Shape, room_for: Ints, pods: int) -> Ints:
     """Return what one pod of this shape would cost later pods, for each node."""
-    asks = shape.asks
-    harm = np.zeros(len(room.cluster), np.int64)
+    wanted = shape.asks
+    cost = np.zeros(len(room.cluster), np.int64)
     nodes = np.flatnonzero(room_for)
     if not len(nodes):
-        return harm
-    before, after = _free_shares(room, asks, nodes)
+        return cost
+    before, after = _free_shares(room, wanted, nodes)
     free = (before // _BASE + before % _BASE).sum(axis=1)
-    if strategy := asks[0].node_strategy:
-        cards = [sum(c.family == asks[0].family for c in room.cluster.nodes[i].cards) for i in nodes.tolist()]
+    if strategy := wanted[0].node_strategy:
+        cards = [
+            sum(c.family == wanted[0].family for c in room.cluster.nodes[i].cards) for i in nodes.tolist()
+        ]
         emptiness = free // np.maximum(cards, 1)
-        harm[nodes] = emptiness.max() - emptiness if strategy == "spread" else emptiness
-        return harm
+        cost[nodes] = emptiness.max() - emptiness if strategy == "spread" else emptiness
+        return cost
     mix = _mix(room, shape, pods, int(nodes[0]))
     host = np.stack([room.free(name)[nodes] for name in _HOST], axis=1)
     loss = _worth(before, host, mix) - _worth(after, host - _host_amounts(shape.requests), mix)
     # Among equal losses, the fullest node.
-    harm[nodes] = np.unique(loss.round() * (free.max() + 1) + free, return_inverse=True)[1]
-    return harm
+    cost[nodes] = np.unique(loss.round() * (free.max() + 1) + free, return_inverse=True)[1]
+    return cost
 
 
-def _free_shares(room: LedgerView, asks: tuple[CardRequest, ...], nodes: Ints) -> Ints:
-    """What is free by node and card: now, and with one more pod."""
+def _free_shares(room: LedgerView, wanted: tuple[CardRequest, ...], nodes: Ints) -> Ints:
+    """Return what is free on each card of each node, both now and with one more pod."""
     width = room.cluster.memo("most cards", lambda: max(len(node.cards) for node in room.cluster.nodes))
 
     def derive(node: Node, load: Load) -> Ints:
-        cards = [card for card in node.cards if card.family == asks[0].family]
+        cards = [card for card in node.cards if card.family == wanted[0].family]
         before = after = card_fitting.remaining(cards, load.grants)
-        if cards and (found := card_fitting.fit(cards, before, asks)):
+        if cards and (found := card_fitting.fit(cards, before, wanted)):
             after = card_fitting.remaining(cards, chain(load.grants, *found))
         padding = [0] * (width - len(cards))
         return np.array([[*map(_free_share, cards, left), *padding] for left in (before, after)], np.int64)
 
-    rows = per_node(room, ("free shares", asks), derive)
+    rows = per_node(room, ("free shares", wanted), derive)
     return np.array([rows[i] for i in nodes.tolist()]).swapaxes(0, 1)
 
 
@@ -124,16 +126,16 @@ def _mix(room: LedgerView, shape: Shape, pods: int, example: int) -> dict[_Kind,
     counts = room.memo(
         "kinds", lambda: Counter(chain.from_iterable(per_node(room, "kinds", kinds_on)))
     ).copy()
-    cards, asks = room.cluster.nodes[example].cards, shape.asks
-    own = card_fitting.fit(cards, card_fitting.remaining(cards, ()), asks) or ()
+    cards, wanted = room.cluster.nodes[example].cards, shape.asks
+    own = card_fitting.fit(cards, card_fitting.remaining(cards, ()), wanted) or ()
     if kind := _kind(cards, list(chain(*own)), shape.requests):
         counts[kind] += pods
-    ranked = sorted((-pods, kind) for kind, pods in counts.items() if kind.family == asks[0].family)
+    ranked = sorted((-pods, kind) for kind, pods in counts.items() if kind.family == wanted[0].family)
     return {kind: -pods for pods, kind in ranked[:_MOST_KINDS]}
 
 
 def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> Floats:
-    """By node, the free share that later pods can be expected to use."""
+    """Return, for each node, the free share that later pods can be expected to use."""
     if not mix:
         return np.zeros(len(free))
     kinds = np.array([kind[1:] for kind in mix], np.float64)
@@ -160,7 +162,7 @@ def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> Floats:
 
 
 def _pods_hosted(host: Ints, needs: Floats) -> Floats:
-    """By node and kind, how many pods its free CPU and memory are enough for."""
+    """Return, for each node and kind of pod, how many pods the free CPU and memory are enough for."""
     pods = np.full((len(host), len(needs)), np.inf)
     for have, need in zip(host.T, needs.T, strict=True):
         np.minimum(pods, np.where(need > 0, have[:, None] / np.where(need > 0, need, 1), np.inf), out=pods)

@@ -1,7 +1,7 @@
-"""Hosts and backup nodes that need the least backup room in all.
+"""Chooses the hosts and backup nodes that need the least backup room in all.
 
-A node's backup room, in each resource, is the most that any one failed host would send it.
-A small relaxation says where room should be and proves a bound; the pairs are then searched around that.
+A node's backup room, in each resource, is the most that any one failed host would send it. An easier
+problem first says which nodes should keep room, and gives a lower bound. Pairs are then sought near that.
 """
 
 import math
@@ -48,7 +48,7 @@ class _Deadline:
 
 
 class Tally:
-    """The room as pods are added to it."""
+    """Tracks free room and backup room while pods are given their pairs."""
 
     def __init__(self, room: LedgerView) -> None:
         self.room = room
@@ -64,7 +64,7 @@ class Tally:
                 self.size[key[1:]] = max(self.size[key[1:]], self.sent[key])
 
     def rate(self, name: str) -> int:
-        """Resources are compared by their share of the largest node. Pod slots and ports only have to fit."""
+        """Return the price of one unit, from its share of the largest node. Pod slots and ports are free."""
 
         def derive() -> int:
             free = name == "pods" or name.startswith(PORT_PREFIX)
@@ -89,7 +89,7 @@ class Tally:
         return all(amount <= self.free(node, name) for name, amount in requests if amount)
 
     def cheapest(self, pod: BackedUpPod, favoured: Mapping[int, int] | None = None) -> Pair | None:
-        """The pair that adds least room. `favoured` is room, by backup node, that counts as paid for."""
+        """Return the pair that adds least room. `favoured` is room, by backup node, that counts as paid for."""
         favoured = favoured or {}
         shared, alone = {backup for backup, _ in self.size} | favoured.keys(), self.price(pod.requests)
         best: tuple[int, Pair] | None = None
@@ -160,7 +160,10 @@ def _cost(room: LedgerView, pods: Sequence[BackedUpPod], pairs: Iterable[Pair]) 
 def _greedy(
     room: LedgerView, pods: Sequence[BackedUpPod], favoured: Mapping[int, int], deadline: _Deadline
 ) -> list[Pair] | None:
-    """The pods with fewest ways to use the favoured room choose first, from the nodes least in demand."""
+    """Return pairs chosen one pod at a time, from the nodes least in demand, or None if a pod finds none.
+
+    The dearest pods choose first, and then those with the fewest ways to use the favoured room.
+    """
     tally, pairs = Tally(room), {}
     deadline.left()
     ways = [len(pod.hosts) * len(favoured.keys() & pod.backups) for pod in pods]
@@ -280,7 +283,7 @@ def _size_flags(
 
 
 def _crowds(kinds: Mapping[_Kind, int], deadline: _Deadline) -> Iterator[tuple[frozenset[int], list[_Kind]]]:
-    """Sets of hosts that have more pods than members, with those pods: the most crowded that fit a model."""
+    """Yield sets of hosts that have more pods than nodes, with those pods. The most crowded come first."""
     sets = dict.fromkeys([*(kind.hosts for kind in kinds), frozenset[int]().union(*(k.hosts for k in kinds))])
     crowds = []
     for hosts in sets:
@@ -302,7 +305,7 @@ def _crowds(kinds: Mapping[_Kind, int], deadline: _Deadline) -> Iterator[tuple[f
 def _options(
     pods: Sequence[BackedUpPod], start: Sequence[Pair], favoured: Iterable[int]
 ) -> Iterator[list[Pair]]:
-    """Each pod's pairs: all of them if they are few, or else some with the backup nodes that look good."""
+    """Yield each pod's possible pairs. If they are many, only some with promising backup nodes are kept."""
     complete = sum(len(pod.hosts) * len(pod.backups) for pod in pods) <= _MOST_OPTIONS // 2
     promising = {*favoured, *(backup for _, backup in start)}
     for i, (pod, current) in enumerate(zip(pods, start, strict=True)):

@@ -1,4 +1,4 @@
-"""The hard rules, one function each. `verify` checks the same rules without the solver."""
+"""Adds the hard rules to the model, one function for each. `Rule.check` judges the result independently."""
 
 from collections import Counter
 

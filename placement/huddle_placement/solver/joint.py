@@ -1,4 +1,4 @@
-"""Several gangs in one model, to admit one that does not fit after the others have had their pick."""
+"""Places several gangs in one model, to fit one that has no room once the others have chosen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from huddle_placement.solver.variables import Variables
 
 
 def is_plain(gang: Gang) -> bool:
-    """Whether its placement depends on other gangs only through the room they take."""
+    """Return whether the gang's placement depends on other gangs only through the room that they take."""
     return not gang.pipeline_size and all(
         pod.shape.needs_only_room and not (pod.fixed or pod.held) for pod in gang.pods
     )
@@ -23,7 +23,10 @@ def is_plain(gang: Gang) -> bool:
 def solve_jointly(
     state: State, earlier: Sequence[Placed], gang: Gang, deadline: float
 ) -> list[Placed] | None:
-    """New placements for all, in which no earlier gang is spread wider. `scene` holds none of them."""
+    """Return new placements for all the gangs, in which no earlier one is spread wider, if any are found in time.
+
+    `state` must hold none of them.
+    """
     try:
         return _solve(state, earlier, gang, deadline)
     except OutOfTimeError:

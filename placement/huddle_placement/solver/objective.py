@@ -1,4 +1,4 @@
-"""What is minimised, as one expression for each term of a score."""
+"""Builds what CP-SAT minimises, as one expression for each term of a score."""
 
 from ortools.sat.python.cp_model import IntVar, LinearExpr
 
@@ -7,7 +7,7 @@ from huddle_placement.solver.variables import Variables, total
 
 
 def domains_used(v: Variables, party: int = 0) -> list[LinearExpr]:
-    """By level, how many domains one gang touches."""
+    """Return, for each level, how many domains one gang touches."""
     tree = v.problem.tree
     mine = [b for b, batch in enumerate(v.problem.batches) if batch.party == party]
     counts = {tree.distinct[-1]: _nodes_used(v, mine)}
@@ -52,7 +52,7 @@ def _nodes_used(v: Variables, mine: list[int]) -> LinearExpr:
 
 
 def pipeline_measures(v: Variables) -> list[LinearExpr]:
-    """`pipeline.measure`, by measured level."""
+    """Return `pipeline.measure` as an expression for each measured level."""
     problem, measures = v.problem, []
     width, pods, weight = (
         problem.gang.pipeline_size,

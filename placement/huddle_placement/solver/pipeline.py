@@ -1,4 +1,4 @@
-"""Ranks as a matrix: each row is a pipeline, and each column a data-parallel group."""
+"""Treats the ranks as a matrix, in which each row is a pipeline and each column a data-parallel group."""
 
 import math
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ _MOST_BANDS = 24
 
 
 def measured_depths(problem: Problem) -> list[int]:
-    """The levels at which the measure counts: those that group nodes, or the nodes if none does."""
+    """Return the levels at which pipelines are measured: those that group nodes, or else the node level."""
     if not problem.gang.pipeline_size:
         return []
     return problem.tree.distinct[:-1] or problem.tree.distinct
 
 
 def measure(problem: Problem, assignment: Assignment) -> tuple[int, ...]:
-    """By measured level: the weighted sum of the worst row's and the worst column's spread."""
+    """Return, for each measured level, the weighted sum of the worst row's and the worst column's spread."""
     gang, scores = problem.gang, []
     for depth in measured_depths(problem):
         cells = np.full(len(gang.pods), -1)
@@ -36,7 +36,7 @@ def _worst(matrix: Ints) -> int:
 
 
 def least_measure(problem: Problem, room_for: Ints) -> tuple[int, ...]:
-    """A lower bound on `measure`, at each level by itself.
+    """Return a lower bound on `measure`, for each level by itself.
 
     A domain with s pods touches r rows and c columns with rc >= s. Summed over domains, by Cauchy and
     Schwarz, p * q * pods >= (sum of sqrt(s)) ** 2 where p and q are the worst spreads; and that sum is
@@ -46,7 +46,7 @@ def least_measure(problem: Problem, room_for: Ints) -> tuple[int, ...]:
     width, weight = gang.pipeline_size, gang.policy.pipeline_weight
     for depth in measured_depths(problem):
         pods = len(gang.pods)
-        if len(problem.fixed) + problem.size < pods:  # a survivor's node is unknown
+        if len(problem.fixed) + problem.size < pods:  # a released pod's node is unknown
             bounds.append(0)
             continue
         sizes = _largest_first(problem.tree, depth, room_for, problem.anchors, pods)
@@ -66,7 +66,7 @@ def _largest_first(tree: Tree, depth: int, room_for: Ints, anchors: Ints, pods: 
 
 
 def tile_sizes(problem: Problem) -> list[int]:
-    """Pod counts that make whole tiles of the matrix, for domains to hold multiples of."""
+    """Return the sizes of the rectangles that tile the matrix. A domain does well to hold a multiple of one."""
     width = problem.gang.pipeline_size
     height = len(problem.gang.pods) // width
     return sorted({h * w for h in _divisors(height) for w in _divisors(width)} - {1})
@@ -77,7 +77,7 @@ def _divisors(number: int) -> list[int]:
 
 
 def layouts(problem: Problem) -> Iterator[list[int]]:
-    """Orders in which to lay the ranks along the tree: by rows, by columns, and by bands of either."""
+    """Yield orders in which to lay the ranks along the tree: by rows, by columns, and by bands of either."""
     matrix = np.arange(len(problem.gang.pods)).reshape(-1, problem.gang.pipeline_size)
     for side in (matrix, matrix.T):
         for band in sorted({*_divisors(len(side)), *range(1, min(len(side), 8) + 1)})[:_MOST_BANDS]:

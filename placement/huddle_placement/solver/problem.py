@@ -1,4 +1,4 @@
-"""A gang as counts of interchangeable pods, on the nodes each may use, with the rules that tie them."""
+"""Describes a gang as batches of interchangeable pods, with the nodes they may use and the ties among them."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ from huddle_placement.model.ties import Apart, Barred, Even, Exclusion, Near, Ra
 #: The node of each rank, as an index into the cluster.
 Assignment = dict[int, int]
 
-#: A gang with up to this many shapes gets a bound and a first placement, however little time is left.
+#: A gang with up to this many shapes gets a bound and one try at a placement, however little time is left.
 FEW_SHAPES = 100
 
 
@@ -24,7 +24,7 @@ class OutOfTimeError(Exception):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Batch:
-    """Pods that no node can tell apart."""
+    """Pods of one shape that every rule treats alike."""
 
     shape: Shape
     ranks: tuple[int, ...]
@@ -77,7 +77,10 @@ class Problem:
 def build_problem(
     state: State, gang: Gang, neighbours: State | None = None, deadline: float = math.inf
 ) -> Problem:
-    """Ask every rule about the gang. Ties to other pods are judged against `neighbours`, if that is given."""
+    """Ask every rule about the gang. Ties to other pods are judged against `neighbours`, if that is given.
+
+    This raises OutOfTimeError only for a gang of many shapes.
+    """
     cluster = state.cluster
     fixed = {r: cluster.index[pod.fixed] for r, pod in enumerate(gang.pods) if pod.fixed in cluster.index}
     ties = [tie for rule in state.rulebook.rules for tie in rule.ties(neighbours or state, gang)]
@@ -136,7 +139,7 @@ def placement_costs(problem: Problem, batch: Batch) -> list[Ints]:
 
 
 def merge(problems: Sequence[Problem]) -> Problem:
-    """Several gangs as one problem. The ranks of each follow those of the one before."""
+    """Return several gangs as one problem. The ranks of each follow those of the one before."""
     batches: list[Batch] = []
     together: list[Runs] = []
     apart: list[Apart] = []

@@ -1,4 +1,4 @@
-"""Makes a problem small: nodes that are interchangeable merge, and a node's choices become a few patterns."""
+"""Makes a problem small. Interchangeable nodes merge, and the ways to load a node become a few patterns."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -32,7 +32,7 @@ class Group:
 
 
 def _kinds(problem: Problem, room: LedgerView) -> Ints:
-    """A number for each node, equal where the problem's pods see no difference."""
+    """Return a number for each node. Nodes that the problem's pods cannot tell apart get the same one."""
     columns = [np.minimum(batch.room_for, len(batch.ranks)) for batch in problem.batches]
     pods = np.array(columns)
     if len(columns) > 1 or room is not problem.state.room:
@@ -123,7 +123,7 @@ def _fit_test(problem: Problem, room: LedgerView, node: int) -> Callable[[Patter
 
 
 def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
-    """By node, an upper bound on the total weight of the pods that it can take."""
+    """Return, for each node, an upper bound on the total weight of the pods that it can take."""
     counted = [(w, b) for w, b in zip(weights, problem.batches, strict=True) if w]
     if len(counted) == 1:
         return counted[0][0] * counted[0][1].room_for
@@ -156,9 +156,9 @@ def heaviest(problem: Problem, weights: Sequence[int]) -> Ints:
 def cells(
     problem: Problem, partitions: Sequence[Ints], victims: Mapping[int, tuple[str, ...]], before: LedgerView
 ) -> list[list[Group]]:
-    """The usable nodes, as groups within cells. No rule tells the nodes of a cell apart.
+    """Return the usable nodes as groups within cells. A cell is a set of nodes that share all their domains.
 
-    `victims` are by node, and `before` is the room with them still there.
+    `victims` are by node, and `before` is the ledger with the victims still there.
     """
     room = problem.state.room
     cell = number_rows([np.zeros(len(room.cluster), np.int64), *partitions]).tolist()
@@ -194,10 +194,10 @@ def cells(
 
 
 def classes(problem: Problem, singly: bool) -> tuple[list[tuple[int, list[int]]], list[list[int]]]:
-    """Pods that even the rules cannot tell apart, as (batch, ranks); and for each rule, each run's type.
+    """Return the classes of pods, as (batch, ranks), and for each rule the type of each of its runs.
 
-    Runs of one type are made of the same classes, so the model counts them instead of placing each.
-    That needs rules that nest. Where they do not, each run is its own type.
+    Pods of one class can be swapped without breaking a rule. Runs of one type are made of the same classes, so
+    the model counts them instead of placing each. Where rules do not nest, each run is a type of its own.
     """
     colour = {r: (i, r if singly else 0) for i, batch in enumerate(problem.batches) for r in batch.ranks}
     numbers = {value: i for i, value in enumerate(dict.fromkeys(colour.values()))}
@@ -223,13 +223,13 @@ def classes(problem: Problem, singly: bool) -> tuple[list[tuple[int, list[int]]]
 
 
 def coarse_first(problem: Problem) -> list[int]:
-    """The indices of the rules, in the order in which their runs are given domains."""
+    """Return the indices of the rules, in the order in which their runs are given domains."""
     rules = problem.together
     return sorted(range(len(rules)), key=lambda i: (rules[i].depth or 0, -len(rules[i].runs[0])))
 
 
 def _nested(problem: Problem) -> bool:
-    """Whether each run lies inside one run of every earlier rule that it meets, in a finer domain."""
+    """Return whether each run lies inside one run of every coarser rule that it shares a rank with."""
     rules = [problem.together[i] for i in coarse_first(problem)]
     for i, outer in enumerate(rules):
         run_of = {rank: n for n, run in enumerate(outer.runs) for rank in run}

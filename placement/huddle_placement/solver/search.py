@@ -48,9 +48,10 @@ def minimise(
     start: Outcome,
     effort: float = math.inf,
 ) -> Outcome:
-    """Improves on the start, term by term. Each step asks only for strictly better, so "none" is a proof.
+    """Improve on the start, one term after another, until that is proven impossible or time runs out.
 
-    `effort` is in CP-SAT's deterministic seconds, which give the same answer on any machine.
+    Each step asks only for a strictly better value, so finding none is a proof. `effort` is in CP-SAT's
+    deterministic seconds, which give the same answer on any machine.
     """
     best, bound = start.best, list(start.bound)
     values = [v.model.new_int_var(0, _LARGE, "") for _ in terms]

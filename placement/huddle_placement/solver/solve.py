@@ -1,4 +1,4 @@
-"""The best placement of one gang."""
+"""Finds the best placement of one gang within its time limit."""
 
 import math
 from collections.abc import Iterator
@@ -63,6 +63,7 @@ def _place_lone_pod(problem: Problem, gang: Gang) -> Placed | None:
 
 
 def score(problem: Problem, assignment: Assignment) -> Score:
+    """Return what is minimised, the most important first: the spread of pipelines, then domains by level."""
     whole = problem.fixed | assignment
     return pipeline.measure(problem, whole) + problem.tree.spread(np.fromiter(whole.values(), np.int64))
 
@@ -111,7 +112,7 @@ def _searches(problem: Problem, relaxations: list[Relaxation], outcome: Outcome)
 
 
 def _could_win(problem: Problem, relaxations: list[Relaxation], top_domains: int) -> Mask:
-    """The nodes whose top-level domain can be one of so few that hold the gang."""
+    """Return the nodes whose top-level domain could be one of `top_domains` that together hold the gang."""
     keep = np.ones(len(problem.tree.starts[0]), np.bool_)
     for relaxation in relaxations:
         held = problem.tree.totals(0, relaxation.room_for)

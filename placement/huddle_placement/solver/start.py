@@ -1,7 +1,7 @@
-"""Lower bounds and start solutions for any gang, from the exact program for uniform ones.
+"""Finds lower bounds and first placements for any gang, by means of the exact program for like pods.
 
-A bound gives each batch a weight, so that the gang becomes one amount and a node holds at most some of
-it. A start places a simplified gang, and may break a rule: the caller verifies it.
+For a bound, each batch gets a weight, such as its GPUs. The gang is then one amount, of which each node
+holds a part. A first placement, or start, is of a simplified gang, so the caller must check it.
 """
 
 from collections import Counter
@@ -35,9 +35,9 @@ class Relaxation:
 
 
 def quanta_for(problem: Problem, ranks: Sequence[int], need: int) -> dict[int, int]:
-    """The rules on these ranks that the uniform program can enforce: sizes by depth, each dividing the last.
+    """Return, by depth, the segment sizes that the exact program can enforce on these ranks.
 
-    A rank is listed as many times as it weighs, and `need` is the sum.
+    Each size divides the coarser ones. A rank is listed as many times as it weighs, and `need` is the sum.
     """
     if need == 1:
         return {}
@@ -57,7 +57,10 @@ def quanta_for(problem: Problem, ranks: Sequence[int], need: int) -> dict[int, i
 def _place(
     problem: Problem, batch: Batch, need: int, anchors: Ints, tile: dict[int, int] | None = None
 ) -> dict[int, int] | None:
-    """The uniform optimum for a batch. A domain that is not of the tree is chosen by trying each."""
+    """Return the best placement of one batch, as pods by node, or None if it does not fit.
+
+    If the batch must share a domain that is not of the tree, each such domain is tried.
+    """
     quanta = (tile or {}) | quanta_for(problem, batch.ranks, need)
     sizes = [size for _, size in sorted(quanta.items())]
     if any(coarse % fine for coarse, fine in zip([need, *sizes], sizes, strict=False)):
@@ -104,7 +107,10 @@ def _weightings(batches: Sequence[Batch]) -> list[tuple[int, ...]]:
 
 
 def relax(problem: Problem) -> list[Relaxation] | None:
-    """Easier problems, none with a worse optimum; the strongest first. None proves that nothing fits."""
+    """Solve easier forms of the problem, and return them with the strongest bound first.
+
+    Return None if one has no solution, which proves that the gang does not fit.
+    """
     if any(batch.room_for.sum() < len(batch.ranks) for batch in problem.batches):
         return None
     found: list[Relaxation] = []
@@ -129,13 +135,13 @@ def _slots(counts: dict[int, int]) -> list[int]:
 
 
 def around(problem: Problem, nodes: Sequence[int], depth: int) -> Mask:
-    """The nodes that share a domain with these, or with a survivor."""
+    """Return the nodes that share a domain with one of these, or with a released pod of the gang."""
     domain = problem.tree.domain[depth]
     return np.isin(domain, domain[[*nodes, *problem.fixed.values()]])
 
 
 def starts(problem: Problem, relaxations: Sequence[Relaxation]) -> Iterator[Assignment]:
-    """Candidate placements, the likeliest first. For pipelines, those by rows and by columns lead."""
+    """Yield placements to try, the likeliest first. For pipelines, those by rows and by columns lead."""
     ranks = sorted(rank for batch in problem.batches for rank in batch.ranks)
     as_one = replace(  # a node with room for n of each batch has room for any n of them
         max(problem.batches, key=lambda batch: len(batch.ranks)),
@@ -158,7 +164,7 @@ def starts(problem: Problem, relaxations: Sequence[Relaxation]) -> Iterator[Assi
 
 
 def _tiled(problem: Problem, as_one: Batch, tightest: dict[int, int]) -> Iterator[Assignment]:
-    """Every layout on the tightest nodes, then on nodes whose domains hold whole tiles."""
+    """Yield every layout of the ranks on the tightest nodes, and then on nodes whose domains hold whole tiles."""
     problem.check_time()
     layouts = list(pipeline.layouts(problem))
     seen: list[list[int]] = []

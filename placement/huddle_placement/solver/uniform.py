@@ -1,8 +1,8 @@
-"""The exact optimum for pods that are all alike, by dynamic programming over the tree.
+"""Finds the exact optimum for pods that are all alike, by dynamic programming over the tree.
 
-A domain's *offer* lists, for each amount it could hold, the least cost of holding it. A cost is one
-integer in which a domain of any level outweighs everything below it, and tie_breaks comes last. A parent
-combines its children's offers as a knapsack. A child is pruned only if it cannot be among the fewest.
+A domain's *offer* lists the least cost of each number of pods that it could hold. A cost is one integer, in
+which a domain of any level outweighs everything below it and tie-breaks come last. A parent combines its
+children's offers as a knapsack. A child is left out only if no placement on the fewest domains can use it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class _Offer(NamedTuple):
 
 
 def holdings(tree: Tree, room_for: Ints, quanta: Mapping[int, int]) -> list[Ints]:
-    """By depth, how many pods each domain holds. `quanta` gives, by depth, the size of a segment."""
+    """Return how many pods each domain holds, by depth. `quanta` gives the size of a segment, by depth."""
     held = [room_for[tree.order]]
     for depth in reversed(range(len(tree.levels))):
         if depth < len(tree.levels) - 1:
@@ -44,10 +44,10 @@ def fewest_domains(
     anchors: Ints = _NONE,
     tie_breaks: Sequence[Ints] | None = None,
 ) -> dict[int, int] | None:
-    """Pods by node, in network order, or None if they do not fit.
+    """Return the pods by node, in network order, or None if they do not fit.
 
-    Each quantum must divide the coarser ones and `need`. The domains of `anchors` cost nothing.
-    `tie_breaks` is by depth and domain, and breaks ties.
+    `quanta` gives segment sizes by depth; each must divide the coarser ones and `need`. The domains of the
+    nodes in `anchors` cost nothing. `tie_breaks` are costs by depth and domain, which choose among equal spreads.
     """
     if not len(room_for):
         return None
@@ -73,7 +73,7 @@ def cheapest_node(tree: Tree, places: Ints, tie_breaks: Sequence[Ints]) -> int:
 
 
 class _Program:
-    """A tier is a distinct level of the tree; tier -1 is the root, and the last tier the nodes."""
+    """One run of the program. A tier is a distinct level of the tree, from the root (-1) to the nodes."""
 
     def __init__(
         self,
@@ -123,7 +123,7 @@ class _Program:
         self._offers: dict[tuple[int, int], _Offer] = {}
 
     def best(self, tier: int, domain: int, pods: int) -> tuple[int, list[tuple[int, int]]]:
-        """The least cost of `pods` below a domain, and the pods by place in network order."""
+        """Return the least cost of so many pods in a domain, and the pods by place in network order."""
         if tier + 1 == self.last:
             return self._fill(domain, pods)
         children, least, count = self._candidates(tier, domain, pods)
@@ -131,7 +131,7 @@ class _Program:
             cost = self.cost[tier + 1]
             if self.flat and tier + 2 == self.last:
                 children = [children[int(np.argmin(cost[children]))]]
-            elif len(children) > 1:  # a domain more outweighs all tie_breaks
+            elif len(children) > 1:  # a domain more outweighs all tie-breaks
                 counts = [self._candidates(tier + 1, child, pods)[2] for child in children]
                 fewest = min(counts)
                 children = [child for child, below in zip(children, counts, strict=True) if below == fewest]
@@ -156,7 +156,10 @@ class _Program:
         return total, shares
 
     def _candidates(self, tier: int, domain: int, pods: int) -> tuple[list[int], int, int]:
-        """The children that can be among the fewest, the least a new one takes, and how many are new."""
+        """Return the children that can be among the fewest that hold the pods.
+
+        With them come the fewest pods that a child with no anchor must take, and how many such are needed.
+        """
         begin, end = self.children[tier + 1][domain : domain + 2]
         held, free = self.held[tier + 1][begin:end], self.anchored[tier + 1][begin:end]
         anchored = (begin + np.flatnonzero(free & (held > 0))).tolist()
@@ -169,7 +172,7 @@ class _Program:
         return anchored + (begin + np.flatnonzero(~free & (held >= least))).tolist(), least, count
 
     def _undominated(self, tier: int, children: list[int], least: int, count: int) -> dict[int, _Offer]:
-        """Offers by child. Of children that differ only in their own cost, the cheapest `count` will do."""
+        """Return offers by child. Of children that differ only in their own cost, the cheapest `count` stay."""
         offers: dict[int, _Offer] = {}
         twins: dict[object, int] = {}
         for child in sorted(children, key=self.cost[tier].__getitem__):
@@ -207,7 +210,10 @@ class _Program:
         return self._offers[tier, domain]
 
     def _knapsack(self, offers: list[_Offer], top: int, floor: int = 0) -> list[Costs]:
-        """After each offer, the least cost of k pods or more, for k up to `top` that can reach `floor`."""
+        """Return a table after each offer, of the least cost of k pods or more, for k up to `top`.
+
+        Entries from which the remaining offers cannot reach `floor` are not worked out.
+        """
         tables: list[Costs] = [np.zeros(1, self.dtype)]
         to_come = sum(int(offer.amounts[-1]) for offer in offers)
         for amounts, costs in offers:
@@ -231,7 +237,7 @@ class _Program:
         return tables
 
     def _nodes(self, domain: int) -> Ints:
-        """The places of a domain's useful nodes, in the order they are filled."""
+        """Return the places of a domain's nodes that have room, in the order in which they are filled."""
         begin, end = self.children[self.last][domain : domain + 2]
         places = begin + np.flatnonzero(self.held[-1][begin:end])
         if self.flat:

@@ -1,4 +1,4 @@
-"""The model's variables. They count pods and nodes; none stands for a pod on a node."""
+"""The variables of CP-SAT's model. They count pods and nodes, which keeps the model small."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from huddle_placement.solver.reduce import Group, Pattern
 
 @dataclass(frozen=True, slots=True)
 class Evictable:
-    """The holders that the problem's room has been cleared of, and that the model may choose to keep."""
+    """Holders that have been taken out of the problem's ledger. The model may choose to keep each of them."""
 
     before: LedgerView
     by_node: Mapping[int, tuple[str, ...]]
@@ -122,7 +122,7 @@ class Variables:
         return [cell.pods[c] for cell in cells for c in classes if c in cell.pods]
 
     def any_of(self, counts: Sequence[IntVar], most: int) -> IntVar:
-        """A flag that is set if any of the counts, which sum to at most `most`, is above zero."""
+        """Return a flag that is set if any of the counts is above zero. They must sum to at most `most`."""
         flag = self.flag()
         self.model.add(total(counts) <= most * flag)
         return flag

@@ -1,4 +1,4 @@
-"""The cheapest set of holders whose removal lets a gang fit."""
+"""Finds the cheapest set of holders whose removal lets a gang fit."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -31,9 +31,9 @@ def cheapest(
     deadline: float,
     ruled_out: Sequence[Collection[str]] = (),
 ) -> tuple[tuple[str, ...] | None, bool]:
-    """The holders, or None if there are none; and whether that is proven.
+    """Return the cheapest holders found, or None, and whether that answer is proven.
 
-    `start` is a set that is known to do. No set in `ruled_out` is offered.
+    `start` is a set that is known to be enough. No set in `ruled_out` is returned.
     """
 
     def cost_of(_: object, holders: Collection[str]) -> tuple[int]:
