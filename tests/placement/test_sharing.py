@@ -191,8 +191,8 @@ def can_fit(node: Sequence[Card], granted: list[CardGrant], requests: Sequence[C
     return any(is_sound(node, grants) and can_fit(node, grants, requests[1:]) for grants in options)
 
 
-some_asks = st.builds(
-    ask,
+some_requests = st.builds(
+    wants,
     st.sampled_from([20, 30, 40, 50, 70, 100]),
     memory=st.sampled_from([100, 300, 600]),
     count=st.sampled_from([1, 1, 2]),
@@ -209,7 +209,7 @@ def numa_cards(count: int) -> list[Card]:
 
 
 @settings(max_examples=400, deadline=None, derandomize=True)
-@given(some_use, st.lists(some_asks, min_size=1, max_size=5))
+@given(some_use, st.lists(some_requests, min_size=1, max_size=5))
 def test_asks_fit_exactly_when_exhaustive_search_says_so(
     percents: list[int], requests: list[CardRequest]
 ) -> None:
@@ -222,7 +222,7 @@ def test_asks_fit_exactly_when_exhaustive_search_says_so(
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(some_use, st.lists(some_asks, min_size=1, max_size=2))
+@given(some_use, st.lists(some_requests, min_size=1, max_size=2))
 def test_the_count_of_pods_is_exact(percents: list[int], requests: list[CardRequest]) -> None:
     node, granted = numa_cards(len(percents)), used(*percents)
     pods = card_fitting.most_pods(node, card_fitting.remaining(node, granted), requests, 4)
