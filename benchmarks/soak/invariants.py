@@ -5,6 +5,7 @@ a subject is a violation once it has been wrong at every look for that many seco
 """
 
 import asyncio
+import os
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
@@ -74,8 +75,10 @@ async def no_node_is_booked_twice(stage: Stage) -> dict[str, str]:
 
 @invariant(patience=0)
 async def no_replica_exits_unharmed(stage: Stage) -> dict[str, str]:
+    """The complaint gives the machine's load, because a leader that gets no CPU loses its Lease too."""
+    load = f"under a load of {os.getloadavg()[0]:.0f} on {os.cpu_count()} cores"
     return {
-        str(each.pid): f"the operator exited with status {each.returncode}:\n{each.logs(8)}"
+        str(each.pid): f"the operator exited with status {each.returncode} {load}:\n{each.logs(8)}"
         for each in stage.replicas.crashed
     }
 
