@@ -84,7 +84,7 @@ def _with_evictions(state: State, evictions: tuple[Eviction, ...]) -> State:
     going = [c for c in _present(state, (c for e in evictions for c in e.claims)) if not c.leaving]
     room = state.room.change([replace(claim, leaving=True, ends_at=math.inf) for claim in going], going)
     gone = {eviction.holder for eviction in evictions if eviction.whole}
-    plans = {key: plan for key, plan in state.plans.items() if key not in gone}
+    plans = state.plans.updated(dict.fromkeys(gone))
     return replace(state, room=room, plans=plans, evictions=state.evictions + evictions)
 
 
@@ -103,7 +103,9 @@ def _with_plan(state: State, plan: Placed) -> State | Waiting:
     if problem := next(seen.violations(gang, plan.spots), None):
         return Waiting(gang, Reason.REJECTED, detail=problem)
     room = state.without_replaced(replace(gang, failover=()) if gang.failover else gang).room
-    return replace(state, room=room.change(plan.claims(state.now)), plans={**state.plans, gang.key: plan})
+    return replace(
+        state, room=room.change(plan.claims(state.now)), plans=state.plans.updated({gang.key: plan})
+    )
 
 
 def _destination_problem(state: State, eviction: Eviction) -> str:

@@ -10,6 +10,7 @@ from huddle_placement.actions.base import Sweep
 from huddle_placement.admit import admit, state_of
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Gang
+from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.plan import Proposal, Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
@@ -86,7 +87,7 @@ class Pass:
                     why = why or result
                 if plan := state.plans.get(gang.key):
                     plan = replace(plan, seconds=plan.seconds + state.stopwatch() - began)
-                    self._state = replace(state, plans={**state.plans, gang.key: plan})
+                    self._state = replace(state, plans=state.plans.updated({gang.key: plan}))
                     return None
         self._state = state
         return why or rejection
@@ -129,6 +130,6 @@ class Pass:
             for key, gang in self._order.items()
         ]
         decisions = Decisions(state, gangs, tuple(self._swept), searches, self._errors, complete)
-        self._state = replace(state, plans={})
+        self._state = replace(state, plans=LayeredMap())
         self._waiting, self._order, self._errors, self._swept = {}, {}, [], []
         return decisions

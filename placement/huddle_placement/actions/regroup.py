@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+import numpy as np
+
 from huddle_placement.actions.base import Offers
 from huddle_placement.model.gang import (
     Gang,
 )
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Waiting
-from huddle_placement.model.state import State
+from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.joint import is_plain, solve_jointly
 from huddle_placement.solver.solve import solve
@@ -38,10 +40,22 @@ def _rearranged(state: State, gang: Gang, deadline: float) -> list[Placed] | Non
         p for p in plans if p.is_new and is_plain(p.gang) and p.gang.policy.levels == gang.policy.levels
     )
     earlier = list(islice(movable, _MOST_GANGS))[::-1]
+    if not _enough_in_reach(state, gang, earlier):
+        return None
     bare = state.change(remove=[claim for plan in earlier for claim in plan.claims(state.now)])
     if not earlier or not isinstance(first := solve(bare, gang), Placed):
         return None
     return _gang_first(bare, earlier, first) or solve_jointly(bare, earlier, gang, deadline)
+
+
+def _enough_in_reach(state: State, gang: Gang, earlier: Sequence[Placed]) -> bool:
+    """Return whether the nodes that any of these gangs may use have enough free, in total, for one more."""
+    rules, usable = state.rulebook.rules, np.zeros(len(state.cluster), np.bool_)
+    gangs = (gang, *(plan.gang for plan in earlier))
+    kinds = {(s, *(rule.cache_key(state, g) for rule in rules)): (g, s) for g in gangs for s in g.by_shape}
+    for one, shape in kinds.values():
+        usable |= allowed(state.cluster, state.exclusions(one, shape))
+    return all(state.room.free(name)[usable].clip(0).sum(dtype=float) >= n for name, n in gang.demand.items())
 
 
 def _gang_first(state: State, earlier: Sequence[Placed], first: Placed) -> list[Placed] | None:

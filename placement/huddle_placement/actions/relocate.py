@@ -7,6 +7,7 @@ from huddle_placement.actions.base import Offers
 from huddle_placement.actions.victims import EvictionPool, offer_victims
 from huddle_placement.admit import admit
 from huddle_placement.model.gang import Gang
+from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.plan import SHORT_OF_ROOM, Decision, EvictionCause, Placed, Proposal, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
@@ -51,7 +52,9 @@ def with_fewest_moves(pool: EvictionPool, gang: Gang) -> Placed | None:
 
 def _resettle(state: State, gangs: list[Gang], deadline: float) -> tuple[list[Placed] | None, bool]:
     """Place each gang in turn. If that fails, also return whether no other arrangement could have worked."""
-    state = after = replace(state, plans={}, holds=(), searching=())  # the holds are in the room already
+    state = after = replace(
+        state, plans=LayeredMap(), holds=(), searching=()
+    )  # the holds are in the room already
     for gang in gangs:
         result: State | Decision = solve(after, gang)
         if isinstance(result, Placed):

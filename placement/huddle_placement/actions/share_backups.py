@@ -30,7 +30,9 @@ def share_backups(state: State) -> Iterator[Proposal]:
         for plan, stay in zip(plans, stays, strict=True)
     ]
     before = [(state.cluster.index[claim.node], state.cluster.index[claim.backup]) for claim in claims]
-    pairs = least_room(bare.room, options, before, state.with_patience().time_limit(plans[0].gang))
+    pairs = least_room(
+        bare.room, options, before, state.with_patience().time_limit(plans[0].gang), state.stopwatch
+    )
     changed = [
         with_pair(state, p, 0, new) for p, new, old in zip(plans, pairs, before, strict=True) if new != old
     ]
@@ -69,7 +71,9 @@ def renew_backups(state: State) -> Iterator[Proposal]:
             tally.add(mine, found)
     if state.snapshot.reoptimise and pairs:
         limit = wanting[0].gang.policy.time_limit
-        better = least_room(bare.room, [options[claim_id] for claim_id in pairs], list(pairs.values()), limit)
+        better = least_room(
+            bare.room, [options[claim_id] for claim_id in pairs], list(pairs.values()), limit, state.stopwatch
+        )
         pairs = dict(zip(pairs, better, strict=True))
     backups = {claim_id: cluster.nodes[backup].name for claim_id, (_, backup) in pairs.items()}
     claims = (pod.claim for pod in wanting if backups.get(pod.claim.id, "") != pod.claim.backup)

@@ -9,6 +9,7 @@ import numpy as np
 
 from huddle_placement.model.cluster import Cluster, Ints, Mask
 from huddle_placement.model.gang import Gang, PodPlacement, Shape
+from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.ledger import Claim, LedgerView
 from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
 from huddle_placement.model.seams import Rulebook
@@ -27,7 +28,7 @@ class State:
     room: LedgerView  # with all that has been admitted so far
     max_seconds: float = math.inf  # of any one solve, whatever the gang's policy allows
     bookings: Mapping[str, Booking] = field(default_factory=dict)  # by reservation
-    plans: Mapping[str, Placed] = field(default_factory=dict)  # by gang; admitted, and not yet handed out
+    plans: LayeredMap[Placed] = field(default_factory=LayeredMap)  # by gang; admitted, not yet handed out
     evictions: tuple[Eviction, ...] = ()
     holds: tuple[StarvationHold, ...] = ()  # these are not in `room`, as they bind only some gangs
     searching: tuple[SearchClaim, ...] = ()

@@ -107,4 +107,6 @@ def least_possible(state: State, monitored: Sequence[MonitoredPod], resource: st
     pods = [
         BackedUpPod(pod.shape.requests, nodes, nodes) for pod, nodes in zip(protected, ranges, strict=True)
     ]
-    return least_of(LedgerView(state.cluster), pods, resource, protected[0].gang.policy.time_limit)
+    return least_of(
+        LedgerView(state.cluster), pods, resource, protected[0].gang.policy.time_limit, state.stopwatch
+    )

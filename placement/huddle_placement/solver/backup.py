@@ -121,7 +121,7 @@ def least_room(
     pods: Sequence[BackedUpPod],
     start: Sequence[Pair],
     seconds: float,
-    stopwatch: Callable[[], float] = float,
+    stopwatch: Callable[[], float],
 ) -> list[Pair]:
     """Return a pair for each pod: those of `start`, unless some that need less room are found in time.
 
@@ -142,7 +142,7 @@ def least_of(
     pods: Sequence[BackedUpPod],
     resource: str,
     seconds: float,
-    stopwatch: Callable[[], float] = float,
+    stopwatch: Callable[[], float],
 ) -> int:
     """Return a proven lower bound on the pods' backup room in one resource. `room` must hold no backups."""
     tally = Tally(room)
