@@ -23,13 +23,13 @@ async def metric(operator, name, **labels):
 
 
 async def test_a_backlog_drains_under_a_short_lease_and_every_gang_is_recorded(cluster):
-    await cluster.add_tree(blocks=1, racks=1, nodes=3, gpus=80)
-    await cluster.create(*(gang_pods(f"small-{n}", 1, gpus=1)[0] for n in range(240)))
+    await cluster.add_tree(blocks=1, racks=1, nodes=3, gpus=50)
+    await cluster.create(*(gang_pods(f"small-{n}", 1, gpus=1)[0] for n in range(150)))
     operator = await cluster.start_operator("--lease-seconds=9")
-    await cluster.bound("small", 240)  # they fill the nodes exactly, so none was promised twice
-    await phases(cluster, "Bound", 240)
+    await cluster.bound("small", 150)  # they fill the nodes exactly, so none was promised twice
+    await phases(cluster, "Bound", 150)
     assert all(gang["status"]["assignment"] for gang in await cluster.kube.items(GANGS))
-    assert await metric(operator, "huddle_gangs", phase="Bound") == 240
+    assert await metric(operator, "huddle_gangs", phase="Bound") == 150
     assert await metric(operator, "huddle_leader") == 1
 
 

@@ -154,7 +154,8 @@ class GangObjects:
         for attempt in itertools.count():
             try:
                 async with self._committing:
-                    return await self._save(key, brief)
+                    await self._save(key, brief)
+                return
             except ApiError as error:
                 if not error.transient:
                     raise
