@@ -17,6 +17,7 @@ SECTIONS = (
     "peers",
     "speed",
     "shapes",
+    "growth",
     "itp",
     "replays",
     "holds",

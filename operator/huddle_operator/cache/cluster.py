@@ -10,6 +10,7 @@ import math
 import sys
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 
 from huddle_operator.api import names, values
@@ -262,8 +263,18 @@ class ClusterCache:
 
     def _recharge_all(self, uids: list[str]) -> Iterator[None]:
         for pod in filter(None, map(self.pods.get, uids)):
-            self._recharge(pod)
+            with self._closing_node_on_error(pod):
+                self._recharge(pod)
             yield
+
+    @contextmanager
+    def _closing_node_on_error(self, pod: PodRecord) -> Iterator[None]:
+        """If the pod's claim cannot be worked out, report that and keep new pods off its node."""
+        try:
+            yield
+        except Exception as error:
+            self.failures.report(pod.holder, error, "working out a pod's room")
+            self.nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name} cannot be read")
 
     def _node_traits(self) -> object:
         """Return all about the nodes that bears on how every gang is read."""
@@ -345,7 +356,10 @@ class ClusterCache:
         state = GangState(member.gang, workload_of_gang(member.gang, ours), seats=seats)
         if old and key in self.records and self.records[key].entries:
             state.claims = {c.id: c for c in old.claims.values() if c.kind is ClaimKind.HELD}
-        state.claims |= {claim.id: claim for claim in map(self.claim_of, ours) if claim}
+        for pod in ours:
+            with self._closing_node_on_error(pod):
+                if claim := self.claim_of(pod):
+                    state.claims[claim.id] = claim
         return state
 
     def _swap_claims(self, key: str, before: dict[str, Claim], after: dict[str, Claim], now: float) -> None:

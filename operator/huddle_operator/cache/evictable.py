@@ -34,7 +34,12 @@ class Evictable:
             self._read_budgets()
         for holder in sorted(self._changed):  # in an order that does not vary between runs
             self._changed.discard(holder)
-            if (candidate := self._candidate(holder)) != self.candidates.get(holder):
+            try:
+                candidate = self._candidate(holder)
+            except Exception as error:  # then it is never evicted
+                self._cache.failures.report(holder, error, "working out what evicting this holder would cost")
+                candidate = None
+            if candidate != self.candidates.get(holder):
                 self._copy = None
                 if candidate:
                     self.candidates[holder] = candidate

@@ -53,6 +53,13 @@ class Commits:
         self.busy.add(key)
         self._objects.withheld.add(key)
 
+    def finish(self, key: str) -> None:
+        """Let the gang be planned and stored again."""
+        self._objects.withheld.discard(key)
+        self.busy.discard(key)
+        self._leader.cache.touch(key)
+        self._leader.wake()
+
     def start(
         self,
         key: str,
@@ -114,10 +121,7 @@ class Commits:
             if undo and not pin_first:  # a pin that was not answered may have got through
                 undo()
             await self._failed(key, error)
-        self._objects.withheld.discard(key)
-        self.busy.discard(key)
-        leader.cache.touch(key)
-        leader.wake()
+        self.finish(key)
 
     async def _failed(self, key: str, error: Exception) -> None:
         """Report a failed commit, and return when the gang may be planned again."""

@@ -52,31 +52,36 @@ class Recorder:
             record.status, record.entries = before
             self._publisher.forget(gang.key)
 
+        record.assign(entries)
+        if len(record.status.assignment) > MAX_ASSIGNMENT_BYTES:
+            undo()
+            self._leader.refusals[gang.key] = (
+                "its pods' and nodes' names are too long to record in one object"
+            )
+            return
+        self._commits.prepare(gang.key)
         try:
-            record.assign(entries)
-            if len(record.status.assignment) > MAX_ASSIGNMENT_BYTES:
-                undo()
-                self._leader.refusals[gang.key] = (
-                    "its pods' and nodes' names are too long to record in one object"
-                )
-                return
             _add_victims(record, victims)
-            _note_placement(record, placed)
-            if pin_first:
-                self._publisher.defer(gang.key)
-            else:
-                self._publisher.describe(gang_state, record, clock.now())
+            await self._hold(gang_state, record, placed, pin_first)
         except Exception:
             undo()
+            self._commits.finish(gang.key)
             raise
+        self._commits.start(gang.key, releases, undo, pin_first=pin_first)
+
+    async def _hold(self, gang_state: GangState, record: GangRecord, placed: Placed, pin_first: bool) -> None:
+        """Complete the record, and pass the room from whoever had it to the gang."""
+        cache, gang = self._cache, placed.gang
+        _note_placement(record, placed)
+        cache.touch(gang.key)
+        if pin_first:  # the refresh before the next slice charges it, and by then may cover its pin too
+            self._publisher.defer(gang.key)
+            return
+        self._publisher.describe(gang_state, record, clock.now())
         for claim_id in gang.replaces:
             cache.backups.use_up(claim_id)
-        self._commits.prepare(gang.key)
-        cache.touch(gang.key)
         for key in [*self._unseat(() if gang.policy.shadow else placed.victims), gang.key]:
-            if not pin_first:  # otherwise one rebuild, before the next slice is checked, covers the pin too
-                await rebuild(cache, key)
-        self._commits.start(gang.key, releases, undo, pin_first=pin_first)
+            await rebuild(cache, key)
 
     def wait(self, gang_state: GangState, waiting: Waiting) -> None:
         """Record that the gang waits. With no pod running, it lets go of what it held."""
@@ -177,8 +182,8 @@ def _seating(gang_state: GangState, record: GangRecord, placed: Placed) -> _Seat
 def _pin_says_all(placed: Placed, record: GangRecord) -> bool:
     """Return whether the next leader could learn the whole decision from the gang's only pod."""
     gang, spot = placed.gang, placed.spots[0]
-    more = placed.victims or spot.cards or spot.backup or gang.reservation or record.entries
-    return len(gang.pods) == 1 and not (more or record.status.victims)
+    more = placed.victims or spot.cards or spot.backup or gang.reservation or gang.replaces
+    return len(gang.pods) == 1 and not (more or record.entries or record.status.victims)
 
 
 def _note_placement(record: GangRecord, placed: Placed) -> None:

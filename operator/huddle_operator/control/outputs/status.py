@@ -68,17 +68,31 @@ def _state(
         return None
     if replacing and not all(seat.pod and seat.pod.node for seat in gang_state.seats):
         return Phase(status.phase, status.reason, status.message)
+    return _before_release(gang_state, record, decision) or _after_release(cache, gang_state, record, drift)
+
+
+def _before_release(gang_state: GangState, record: GangRecord, decision: Decision | None) -> Phase | None:
+    """Return the phase of a gang that is placed but may not be released, or None for any other."""
     if gang_state.gang and gang_state.gang.policy.shadow and gang_state.needs_placing:
         return Phase("Placed", "Shadow", "planned in shadow mode; no pod is touched")
     if isinstance(decision, Placed) and decision.waits_for_room:
         going = (
-            listed([f"{victim.namespace}/{victim.name}" for victim in status.victims]) or "terminating pods"
+            listed([f"{victim.namespace}/{victim.name}" for victim in record.status.victims])
+            or "terminating pods"
         )
         return Phase(
             "Degraded" if record.started else "Placed",
             "AwaitingRoom",
             f"its nodes are held until {going} have gone",
         )
+    return None
+
+
+def _after_release(
+    cache: ClusterCache, gang_state: GangState, record: GangRecord, drift: dict[str, LatencyBound]
+) -> Phase:
+    """Return the phase of a gang whose pods are free to run, from what has become of them."""
+    released = gang_state.released
     lost = sorted(
         {pod.node for pod in released if pod.node and not ((n := cache.cluster.node(pod.node)) and n.ready)}
     )
