@@ -60,6 +60,12 @@ class Problem:
         return sum(len(batch.ranks) for batch in self.batches)
 
     @property
+    def is_simple(self) -> bool:
+        """Whether any placement is valid that gives no node more pods than it has room for."""
+        tied = self.together or self.apart or self.near or self.even
+        return len(self.batches) == 1 and not tied and not self.batches[0].shape.asks
+
+    @property
     def anchors(self) -> Ints:
         return np.array(list(self.fixed.values()), np.int64)
 

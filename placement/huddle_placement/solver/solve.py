@@ -59,7 +59,8 @@ def _place_lone_pod(problem: Problem, gang: Gang) -> Placed | None:
     if len(gang.pods) != 1 or problem.size != 1 or problem.together or (node := best_node(problem)) is None:
         return None
     spots, spread = spots_of(problem, {0: node}), (1,) * len(gang.policy.levels)
-    return None if any(problem.state.violations(gang, spots)) else Placed(gang, spots, spread, spread, True)
+    valid = problem.is_simple or not any(problem.state.violations(gang, spots))
+    return Placed(gang, spots, spread, spread, True) if valid else None
 
 
 def score(problem: Problem, assignment: Assignment) -> Score:
@@ -91,7 +92,9 @@ def _outcomes(problem: Problem, relaxations: list[Relaxation]) -> Iterator[Outco
     yield (outcome := Outcome(None, bound, False))
     for assignment in starts(problem, relaxations):
         found = Found(assignment, score(problem, assignment))
-        if (outcome.best is None or found.score < outcome.best.score) and is_valid(problem, assignment):
+        if outcome.best and found.score >= outcome.best.score:
+            continue
+        if problem.is_simple or is_valid(problem, assignment):
             yield (outcome := Outcome(found, bound, found.score == bound))
     yield from _searches(problem, relaxations, outcome)
 

@@ -39,7 +39,7 @@ def quanta_for(problem: Problem, ranks: Sequence[int], need: int) -> dict[int, i
 
     Each size divides the coarser ones. A rank is listed as many times as it weighs, and `need` is the sum.
     """
-    if need == 1:
+    if need == 1 or not problem.together:
         return {}
     weight = Counter(ranks)
     wanted: dict[int, int] = {}
