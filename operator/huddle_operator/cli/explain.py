@@ -3,9 +3,16 @@
 import argparse
 import json
 import os
+from typing import TYPE_CHECKING
 
 from huddle_operator.cli import inputs, options
 from huddle_operator.errors import InputError
+from huddle_operator.raw import Json
+
+if TYPE_CHECKING:
+    from huddle_placement.model.cluster import Tree
+
+_FORECAST_SECONDS = 10.0
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,18 +37,37 @@ def run(args: argparse.Namespace) -> int:
     if not args.gang:
         raise InputError("name a gang; `huddle plan` lists those that wait")
 
-    from huddle_operator.report.dry_run import DryRun
-    from huddle_operator.report.explain import account
-    from huddle_operator.report.lookup import find_gang
+    from huddle_operator.report.explain import suspended_account
+    from huddle_operator.report.lookup import Suspended
     from huddle_operator.views.explain import show_account
     from huddle_operator.views.terminal import Terminal
 
-    cache, now = inputs.read_cache(args)
-    gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
-    result = account(DryRun(cache, now), gang_state)
+    try:
+        result, tree = _account(args)
+    except Suspended as suspended:
+        result, tree = suspended_account(suspended.workload, str(suspended)), None
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:
-        levels = gang_state.applied.policy.levels if gang_state.applied else cache.levels
-        show_account(Terminal(), result, cache.cluster.tree(levels))
+        show_account(Terminal(), result, tree)
     return 0
+
+
+def _account(args: argparse.Namespace) -> tuple[Json, "Tree | None"]:
+    """Return the gang's account, with the tree of nodes if the user may see that."""
+    from huddle_operator.kube.client import ApiError
+    from huddle_operator.report.dry_run import DryRun
+    from huddle_operator.report.explain import account
+    from huddle_operator.report.lookup import find_gang
+    from huddle_operator.report.stored import stored_account
+
+    try:
+        cache, now = inputs.read_cache(args)
+    except ApiError as error:
+        if error.status != 403 or args.files:
+            raise
+        cache, namespace = inputs.read_namespace(args, args.gang.rpartition("/")[0] or args.namespace)
+        return stored_account(cache, find_gang(cache, args.gang, namespace)), None
+    gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+    levels = gang_state.applied.policy.levels if gang_state.applied else cache.levels
+    return account(DryRun(cache, now, _FORECAST_SECONDS), gang_state), cache.cluster.tree(levels)

@@ -7,12 +7,30 @@ from huddle_operator.api.values import shown
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.state import GangState
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads import KINDS
+from huddle_operator.read.workloads.base import has_ended
+from huddle_operator.read.workloads.trainjob import TRAIN_JOB
 from huddle_operator.report.plan import gang_names
 from huddle_operator.words import listed
 
 
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+
+
+class Suspended(InputError):
+    """The name is that of a suspended workload, which has no gang until it is resumed."""
+
+    def __init__(self, workload: Json, why: str) -> None:
+        super().__init__(why)
+        self.workload = workload
+
+
 def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangState:
-    """`word` is [NAMESPACE/]NAME, of a gang, its workload or one of its pods. No namespace means any."""
+    """Return the gang that [NAMESPACE/]NAME means: its own name, its workload's or one of its pods'.
+
+    No namespace means any. Raises InputError, with the cause, unless there is exactly one such gang.
+    """
     stated, _, name = word.rpartition("/")
     namespace = stated or namespace
     shown_as = gang_names(cache)
@@ -30,6 +48,8 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
                 raise InputError(
                     f"{pod.namespace}/{name} is in no gang: its pods did not come through Huddle's gate"
                 )
+        if workloads := _workloads(cache, name, namespace):
+            raise _without_pods(workloads[0])
         known = {(cache.gang_states[key].id.namespace, its_name) for key, its_name in shown_as.items()}
         raise no_such_gang(name, namespace, known)
     if len(found) > 1:
@@ -40,10 +60,31 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
     return found[0]
 
 
+def _workloads(cache: ClusterCache, name: str, namespace: str | None) -> list[Json]:
+    """Return the workloads of that name. Those that make others, as a TrainJob makes a JobSet, come first."""
+    objects = (obj for kind in (TRAIN_JOB, *KINDS) for obj in cache.store.all(kind))
+    return [o for o in objects if o["metadata"]["name"] == name and namespace in (None, o["metadata"]["namespace"])]
+
+
+def _without_pods(workload: Json) -> InputError:
+    meta, kind = workload["metadata"], workload["kind"]
+    subject = f"the {kind} {meta['namespace']}/{meta['name']}"
+    if dig(workload, "spec", "suspend") or dig(workload, "spec", "runPolicy", "suspend"):
+        why = f"{subject} is suspended, so it has no pods for Huddle to place"
+        if queue := dig(meta, "labels", _KUEUE_QUEUE):
+            where = f"kubectl describe workloads -n {meta['namespace']}"
+            return Suspended(workload, f"{why}; Kueue resumes it once the queue {queue} admits it: see `{where}`")
+        return Suspended(workload, f"{why}; it joins the queue when it is resumed")
+    if has_ended(workload):
+        return InputError(f"{subject} has ended, so it has no gang any more")
+    where = f"kubectl describe {kind.lower()} {meta['name']} -n {meta['namespace']}"
+    return InputError(f"{subject} has no pod that came through Huddle's gate; `{where}` may say why")
+
+
 def no_such_gang(
     name: str, namespace: str | None, known: Collection[tuple[str, str]], noun: str = "gang"
 ) -> InputError:
-    """`known` are namespaces with names."""
+    """Return the error for an unknown name, with a hint from the `known` namespaces and names."""
     problem = f"there is no {noun} {shown(name)}" + (f" in the namespace {namespace}" if namespace else "")
     nearest_first = sorted(known, key=lambda gang: (gang[0] != namespace, gang))
     if close := difflib.get_close_matches(name.lower(), {each for _, each in known}, n=1):

@@ -14,7 +14,7 @@ from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView, Load, ba
 
 
 class _Use(NamedTuple):
-    """One node's. The last four add up to `total`."""
+    """One node's capacity. `free`, `used`, `held` and `down` add up to `total`, and the rest to `held`."""
 
     nodes: int
     free_nodes: int
@@ -23,10 +23,14 @@ class _Use(NamedTuple):
     used: int
     held: int
     down: int
+    reserved: int
+    waiting: int
+    placed: int
+    backup: int
 
 
 def present_room(cache: ClusterCache, now: float) -> LedgerView:
-    """The ledger, with open reservations and the nodes that the records hold for starving gangs."""
+    """Return the ledger, with open reservations and the nodes that the records hold for starving gangs."""
     bookings = bookings_of(cache.room, tuple(reservations(cache.store, cache.levels)), now)
     awaited = [
         Claim(f"{key} awaits {node}", node, (), key, ClaimKind.STARVATION)
@@ -40,7 +44,7 @@ def present_room(cache: ClusterCache, now: float) -> LedgerView:
 
 
 def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Json:
-    """Domains are listed down to `deepest`, or else to the last level that groups nodes."""
+    """Return the report. Domains are listed down to `deepest`, or else to the last level that groups nodes."""
     meter, tree = Meter(room.cluster), room.cluster.tree(cache.levels)
     rows = [_use(meter, node, room.load(node.name)) for node in room.cluster.nodes]
     uses = np.array(rows, np.int64).reshape(-1, len(_Use._fields))
@@ -55,9 +59,11 @@ def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Js
         {"level": tree.levels[depth].name, "path": tree.path(depth, domain), **_figures(sums[depth][domain])}
         for _, depth, domain in in_tree_order
     ]
+    whole = _Use(*uses.sum(axis=0).tolist())
     return {
         "unit": meter.unit,
         "cluster": _figures(uses.sum(axis=0)),
+        "heldFor": {name: units(getattr(whole, name)) for name in ("reserved", "waiting", "placed", "backup")},
         "gangsWaiting": sum(
             any(pod.gated for pod in gang_state.pods) for gang_state in cache.gang_states.values()
         ),
@@ -71,12 +77,13 @@ def _use(meter: Meter, node: Node, load: Load) -> _Use:
     used = min(meter.total(c for c in load.claims if c.kind in (ClaimKind.BOUND, ClaimKind.PINNED)), total)
     down = total - used if outage(node) else 0
     left = total - used - down
-    if kinds & {ClaimKind.RESERVED, ClaimKind.STARVATION}:
-        held = left
-    else:
-        backup = Claim("", node.name, resources(backup_room(load.wards)), "")
-        held = min(meter.total([backup, *(c for c in load.claims if c.kind is ClaimKind.HELD)]), left)
-    return _Use(total > 0, 0 < total == left - held, total, left - held, used, held, down)
+    placed = min(meter.total(c for c in load.claims if c.kind is ClaimKind.HELD), left)
+    backup = min(meter.taken(Claim("", node.name, resources(backup_room(load.wards)), "")), left - placed)
+    reserved = left - placed - backup if ClaimKind.RESERVED in kinds else 0
+    waiting = left - placed - backup - reserved if ClaimKind.STARVATION in kinds else 0
+    held = (reserved, waiting, placed, backup)
+    free = left - sum(held)
+    return _Use(total > 0, 0 < total == free, total, free, used, sum(held), down, *held)
 
 
 def _figures(row: Ints) -> Json:
@@ -86,7 +93,7 @@ def _figures(row: Ints) -> Json:
 
 
 def _level(tree: Tree, depth: int, totals: Ints) -> Json:
-    """With the largest gang that one domain has room for: of whole nodes, and of any pods."""
+    """Return a level's row, with the most whole nodes and the most GPUs that are free in one domain."""
     uses = [_Use(*row) for row in totals.tolist()]
     best = max(range(len(uses)), key=lambda i: (uses[i].free_nodes, uses[i].free), default=None)
     nodes = 0 if best is None else uses[best].free_nodes

@@ -44,5 +44,5 @@ def units(amount: int) -> int | float:
 
 
 def outage(node: Node) -> str:
-    """Why the node takes no pods at all, or else empty."""
+    """Return why the node takes no pods at all, or an empty string if it is in service."""
     return node.fault or ("not ready" if not node.ready else "cordoned" if node.cordoned else "")

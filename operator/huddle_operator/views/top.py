@@ -9,6 +9,12 @@ from huddle_operator.words import counted
 
 _MOST_ROWS = 48
 _BAR = 20
+_HELD_FOR = {
+    "reserved": "idle in reservations",
+    "waiting": "kept for gangs that have waited too long",
+    "placed": "promised to pods that are about to start",
+    "backup": "kept as backup room",
+}
 
 
 def show_top(out: Terminal, top: Json, *, every_row: bool) -> None:
@@ -21,6 +27,8 @@ def show_top(out: Terminal, top: Json, *, every_row: bool) -> None:
     if left_out := Counter(d["level"] for d in top["domains"]) - Counter(d["level"] for d in shown):
         more = " and ".join(counted(number, level) for level, number in left_out.items())
         out.sentence(f"{more} not shown; --level {[*left_out][-1]} lists them all")
+    if held := [f"{amount} {_HELD_FOR[use]}" for use, amount in top["heldFor"].items() if amount]:
+        out.sentence(f"HELD {top['unit']}s: {', '.join(held)}")
 
     out.line()
     columns = ("LEVEL", "DOMAINS", "LARGEST GANG", "IN", f"MOST FREE {unit}", "NODE LABEL")

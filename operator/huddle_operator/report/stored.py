@@ -1,0 +1,43 @@
+"""The JSON of `huddle explain` for someone who may read only one namespace. It repeats what the Gang stores."""
+
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.gangs.records import GangRecord
+from huddle_operator.gangs.state import GangState
+from huddle_operator.raw import Json
+from huddle_operator.report.explain import blank_account, pod_json, proof
+from huddle_operator.report.plan import gang_names
+
+
+def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
+    result = blank_account(gang_state.id.namespace, gang_names(cache)[gang_state.id.key], *gang_state.workload)
+    result |= {
+        "source": "Gang",
+        "size": gang_state.size or len(gang_state.pods),
+        "priority": max(pod.priority for pod in gang_state.pods),
+        "pods": [pod_json(s, s.pod.place) for s in gang_state.seats if s.pod and s.pod.place],
+    }
+    record = cache.records.get(gang_state.id.key)
+    if record is None:
+        why = "Huddle has not written a Gang for it; if that lasts, the operator may be down"
+        return result | {"reason": "NotRecorded", "message": why, "why": [why]}
+    return result | proof(record) | _from_status(record)
+
+
+def _from_status(record: GangRecord) -> Json:
+    status = record.status
+    spread = [status.spread_summary] if status.spread_summary and status.phase != "Degraded" else []
+    return {
+        "state": status.phase if status.phase in ("Placed", "Bound", "Degraded") else "Waiting",
+        "phase": status.phase,
+        "reason": status.reason or None,
+        "message": status.message,
+        "why": [*status.message.split("; "), *spread],
+        "queuePosition": status.queue_position,
+        "blockers": [{"priority": None, "gpus": None, "endsAt": None} | b.dump() for b in status.blockers],
+        "remedies": status.remedies,
+        "spread": status.spread,
+        "victims": [{"namespace": victim.namespace, "name": victim.name} for victim in status.victims],
+        "heldNodes": status.held_nodes,
+        "expectedStart": status.expected_start,
+        "unmodelled": status.unmodelled,
+    }
