@@ -33,6 +33,14 @@ spec:
       type: string
       jsonPath: .status.reason
       priority: 0
+    - name: Queue
+      type: integer
+      jsonPath: .status.queuePosition
+      priority: 0
+    - name: Expected start
+      type: string
+      jsonPath: .status.expectedStart
+      priority: 0
     - name: Optimal
       type: boolean
       jsonPath: .status.optimal
@@ -225,8 +233,55 @@ spec:
               expectedStart:
                 format: date-time
                 type: string
-                description: When the held nodes will be free, if the pods on them
-                  declare durations.
+                description: When a waiting gang is expected to start, if the pods
+                  that it waits for declare durations.
+              queuePosition:
+                type: integer
+                description: A waiting gang's place in the queue, from 1. Beyond 20
+                  it is rounded up to one significant digit.
+              blockers:
+                description: 'Whom a waiting gang waits for: at most 12, the last
+                  to end first.'
+                items:
+                  description: A gang or pod that must leave some nodes before this
+                    gang can start on them.
+                  properties:
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    state:
+                      description: Bound, Placed, Waiting (it has those nodes first),
+                        Overdue (past its duration) or Stuck (terminating).
+                      type: string
+                    nodes:
+                      description: The first 8 of those nodes.
+                      items:
+                        type: string
+                      type: array
+                    cards:
+                      description: The first 8 of the shared cards that it uses there.
+                      items:
+                        type: string
+                      type: array
+                    endsAt:
+                      format: date-time
+                      type: string
+                      description: When it is expected to end.
+                  required:
+                  - namespace
+                  - name
+                  - state
+                  type: object
+                type: array
+              remedies:
+                description: Alternatives, each of which would let a waiting gang
+                  start.
+                items:
+                  type: string
+                type: array
               unmodelled:
                 description: What the pods ask for that Huddle leaves to kube-scheduler.
                 items:

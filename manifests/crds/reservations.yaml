@@ -23,6 +23,14 @@ spec:
       type: string
       jsonPath: .status.phase
       priority: 0
+    - name: Namespaces
+      type: string
+      jsonPath: .spec.namespaces
+      priority: 0
+    - name: Nodes
+      type: integer
+      jsonPath: .status.size
+      priority: 0
     - name: In use
       type: integer
       jsonPath: .status.nodesInUse
@@ -216,6 +224,10 @@ spec:
                 items:
                   type: string
                 type: array
+              size:
+                default: 0
+                description: How many nodes are reserved.
+                type: integer
               nodesInUse:
                 default: 0
                 description: How many of them run a gang.

@@ -22,14 +22,14 @@ def test_a_waiting_gang_is_told_who_is_in_its_way_and_what_would_help(huddle):
     objects.append(job("train", 2, annotations=IN_A_RACK))
     gang = huddle.json(objects, "explain", "train")
     assert (gang["state"], gang["reason"], gang["rules"]) == ("Waiting", "NoDomainFits", ["all in one rack"])
-    assert gang["why"][:2] == ["needs 2 nodes in one rack", "the best, b1-r1, has 1"]
+    assert gang["why"][:2] == ["needs 2 nodes in one rack", "the best, b1-r1, has 1 free for it"]
     assert [(each["name"], each["gpus"], each["nodes"]) for each in gang["blockers"]] == [
         ("a", 8, ["b1-r1-n1"])
     ]
     assert gang["remedies"] == [
         "wait for the end of default/a",
-        "add 1 suitable node to rack b1-r1",
-        "ask for one block in place of one rack",
+        "add 1 node like b1-r1-n1 to rack b1-r1",
+        "submit it again with block in place of rack",
         "move default/a: `huddle defrag default/train`",
     ]
     rows = huddle.rows(objects, "explain", "train")

@@ -12,6 +12,8 @@ from huddle_operator.errors import InputError
 
 #: etcd refuses objects over 1.5 MiB; this leaves room for the rest of the record.
 MAX_ASSIGNMENT_BYTES = 1_000_000
+#: A Gang stores its exact place in the queue up to this number, and a round number beyond it.
+EXACT_QUEUE_POSITIONS = 20
 _FORMAT = "1:"
 # The limits on an unpacked assignment leave room for 10,000 pods with 16 cards each.
 _MAX_BYTES = 24 * 2**20
@@ -118,6 +120,23 @@ class Victim(Model):
     """Its UID."""
 
 
+class Blocker(Model):
+    """A gang or pod that must leave some nodes before this gang can start on them."""
+
+    namespace: str
+    """Its namespace."""
+    name: str
+    """Its name."""
+    state: str
+    """Bound, Placed, Waiting (it has those nodes first), Overdue (past its duration) or Stuck (terminating)."""
+    nodes: list[str] = Field(default_factory=list)
+    """The first 8 of those nodes."""
+    cards: list[str] = Field(default_factory=list)
+    """The first 8 of the shared cards that it uses there."""
+    ends_at: Time | None = None
+    """When it is expected to end."""
+
+
 class Granted(Model):
     """How much room Huddle has given a gang. Pods beyond this are growth, and wait their turn in the queue."""
 
@@ -174,7 +193,13 @@ class GangStatus(Status):
     held_nodes: list[str] = Field(default_factory=list)
     """Nodes held for a gang that has waited too long."""
     expected_start: Time | None = None
-    """When the held nodes will be free, if the pods on them declare durations."""
+    """When a waiting gang is expected to start, if the pods that it waits for declare durations."""
+    queue_position: int | None = None
+    """A waiting gang's place in the queue, from 1. Beyond 20 it is rounded up to one significant digit."""
+    blockers: list[Blocker] = Field(default_factory=list)
+    """Whom a waiting gang waits for: at most 12, the last to end first."""
+    remedies: list[str] = Field(default_factory=list)
+    """Alternatives, each of which would let a waiting gang start."""
     unmodelled: list[str] = Field(default_factory=list)
     """What the pods ask for that Huddle leaves to kube-scheduler."""
     leader_epoch: int | None = None
@@ -192,6 +217,8 @@ class Gang(CustomResource):
         Column("Pods", ".status.pods"),
         Column("Spread", ".status.spreadSummary"),
         Column("Reason", ".status.reason"),
+        Column("Queue", ".status.queuePosition", "integer"),
+        Column("Expected start", ".status.expectedStart"),
         Column("Optimal", ".status.optimal", "boolean", wide=True),
         Column("Message", ".status.message", wide=True),
     )

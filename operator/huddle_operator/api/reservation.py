@@ -83,6 +83,8 @@ class ReservationStatus(Status):
     """Why it is pending, refused or short of nodes."""
     nodes: list[str] = Field(default_factory=list)
     """The reserved nodes."""
+    size: int = 0
+    """How many nodes are reserved."""
     nodes_in_use: int = 0
     """How many of them run a gang."""
 
@@ -93,6 +95,8 @@ class Reservation(CustomResource):
     plural: ClassVar[str] = "reservations"
     columns: ClassVar[tuple[Column, ...]] = (
         Column("Phase", ".status.phase"),
+        Column("Namespaces", ".spec.namespaces"),
+        Column("Nodes", ".status.size", "integer"),
         Column("In use", ".status.nodesInUse", "integer"),
         Column("Start", ".spec.start"),
         Column("End", ".spec.end"),

@@ -57,6 +57,37 @@ def read_cache(args: argparse.Namespace) -> tuple["ClusterCache", float]:
     return cache, now
 
 
+def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["ClusterCache", str]:
+    """Return a cache of one namespace's pods, workloads and Gangs, and its name. None means the context's."""
+    from huddle_operator.cache.cluster import ClusterCache
+    from huddle_operator.control.sources import GANG, POD
+    from huddle_operator.kube.client import ApiError, Kube, connect
+    from huddle_operator.kube.discovery import find
+    from huddle_operator.read.workloads import KINDS
+    from huddle_operator.read.workloads.base import ResourceKind
+
+    cache, now = ClusterCache(options.scope_of(args), live=False), clock.now()
+
+    async def read(kube: Kube, kind: ResourceKind) -> None:
+        try:
+            if resource := await find(kube, *kind):
+                for obj in await kube.items(resource, namespace or kube.login.namespace):
+                    _add(cache, obj, now)
+        except ApiError as error:
+            if error.status != 403 or kind in (POD, GANG):
+                raise
+
+    async def read_all() -> str:
+        async with connect(args.kubeconfig, args.context) as kube:
+            await read(kube, GANG)  # alone first, so that a user with no rights here is refused once
+            await asyncio.gather(*(read(kube, kind) for kind in (POD, *KINDS)))
+            return namespace or kube.login.namespace
+
+    name = asyncio.run(read_all())
+    cache.refresh(now)
+    return cache, name
+
+
 async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: float) -> str:
     """Fill the cache from the live cluster, and return the context's namespace."""
     from huddle_operator.control.sources import ESSENTIAL, SOURCES, Source

@@ -47,7 +47,9 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
         result |= {"state": state, "reason": reason, "message": message, "why": [message]}
     elif gang_state.gang:
         result["why"] = _why_here(result, gang_state.gang, recorded=True)
-    if record and record.status.phase == "Degraded" and result["state"] == "Placed":  # its repair is under way
+    if (
+        record and record.status.phase == "Degraded" and result["state"] == "Placed"
+    ):  # its repair is under way
         result |= {"state": "Degraded", "reason": record.status.reason}
         result["why"] = [record.status.message, *result["why"]]
     return result
@@ -157,7 +159,9 @@ def _wait(dry_run: DryRun, gang_state: GangState, waiting: Waiting) -> Json:
     remedies = remedies_for(dry_run.decisions, waiting, outlook)
     words = [advice.remedy_words(remedy, gang_state, name) for remedy in remedies]
     details = [advice.remedy_json(remedy) for remedy in remedies]
-    if waiting.reason in SHORT_OF_ROOM and (movers := find_moves(dry_run, gang, gang.policy.time_limit).movers):
+    if waiting.reason in SHORT_OF_ROOM and (
+        movers := find_moves(dry_run, gang, gang.policy.time_limit).movers
+    ):
         who = [holder_name(mover.gang.key) for mover in movers]
         words.append(f"move {listed(who)}: `huddle defrag {gang.namespace}/{name}`")
         details.append({"kind": "Defrag", "holders": who})

@@ -14,7 +14,6 @@ from huddle_operator.read.workloads.trainjob import TRAIN_JOB
 from huddle_operator.report.plan import gang_names
 from huddle_operator.words import listed
 
-
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
 
@@ -63,7 +62,11 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
 def _workloads(cache: ClusterCache, name: str, namespace: str | None) -> list[Json]:
     """Return the workloads of that name. Those that make others, as a TrainJob makes a JobSet, come first."""
     objects = (obj for kind in (TRAIN_JOB, *KINDS) for obj in cache.store.all(kind))
-    return [o for o in objects if o["metadata"]["name"] == name and namespace in (None, o["metadata"]["namespace"])]
+    return [
+        o
+        for o in objects
+        if o["metadata"]["name"] == name and namespace in (None, o["metadata"]["namespace"])
+    ]
 
 
 def _without_pods(workload: Json) -> InputError:
@@ -73,7 +76,9 @@ def _without_pods(workload: Json) -> InputError:
         why = f"{subject} is suspended, so it has no pods for Huddle to place"
         if queue := dig(meta, "labels", _KUEUE_QUEUE):
             where = f"kubectl describe workloads -n {meta['namespace']}"
-            return Suspended(workload, f"{why}; Kueue resumes it once the queue {queue} admits it: see `{where}`")
+            return Suspended(
+                workload, f"{why}; Kueue resumes it once the queue {queue} admits it: see `{where}`"
+            )
         return Suspended(workload, f"{why}; it joins the queue when it is resumed")
     if has_ended(workload):
         return InputError(f"{subject} has ended, so it has no gang any more")

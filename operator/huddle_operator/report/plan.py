@@ -10,11 +10,12 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.report import wording
+from huddle_operator.report import advice, wording
 from huddle_operator.report.pipelines import pipeline_spread
+from huddle_placement.advice.outlook import Outlooks
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Pod, PodPlacement
-from huddle_placement.model.plan import Decision, Placed
+from huddle_placement.model.plan import Decision, Placed, Waiting
 
 
 def release_annotations(
@@ -50,7 +51,7 @@ def gang_names(cache: ClusterCache) -> dict[str, str]:
     }
 
 
-def report(cache: ClusterCache, decisions: Decisions, now: float) -> Json:
+def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: float) -> Json:
     decided = {decision.gang.key: decision for decision in decisions.gangs}
     stalled = sorted(
         key
@@ -61,6 +62,16 @@ def report(cache: ClusterCache, decisions: Decisions, now: float) -> Json:
     gangs = [
         _gang(cache, cache.gang_states[k], shown_as[k], decided.get(k), now) for k in (*decided, *stalled)
     ]
+    queue = [
+        (entry, each)
+        for entry, each in zip(gangs, decisions.gangs, strict=False)
+        if isinstance(each, Waiting)
+    ]
+    for position, (entry, waiting) in enumerate(queue, 1):
+        outlook = outlooks.known(waiting)
+        entry["message"] = advice.message(cache.gang_states[waiting.gang.key], waiting, outlook)
+        entry["expectedStart"] = advice.time_or_none(outlook.start if outlook else waiting.expected_start)
+        entry["queuePosition"] = position
     reservations = [
         {"name": booking.reservation.name, "phase": phase, "message": message, "nodes": list(booking.nodes)}
         for booking in decisions.bookings
@@ -88,18 +99,14 @@ def _gang(
         "pods": [],
         "heldNodes": [],
         "expectedStart": None,
+        "queuePosition": None,
         "unmodelled": gang_state.unmodelled,
     }
     if decision is None:
         assert gang_state.not_ready is not None
         return result | {"reason": gang_state.not_ready.reason, "message": gang_state.not_ready.message}
     if not isinstance(decision, Placed):
-        return result | {
-            "reason": decision.reason.value,
-            "message": wording.refusal(decision),
-            "heldNodes": list(decision.held_nodes),
-            "expectedStart": expected_start(decision.expected_start),
-        }
+        return result | {"reason": decision.reason.value, "heldNodes": list(decision.held_nodes)}
     labels = [level.label for level in decision.gang.policy.levels]
     matrix = pipeline_spread(cache.cluster, decision.gang, [spot.node for spot in decision.spots])
     causes = {eviction.holder: eviction.cause.value for eviction in decision.evictions}

@@ -9,7 +9,9 @@ from huddle_operator.report.plan import gang_names
 
 
 def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
-    result = blank_account(gang_state.id.namespace, gang_names(cache)[gang_state.id.key], *gang_state.workload)
+    result = blank_account(
+        gang_state.id.namespace, gang_names(cache)[gang_state.id.key], *gang_state.workload
+    )
     result |= {
         "source": "Gang",
         "size": gang_state.size or len(gang_state.pods),

@@ -63,7 +63,9 @@ def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Js
     return {
         "unit": meter.unit,
         "cluster": _figures(uses.sum(axis=0)),
-        "heldFor": {name: units(getattr(whole, name)) for name in ("reserved", "waiting", "placed", "backup")},
+        "heldFor": {
+            name: units(getattr(whole, name)) for name in ("reserved", "waiting", "placed", "backup")
+        },
         "gangsWaiting": sum(
             any(pod.gated for pod in gang_state.pods) for gang_state in cache.gang_states.values()
         ),

@@ -63,13 +63,13 @@ def placement(placed: Placed, pipelines: str = "") -> str:
     if placed.optimal:
         text += "; proven optimal"
     elif placed.gang.pipeline_size and not placed.kept:
-        text += "; the spread of its pipelines is the least found in the time limit, but not proven"
+        text += "; the spread of its pipelines is the least found, but not proven"
     elif not placed.kept:
         known = sum(map(bool, placed.lower_bound))
         text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
     if placed.victims:
         text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
-        text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found in the time limit)"
+        text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found, not proven)"
     return text
 
 
@@ -79,9 +79,10 @@ def failures(holders: Sequence[str]) -> str:
     return f"; {who} cannot be suspended, and would fail" if holders else ""
 
 
-def refusal(waiting: Waiting) -> str:
-    parts = _why(waiting)
-    if waiting.fits_within and waiting.reason is not Reason.PREFERRED:
+def refusal(waiting: Waiting, pod: str = "") -> str:
+    """Return why a gang waits. `pod` is the name of the pod in the shortage's seat, if that is known."""
+    parts, is_running = _why(waiting, pod), len(waiting.gang.unplaced) < len(waiting.gang.pods)
+    if waiting.fits_within and waiting.reason is not Reason.PREFERRED and not is_running:
         level, looser = waiting.fits_within
         parts.append(
             f"it would run now {f'with {looser} in place of' if looser else 'without the rule on'} {level}"
@@ -93,21 +94,21 @@ def refusal(waiting: Waiting) -> str:
         ends, holder = waiting.protected
         parts.append(f"minRunTime protects {holder_name(holder)} until {rfc3339(ends)}")
     if waiting.held_nodes:
-        parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it")
+        parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it ({listed(waiting.held_nodes)})")
     if math.isfinite(waiting.expected_start):
         parts.append(f"expected to start at {rfc3339(waiting.expected_start)}")
     return "; ".join(parts)
 
 
-def _why(waiting: Waiting) -> list[str]:
+def _why(waiting: Waiting, pod: str) -> list[str]:
     gang, reason = waiting.gang, waiting.reason
     if reason in _SENTENCES:
         return [_SENTENCES[reason](waiting)]
-    parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS) if waiting.shortage else []
+    parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS, pod) if waiting.shortage else []
     if reason is Reason.NEVER_FITS:
         first, *rest = parts or ["the pods' rules cannot all hold"]
         if running := len(gang.pods) - len(gang.unplaced):
-            cure = "add a node there, or restart the gang to place it afresh"
+            cure = "add a node there, or restart the gang elsewhere with `huddle move`"
             return [f"cannot fit beside its {counted(running, 'running pod')}: {first}", *rest, cure]
         where = f"reservation {gang.reservation}" if gang.reservation else "this cluster"
         return [f"never fits {where}, even when it is empty: {first}", *rest]
@@ -142,16 +143,19 @@ _SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
 }
 
 
-def _shortage(short: Shortage, never: bool) -> list[str]:
+def _shortage(short: Shortage, never: bool, pod: str) -> list[str]:
     need = counted(short.need, "node") if short.whole_nodes else f"room for {counted(short.need, 'pod')}"
     if short.seat:
-        need += f" for the pods like {_seat_name(short.seat)}"
+        need += f" for the pods like {pod or _seat_name(short.seat)}"
     if short.level:
         need += f" in one {short.level.name}"
     if short.segment:
         need += f", in runs of {short.segment[0]} that each share a {short.segment[1].name}"
     where = f"the best, {short.domain}," if short.domain else "the cluster"
-    parts = [f"needs {need}", f"{where} has {short.have}"]
+    parts = [
+        f"needs {need}",
+        f"{where} has {short.have} {'that could ever suit it' if never else 'free for it'}",
+    ]
     obstacles = sorted(short.obstacles, key=lambda o: (o.cause is not Cause.CARDS, -o.gain))[:_MOST_OBSTACLES]
     parts += [_obstacle(obstacle, " there" if short.domain else "") for obstacle in obstacles]
     missing = short.need - short.have

@@ -53,7 +53,13 @@ def _show_blockers(out: Terminal, blockers: list[Json]) -> None:
     def row(each: Json) -> Sequence[Cell]:
         figures = ("-" if each[key] is None else str(each[key]) for key in ("priority", "gpus"))
         where = listed(each["nodes"], 2) + (f" (card {listed(each['cards'], 2)})" if each["cards"] else "")
-        return f"{each['namespace']}/{each['name']}", state(each["state"]), *figures, each["endsAt"] or "-", where
+        return (
+            f"{each['namespace']}/{each['name']}",
+            state(each["state"]),
+            *figures,
+            each["endsAt"] or "-",
+            where,
+        )
 
     out.heading("In its way")
     headers = ("HOLDER", "STATE", "PRIORITY", "GPUS", "ENDS", "NODES")

@@ -60,11 +60,11 @@ def _holds_room(state: State, gang: Gang) -> bool:
 
 def _choose(state: State, gang: Gang, memory: RefusalCache) -> StarvationHold | None:
     """Keep the nodes held before, unless they no longer do or a search finds some that come free sooner."""
-    before = _soonest(state, gang, among=gang.held_nodes) if gang.held_nodes else None
+    before = soonest(state, gang, among=gang.held_nodes) if gang.held_nodes else None
     searched, start = (notes := memory.notes(gang)).hold_searched
     if before and state.now < searched + _SEARCH_SECONDS and before.start <= start:
         return before
-    found = _soonest(state, gang, rival=before) or before
+    found = soonest(state, gang, rival=before) or before
     notes.hold_searched = state.now, found.start if found else math.inf
     return found
 
@@ -77,12 +77,12 @@ def _with_hold(state: State, why: Waiting, found: StarvationHold) -> Waiting:
         why,
         held_nodes=found.nodes,
         expected_start=found.start if ahead and not settles else math.inf,
-        overdue=_overdue(state, gang),
+        overdue=overdue_in_reach(state, gang),
         retry_at=min(why.retry_at, found.start + 1 if ahead else math.inf),  # a pod may be overdue by then
     )
 
 
-def _overdue(state: State, gang: Gang) -> tuple[Claim, ...]:
+def overdue_in_reach(state: State, gang: Gang) -> tuple[Claim, ...]:
     """Return a claim of each overdue holder that takes what the gang needs, on a node that it could use."""
     room, cluster = state.snapshot.room, state.cluster
     timed = room.memo("timed", lambda: [claim for claim in room.claims() if claim.ends_at < math.inf])
@@ -99,7 +99,7 @@ def _overdue(state: State, gang: Gang) -> tuple[Claim, ...]:
     )
 
 
-def _soonest(
+def soonest(
     state: State, gang: Gang, among: tuple[str, ...] = (), rival: StarvationHold | None = None
 ) -> StarvationHold | None:
     """Return the first hold there can be, on these nodes or on any, if it starts sooner than the rival."""

@@ -60,7 +60,9 @@ def _in_the_way(state: State, gang: Gang, node: Node, shapes: list[Shape]) -> It
     for claim in sorted(state.room.load(node.name).claims, key=staying_power, reverse=True):
         if claim.kind is ClaimKind.RESERVED:
             continue
-        if staying_power(claim)[0] or (_fit(node, shapes, [*spared, claim]) and not _repel(gang, shapes, claim)):
+        if staying_power(claim)[0] or (
+            _fit(node, shapes, [*spared, claim]) and not _repel(gang, shapes, claim)
+        ):
             spared.append(claim)
         else:
             yield claim

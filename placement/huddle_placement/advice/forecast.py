@@ -84,7 +84,9 @@ def _turning_points(snapshot: Snapshot, gangs: list[Gang]) -> Iterator[float]:
 def _still_waiting(decisions: Decisions) -> list[Gang]:
     """Return the gangs that may yet start. Each keeps the nodes that the pass held for it."""
     return [
-        each.gang if each.held_nodes == each.gang.held_nodes else replace(each.gang, held_nodes=each.held_nodes)
+        each.gang
+        if each.held_nodes == each.gang.held_nodes
+        else replace(each.gang, held_nodes=each.held_nodes)
         for each in decisions.gangs
         if isinstance(each, Waiting) and each.reason is not Reason.NEVER_FITS
     ]

@@ -75,7 +75,9 @@ def _in_service(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> S
         cordon = remedy.kind is Kind.UNCORDON
         lifted = ("unschedulable",) if cordon else ("not-ready", "unreachable")
         taints = tuple(t for t in node.taints if t.key.removeprefix("node.kubernetes.io/") not in lifted)
-        return replace(node, taints=taints, cordoned=node.cordoned and not cordon, ready=node.ready or not cordon)
+        return replace(
+            node, taints=taints, cordoned=node.cordoned and not cordon, ready=node.ready or not cordon
+        )
 
     names = set(remedy.nodes)
     return _with_nodes(snapshot, [mend(n) if n.name in names else n for n in snapshot.room.cluster.nodes])
@@ -104,7 +106,9 @@ def _with_holds(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> S
 def _restarted(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Snapshot:
     pods = tuple(replace(pod, fixed="", held=None) for pod in gang.pods)
     whole = replace(gang, pods=pods, held_nodes=(), failover=(), replaces=frozenset())
-    room = snapshot.room.change(remove=[claim for claim in snapshot.room.claims() if claim.holder == gang.key])
+    room = snapshot.room.change(
+        remove=[claim for claim in snapshot.room.claims() if claim.holder == gang.key]
+    )
     return _with_gang(replace(snapshot, room=room), whole)
 
 

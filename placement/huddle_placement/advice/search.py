@@ -109,7 +109,9 @@ class _Search:
         ideal = at_best(self._state, gang)
         batch = max(build_problem(ideal, gang).batches, key=lambda batch: len(batch.ranks))
         room_for = ideal.capacity(batch.shape) * allowed(ideal.cluster, batch.excluded)
-        level = short.level or max((r.level for r in gang.together), key=gang.policy.levels.index, default=None)
+        level = short.level or max(
+            (r.level for r in gang.together), key=gang.policy.levels.index, default=None
+        )
         tree = ideal.cluster.tree(gang.policy.levels)
         depth = tree.depth(level) if level else 0
         if short.domain:
@@ -127,7 +129,9 @@ class _Search:
     def loosen(self) -> Iterator[Remedy]:
         waiting = self._waiting
         if waiting.fits_within and not self._is_running and waiting.reason is not Reason.PREFERRED:
-            yield from self._first(Remedy(Kind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1]))
+            yield from self._first(
+                Remedy(Kind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1])
+            )
 
     def _after_the_others(self, remedy: Remedy) -> Iterator[Remedy]:
         """Add the blockers that are worth waiting for, and the gangs ahead if they would take the room."""
@@ -157,6 +161,8 @@ class _Search:
     def _start(self, snapshot: Snapshot) -> float | None:
         """Return when the gang starts, which may be never. Return None if time ran out."""
         deadline, first = snapshot.stopwatch() + _HOLD_TRIAL_SECONDS, decide(snapshot, self._state.now)
-        times = (each.time for each in starts(snapshot, first, deadline) if each.plan.gang.key == self._gang.key)
+        times = (
+            each.time for each in starts(snapshot, first, deadline) if each.plan.gang.key == self._gang.key
+        )
         time = self._state.now if self._gang.key in first.state.plans else next(times, math.inf)
         return time if time < math.inf or snapshot.stopwatch() < deadline else None
