@@ -107,8 +107,9 @@ def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
         claims = [claim for plan in (best.plans if best else ()) for claim in plan.claims(state.now)]
         held = tuple(replace(claim, kind=ClaimKind.STARVATION) for claim in claims)
         holds = (StarvationHold(-math.inf, held),) if held else ()
+        nodes = state.cluster.memo(("usable", notes.search.token), partial(_usable, state, gang))
         below = math.inf if notes.lost_searches else gang.priority
-        yield Proposal(gang, holds=holds, searching=(SearchClaim(gang.key, _usable(state, gang), below),))
+        yield Proposal(gang, holds=holds, searching=(SearchClaim(gang.key, nodes, below),))
     yield Waiting(gang, Reason.SOLVING)
 
 

@@ -10,7 +10,7 @@ from huddle_placement.actions.base import Offers
 from huddle_placement.model.gang import (
     Gang,
 )
-from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Waiting
+from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.joint import is_plain, solve_jointly
@@ -22,6 +22,8 @@ _MOST_GANGS = 16
 def regroup(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
     """All such tries of one pass share one time limit."""
     if not (state.plans and why and why.reason in SHORT_OF_ROOM) or gang.policy.shadow:
+        return
+    if why.reason is Reason.UNDECIDED and state.is_hurried(gang):  # harder still together with others
         return
     if not (state.room.has_in_total(gang.demand) and is_plain(gang)):  # moving gangs frees nothing in total
         return

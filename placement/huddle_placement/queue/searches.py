@@ -4,7 +4,7 @@ The worker only reads a state that never changes. A later pass takes its result 
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Proposal, Waiting
@@ -18,6 +18,7 @@ class Search:
     offers: list[Proposal | Waiting] | None = None  # set when it ends
     error: Exception | None = None
     started: bool = False  # also set to cancel a search that has not begun
+    token: object = field(default_factory=object)  # a cache key that does not keep the state alive
 
     def run(self) -> None:
         """Do the work, unless that has begun already. This never raises."""
