@@ -68,7 +68,7 @@ def test_the_reason_names_the_best_domain_and_the_smallest_change():
     gang = plan(*nodes, job("train", 4, annotations=IN_A_RACK))["train"]
     assert (gang["reason"], gang["pods"]) == ("NoDomainFits", [])
     assert gang["message"] == (
-        "needs 4 nodes in one rack; the best, b2/b2-r2, has 3; 1 more there is cordoned (b2-r2-n4); "
+        "needs 4 nodes in one rack; the best, b2/b2-r2, has 3 free for it; 1 more there is cordoned (b2-r2-n4); "
         "uncordoning b2-r2-n4 would make up the difference; it would run now with block in place of rack"
     )
 
