@@ -46,7 +46,7 @@ def with_cheapest_victims(pool: EvictionPool, gang: Gang) -> Placed | None:
     deadline = state.stopwatch() + state.time_limit(gang) * _CHOOSING
     ranked = sorted(pool.in_reach(gang, cause), key=pool.harm)
     priorities = [pool.evictable[holder].priority for holder in ranked]
-    if not (found := _fewest_in_order(pool, gang, ranked)):
+    if not (found := _fewest_in_order(pool, gang, ranked, deadline)):
         return None
     start = pool.needed(found[0], ranked[: found[1]])
     known = start if pool.allows(start) else None
@@ -64,8 +64,13 @@ def with_cheapest_victims(pool: EvictionPool, gang: Gang) -> Placed | None:
     return None
 
 
-def _fewest_in_order(pool: EvictionPool, gang: Gang, ranked: list[str]) -> tuple[Placed, int] | None:
-    """Return how many holders must go, taken from the front, for the gang to fit, with such a placement."""
+def _fewest_in_order(
+    pool: EvictionPool, gang: Gang, ranked: list[str], deadline: float
+) -> tuple[Placed, int] | None:
+    """Return how many holders must go, taken from the front, for the gang to fit, with such a placement.
+
+    Once a solve has timed out and the deadline has passed, the least count that has fitted so far will do.
+    """
     fit = cache(lambda count: pool.place(gang, ranked[:count], first_fit=True))
     # A gang with an affinity or a bound may need some of the holders to stay, so more room can be worse.
     counts = [len(ranked)]
@@ -73,5 +78,8 @@ def _fewest_in_order(pool: EvictionPool, gang: Gang, ranked: list[str]) -> tuple
         counts += [1 << power for power in reversed(range(len(ranked).bit_length()))]
     if not ranked or (enough := next(filter(fit, counts), None)) is None:
         return None
-    least = bisect.bisect_left(range(enough), True, key=lambda count: bool(fit(count)))
-    return (placed, least) if (placed := fit(least)) else None
+    too_few = -1
+    while enough - too_few > 1 and not (pool.timed_out and pool.state.stopwatch() > deadline):
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if fit(middle) else (middle, enough)
+    return (placed, enough) if (placed := fit(enough)) else None

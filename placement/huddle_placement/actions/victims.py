@@ -8,7 +8,7 @@ from dataclasses import replace
 from huddle_placement.actions.base import Offers
 from huddle_placement.guards.disruption import budgets_left
 from huddle_placement.guards.min_run_time import next_unprotected
-from huddle_placement.model.gang import Gang
+from huddle_placement.model.gang import Gang, Pod, PodPlacement
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import (
     Eviction,
@@ -20,11 +20,14 @@ from huddle_placement.model.plan import (
 )
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache, everything
+from huddle_placement.rules.cards import SharedCards
+from huddle_placement.rules.resources import ResourceRequests
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate
 
 #: The costs of all candidates together stay below this, as the solver's integers are bounded.
 _MOST_COST = 10**11
+_RULES_OF_ROOM = (ResourceRequests(), SharedCards())  # these judge each node by itself
 
 
 class EvictionPool:
@@ -97,16 +100,37 @@ class EvictionPool:
 
     def needed(self, placed: Placed, holders: Collection[str]) -> list[str]:
         """Return the holders that really stand in the placement's way. The costliest are spared first."""
-        nodes = {spot.node for spot in placed.spots}
-        near = [holder for holder in holders if any(claim.node in nodes for claim in self.claims[holder])]
-        state, needed = self.without(near), []
-        for holder in sorted(near, key=self.harm, reverse=True):
+        seated: dict[str, list[tuple[Pod, PodPlacement]]] = {}
+        for rank in placed.gang.unplaced:
+            seated.setdefault(placed.spots[rank].node, []).append(
+                (placed.gang.pods[rank], placed.spots[rank])
+            )
+        near = [holder for holder in holders if any(claim.node in seated for claim in self.claims[holder])]
+        near.sort(key=self.harm, reverse=True)
+
+        def crowds_a_node(state: State, holder: str) -> bool:
+            there = [pair for node in {c.node for c in self.claims[holder]} for pair in seated.get(node, ())]
+            return any(any(rule.check(state, placed.gang, there)) for rule in _RULES_OF_ROOM)
+
+        def breaks_a_rule(state: State, _: str = "") -> bool:
+            return any(state.violations(placed.gang, placed.spots))
+
+        # Checking the whole gang for each holder takes quadratic time, so that is done only if it matters.
+        needed, state = self._spare(near, crowds_a_node)
+        return sorted(self._spare(near, breaks_a_rule)[0] if breaks_a_rule(state) else needed)
+
+    def _spare(
+        self, holders: list[str], is_in_the_way: Callable[[State, str], bool]
+    ) -> tuple[list[str], State]:
+        """Put the holders back in turn. Return those that are in the way, and the state without them."""
+        state, needed = self.without(holders), []
+        for holder in holders:
             spared = state.change(add=self.claims[holder])
-            if any(spared.violations(placed.gang, placed.spots)):
+            if is_in_the_way(spared, holder):
                 needed.append(holder)
             else:
                 state = spared
-        return sorted(needed)
+        return needed, state
 
     def evicting(
         self, placed: Placed, holders: Iterable[str], cause: EvictionCause, *, proven: bool
