@@ -34,9 +34,9 @@ class Huddle:
         path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
         return str(path)
 
-    def text(self, objects: list[Json], *args: str, code: int = 0) -> str:
+    def text(self, objects: list[Json], *args: str, code: int = 0, now: str = NOW) -> str:
         """Standard output, or standard error for bad input."""
-        status = execute([*args, "-f", self.file(objects), "--now", NOW])
+        status = execute([*args, "-f", self.file(objects), "--now", now])
         out, err = self.capsys.readouterr()
         assert status == code, out + err
         return err if code == 2 else out
@@ -44,8 +44,8 @@ class Huddle:
     def rows(self, objects: list[Json], *args: str) -> list[str]:
         return [" ".join(line.split()) for line in self.text(objects, *args).splitlines()]
 
-    def json(self, objects: list[Json], *args: str, code: int = 0) -> Json:
-        return json.loads(self.text(objects, *args, "-o", "json", code=code))
+    def json(self, objects: list[Json], *args: str, code: int = 0, now: str = NOW) -> Json:
+        return json.loads(self.text(objects, *args, "-o", "json", code=code, now=now))
 
 
 @pytest.fixture

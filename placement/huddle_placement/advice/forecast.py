@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from huddle_placement.actions.book import bookings_of
+from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Placed, Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.queue.order import queue_of
 from huddle_placement.queue.refusals import RefusalCache
 
 
@@ -32,6 +35,13 @@ def for_trials(snapshot: Snapshot, gangs: Iterable[Gang]) -> Snapshot:
         first_try=math.inf,
         partial=True,
     )
+
+
+def queue_in(snapshot: Snapshot, now: float) -> list[Gang]:
+    """Return the snapshot's gangs in the order in which a pass would take them."""
+    state = state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
+    by_key = {gang.key: gang for gang in snapshot.gangs}
+    return [by_key[gang.key] for gang in queue_of(state, RefusalCache())]
 
 
 def starts(snapshot: Snapshot, first: Decisions, deadline: float) -> Iterator[Start]:
@@ -66,13 +76,15 @@ class _Calendar:
     def add(self, claims: Iterable[Claim]) -> None:
         for claim in claims:
             if claim.kind is not ClaimKind.RESERVED and self._now <= claim.ends_at < math.inf:
-                if (when := math.ceil(claim.ends_at)) not in self._ending:
+                if (when := max(math.floor(claim.ends_at), self._now)) not in self._ending:
                     heapq.heappush(self._times, when)
                 self._ending[when].append(claim)
 
     def pop(self) -> tuple[float, list[Claim]]:
-        self._now = heapq.heappop(self._times)
-        return self._now, self._ending.pop(self._now)
+        """Return the next time, with its claims. Those that end within one second of the clock come together."""
+        ended = self._ending.pop(when := heapq.heappop(self._times))
+        self._now = max((when, *(claim.ends_at for claim in ended)))
+        return self._now, ended
 
 
 def _turning_points(snapshot: Snapshot, gangs: list[Gang]) -> Iterator[float]:

@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from huddle_placement.advice.forecast import queue_in
 from huddle_placement.model.cluster import NODE, Cluster, Node
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.selectors import Toleration
 from huddle_placement.model.snapshot import Snapshot
-from huddle_placement.queue.order import in_order
 
 
 class Kind(enum.StrEnum):
@@ -59,7 +59,7 @@ def _with_nodes(snapshot: Snapshot, nodes: list[Node]) -> Snapshot:
 
 
 def _ended(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Snapshot:
-    room, holders, queue = snapshot.room, set(remedy.holders), in_order(snapshot.gangs, now)
+    room, holders, queue = snapshot.room, set(remedy.holders), queue_in(snapshot, now)
     gone = [
         claim
         for claim in room.claims()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from huddle_placement.advice.forecast import for_trials, starts
+from huddle_placement.advice.forecast import for_trials, queue_in, starts
 from huddle_placement.advice.outlook import Outlook
 from huddle_placement.advice.remedies import Kind, Remedy
 from huddle_placement.cycle import decide
@@ -16,7 +16,6 @@ from huddle_placement.model.cluster import Mask
 from huddle_placement.model.plan import Cause, Placed, Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import allowed
-from huddle_placement.queue.order import in_order
 from huddle_placement.solver.problem import build_problem
 
 _FOR_NODES = {Cause.CORDONED: Kind.UNCORDON, Cause.NOT_READY: Kind.RECOVER, Cause.TAINT: Kind.TOLERATE}
@@ -154,7 +153,7 @@ class _Search:
         """Return the gang's plan in a pass with the remedy applied. Gangs behind it cannot change that."""
         now, key = self._state.now, self._gang.key
         snapshot = remedy.applied(self._snapshot, self._gang, now)
-        queue = in_order(snapshot.gangs, now)
+        queue = queue_in(snapshot, now)
         last = next(place for place, gang in enumerate(queue) if gang.key == key)
         return decide(replace(snapshot, gangs=tuple(queue[: last + 1])), now).state.plans.get(key)
 
