@@ -1,13 +1,16 @@
 """`huddle explain` on files."""
 
+import json
+
 import pytest
 
 from huddle_operator.api import names
 from huddle_operator.cli.main import execute
 from huddle_operator.sandbox.nodes import BLOCK, RACK, tree
-from huddle_operator.sandbox.workloads import job
+from huddle_operator.sandbox.workloads import job, pod
 from tests.cluster.harness import custom, gang_pods
 from tests.unit.test_views import IN_A_RACK, huddle, running
+from tests.unit.test_views_remedies import broken, queued, timed
 
 __all__ = ["huddle"]
 
@@ -84,3 +87,83 @@ def test_a_gang_is_found_by_namespace_or_pod_and_a_typo_gets_a_hint(huddle):
 def test_the_name_may_follow_the_files(huddle, capsys):
     assert execute(["explain", "-f", huddle.file([*tree(1, 1, 1), job("train", 1)]), "train"]) == 0
     assert capsys.readouterr().out.startswith("default/train: Placed")
+
+
+HOLDS = custom("PlacementPolicy", "main", starvation={"after": "1m"})
+IN_A_BLOCK = {names.REQUIRED_LEVEL: "block"}
+
+
+def blockers(gang):
+    return [(each["name"], each["state"]) for each in gang["blockers"]]
+
+
+@pytest.mark.parametrize("policy", [[HOLDS], []])
+def test_the_blockers_are_in_the_block_that_frees_first_though_another_is_emptier(huddle, policy):
+    # b1: [a 1h][b 2h]    b2: [week][ ]
+    objects = [*tree(2, 1, 2), *policy, queued("train", 2, 30, annotations=IN_A_BLOCK)]
+    objects += [*timed("a", "b1-r1-n1", hours=1), *timed("b", "b1-r1-n2", hours=2)]
+    objects += timed("week", "b2-r1-n1", hours=168)
+    gang = huddle.json(objects, "explain", "train")
+    assert blockers(gang) == [("b", "Bound"), ("a", "Bound")]
+    assert gang["expectedStart"] == gang["blockers"][0]["endsAt"] == "2026-01-31T11:00:00Z"
+    assert gang["remedies"][0] == "wait until 2026-01-31T11:00:00Z for the end of default/b, default/a"
+    (planned,) = huddle.json(objects, "plan")["gangs"]
+    assert (planned["message"], planned["expectedStart"]) == (gang["message"], gang["expectedStart"])
+    assert "week" not in gang["message"]
+
+
+def test_a_gang_further_back_waits_for_those_ahead(huddle):
+    objects = [*tree(1, 1, 1), *timed("a", "b1-r1-n1", hours=1), queued("last", 1, 10)]
+    objects += [queued("next", 1, 20, annotations={names.DURATION: "3h"}), queued("unknown", 1, 5)]
+    queue = [(g["name"], g["queuePosition"], g["expectedStart"]) for g in huddle.json(objects, "plan")["gangs"]]
+    assert queue == [("next", 1, "2026-01-31T10:00:00Z"), ("last", 2, "2026-01-31T13:00:00Z"), ("unknown", 3, None)]
+    assert blockers(huddle.json(objects, "explain", "last")) == [("next", "Waiting"), ("a", "Bound")]
+
+
+@pytest.mark.parametrize("policy", [[HOLDS], []])
+@pytest.mark.parametrize("state", ["Overdue", "Stuck"])
+def test_a_pod_that_should_have_gone_is_named_and_not_waited_for(huddle, policy, state):
+    late = timed("late", "b1-r1-n1", hours=-1 if state == "Overdue" else None)
+    if state == "Stuck":
+        late[1]["metadata"]["deletionTimestamp"] = "2026-01-31T08:00:00Z"
+    gang = huddle.json([*tree(1, 1, 2), *policy, *late, queued("train", 2, 30)], "explain", "train")
+    assert (blockers(gang), gang["expectedStart"]) == ([("late", state)], None)
+    assert gang["remedies"][0] == "have the overdue pods of default/late removed"
+    assert "default/late on b1-r1-n1 is" in gang["message"]
+    assert "the end of" not in " ".join([gang["message"], *gang["remedies"]])
+
+
+def test_a_team_is_told_to_use_its_reservation(huddle):
+    ours = custom("Reservation", "speech", nodeCount=2, namespaces=["default"])
+    gang = huddle.json([*tree(1, 1, 2), ours, job("train", 2)], "explain", "train")
+    assert [each["kind"] for each in gang["remedyDetails"]] == ["UseReservation", "AddNodes"]
+    assert f"{names.RESERVATION}: speech" in gang["remedies"][0]
+
+
+def test_a_broken_gang_is_degraded_and_is_told_to_move(huddle):
+    # r1: [train][dead]    r2: [ ][ ]
+    nodes = tree(1, 2, 2)
+    nodes[1]["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    gang = huddle.json([*nodes, *broken("train", ["b1-r1-n1"], IN_A_RACK)], "explain", "train")
+    assert gang["state"] == "Degraded"
+    assert gang["remedies"] == [
+        "restart it whole in another place: `huddle move default/train`",
+        "bring back b1-r1-n2",
+        "add 1 node like b1-r1-n2 to rack b1-r1",
+    ]
+    assert "rule on" not in gang["message"]
+
+
+def test_a_shared_card_is_named(huddle):
+    card = {"id": "GPU-a", "count": 10, "devmem": 16000, "devcore": 100, "type": "NVIDIA-T4", "health": True}
+    (host,) = tree(1, 1, 1)
+    host["metadata"]["annotations"] = {"hami.io/node-nvidia-register": json.dumps([card])}
+    objects = [host, *(pod(name, gpus=1, resources={"nvidia.com/gpumem": "9000"}) for name in "ab")]
+    assert "shared cards: GPU-a on b1-r1-n1 for a" in huddle.rows(objects, "explain", "a")
+    assert [(b["name"], b["cards"]) for b in huddle.json(objects, "explain", "b")["blockers"]] == [("a", ["GPU-a"])]
+
+
+def test_a_shortage_of_one_role_names_a_pod(huddle):
+    pods = gang_pods("g", 3)
+    pods[0]["spec"]["containers"][0]["resources"] = {"limits": {"cpu": "1"}}
+    assert "for the pods like g-1;" in huddle.json([*tree(1, 1, 1), *pods], "explain", "g")["message"]

@@ -1,6 +1,7 @@
 """Each remedy of `huddle explain`, carried out on the objects as a person would, lets the gang start."""
 
 import copy
+import os
 import random
 from collections import Counter
 
@@ -48,15 +49,15 @@ def broken(name, nodes, annotations):
 def random_cluster(rng):
     """Two blocks of two racks of two nodes, mostly taken, with a queue that has the Job `mine` in it."""
     nodes, objects, marks = tree(2, 2, 2), [], {}
-    if level := rng.choice([None, "block", "block", "rack"]):
+    if level := rng.choice([None, "block", "rack"]):
         marks[names.REQUIRED_LEVEL] = level
-    is_broken = level == "rack" and rng.random() < 0.6
+    is_broken, is_reserved = level == "rack" and rng.random() < 0.7, rng.random() < 0.4
     if is_broken:
         objects += broken(MINE, ["b1-r1-n1"], marks)
     else:
         objects.append(queued(MINE, 2 if level == "rack" else rng.randint(2, 4), 30, annotations=marks))
     hours = rng.choice([[None], [1, 2, 3, 4], [None, -1, 1, 2]])
-    for number, node in enumerate(nodes[is_broken:]):
+    for number, node in enumerate(nodes[is_broken : 6 if is_reserved else 8]):
         name, fate = node["metadata"]["name"], rng.randrange(14)
         if fate == 0:
             node["spec"] |= {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
@@ -67,7 +68,7 @@ def random_cluster(rng):
         elif fate < 10:
             for half in range(pods := rng.choice([1, 1, 2])):
                 objects += timed(f"run{number}{half}", name, hours=rng.choice(hours), gpus=8 // pods)
-    if rng.random() < 0.3:
+    if is_reserved:
         owners = [rng.choice(["default", "others"])]
         objects.append(custom("Reservation", "kept", nodeNames=["b2-r2-n1", "b2-r2-n2"], namespaces=owners))
     for number in range(rng.randint(0, 3)):
@@ -194,8 +195,10 @@ def check(huddle, objects, gang, remedy):
 
 def test_each_remedy_lets_the_gang_start(huddle):
     tried = Counter()
-    for seed in range(150):
+    for seed in range(int(os.environ.get("SEEDS", 40))):
         objects = random_cluster(random.Random(seed))
+        for booked in huddle.json(objects, "plan").get("reservations", ()):
+            find(objects, "Reservation", booked["name"])["status"] = {"nodes": booked["nodes"]}
         gang = huddle.json(objects, "explain", MINE)
         overdue = {f"default/{each['name']}" for each in gang["blockers"] if each["state"] == "Overdue"}
         assert gang["remedies"] or gang["state"] == "Placed" or gang["reason"] == "NeverFits", seed

@@ -14,7 +14,7 @@ from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Placed, Reason, Waiting
-from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.snapshot import Reservation, Snapshot
 from huddle_placement.queue.order import queue_of
 from huddle_placement.queue.refusals import RefusalCache
 
@@ -35,6 +35,11 @@ def for_trials(snapshot: Snapshot, gangs: Iterable[Gang]) -> Snapshot:
         first_try=math.inf,
         partial=True,
     )
+
+
+def as_booked(decisions: Decisions) -> tuple[Reservation, ...]:
+    """Return the reservations with the nodes that the pass gave them, so that a later pass keeps those."""
+    return tuple(replace(each.reservation, current=each.nodes) for each in decisions.bookings)
 
 
 def queue_in(snapshot: Snapshot, now: float) -> list[Gang]:
@@ -113,6 +118,6 @@ def _after(snapshot: Snapshot, decisions: Decisions, ended: list[Claim]) -> Snap
     return replace(
         snapshot,
         room=state.room.change(remove=[*gone, *booked]),
-        reservations=tuple(replace(each.reservation, current=each.nodes) for each in decisions.bookings),
+        reservations=as_booked(decisions),
         monitored=tuple(pod for pod in snapshot.monitored if pod.claim.id not in ids),
     )

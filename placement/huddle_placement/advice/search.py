@@ -1,12 +1,14 @@
 """Finds the remedies for one waiting gang. A remedy is offered only if a trial pass then starts the gang."""
 
+import bisect
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from huddle_placement.advice.forecast import for_trials, queue_in, starts
+from huddle_placement.advice.forecast import as_booked, for_trials, queue_in, starts
 from huddle_placement.advice.outlook import Outlook
 from huddle_placement.advice.remedies import Kind, Remedy
 from huddle_placement.cycle import decide
@@ -38,6 +40,7 @@ class _Search:
         key, snapshot = waiting.gang.key, decisions.state.snapshot
         queue = [each for each in decisions.gangs if isinstance(each, Waiting)]
         hopeless = {each.gang.key for each in queue if each.reason is Reason.NEVER_FITS} - {key}
+        snapshot = replace(snapshot, reservations=as_booked(decisions))
         self._snapshot = for_trials(snapshot, (gang for gang in snapshot.gangs if gang.key not in hopeless))
         self._gang = next(gang for gang in self._snapshot.gangs if gang.key == key)
         self._ahead = next((place for place, each in enumerate(queue) if each.gang.key == key), 0)
@@ -123,7 +126,7 @@ class _Search:
         remedy = Remedy(Kind.ADD_NODES, nodes=(ideal.cluster.nodes[model].name,), count=count)
         if level:
             remedy = replace(remedy, level=level.name, name=tree.path(depth, int(tree.domain[depth][model])))
-        yield from self._first(remedy)
+        yield from self._with_enough(remedy)
 
     def loosen(self) -> Iterator[Remedy]:
         waiting = self._waiting
@@ -131,6 +134,18 @@ class _Search:
             yield from self._first(
                 Remedy(Kind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1])
             )
+
+    def _with_enough(self, remedy: Remedy) -> Iterator[Remedy]:
+        """Raise the number of new nodes until the gangs ahead leave enough of them."""
+        if self._try(remedy):
+            yield remedy
+            return
+        ahead = takewhile(lambda gang: gang.key != self._gang.key, queue_in(self._snapshot, self._state.now))
+        most = min(sum(len(gang.unplaced) for gang in ahead), len(self._state.cluster)) + len(self._gang.unplaced)
+        counts = range(remedy.count + 1, most + 1)
+        if counts and self._try(replace(remedy, count=most)):
+            least = bisect.bisect_left(counts[:-1], True, key=lambda n: bool(self._try(replace(remedy, count=n))))
+            yield replace(remedy, count=counts[least])
 
     def _after_the_others(self, remedy: Remedy) -> Iterator[Remedy]:
         """Add the blockers that are worth waiting for, and the gangs ahead if they would take the room."""

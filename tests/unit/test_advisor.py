@@ -1,0 +1,36 @@
+"""What the operator stores about a long queue, as it changes."""
+
+from dataclasses import replace
+
+from huddle_operator.control.outputs.advisor import HEAD, Rounds, stored_position
+from huddle_placement.model.plan import Reason, Waiting
+from tests.placement.clusters import busy, gang, nodes, state
+
+
+def test_a_stored_place_is_exact_at_the_front_and_never_too_low():
+    assert [*map(stored_position, (1, 20, 21, 100, 101, 4321))] == [1, 20, 30, 100, 200, 5000]
+
+
+def test_one_departure_from_a_long_queue_changes_few_gangs():
+    queue = tuple(gang(f"ml/Job/g{n}/", 1, created=n, duration=3600) for n in range(10_000))
+    decided = {each.key: Waiting(each, Reason.NO_ROOM) for each in queue}
+    snapshot = replace(state(nodes([1]), busy("a", "b1-r1-n1", ends_at=3600)).snapshot, gangs=queue)
+    rounds = Rounds()
+    before = rounds.run(snapshot, decided, 0)
+    assert len(before) == len(queue) and before[queue[0].key].outlook.start == 3600
+    after = rounds.run(replace(snapshot, gangs=queue[1:]), decided, 1)
+    changed = [key for key, advice in after.items() if advice is not before[key]]
+    assert after[queue[1].key].position == 1
+    assert len(changed) < HEAD + 30
+
+
+def test_a_small_shift_of_a_start_is_not_written_and_a_large_one_is():
+    waiting = Waiting(gang("ml/Job/g/", 1), Reason.NO_ROOM)
+    rounds = Rounds()
+
+    def start(end):
+        snapshot = state(nodes([1]), busy("a", "b1-r1-n1", ends_at=end)).snapshot
+        found = rounds.run(replace(snapshot, gangs=(waiting.gang,)), {waiting.gang.key: waiting}, 0)
+        return found[waiting.gang.key].outlook.start
+
+    assert [start(3600), start(3610), start(7200)] == [3600, 3600, 7200]
