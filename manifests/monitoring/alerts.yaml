@@ -41,7 +41,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: "Gangs that hold GPUs but are not whole: {{ $value }}."
+      summary: "Gangs that hold GPUs but are not whole: {{ $value }}. To name them: kubectl get gangs -A | grep Degraded"
   - alert: HuddlePlanningSlow
     expr: rate(huddle_pass_seconds_sum[10m]) / rate(huddle_pass_seconds_count[10m]) > 5
     for: 10m

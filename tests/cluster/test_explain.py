@@ -29,7 +29,9 @@ async def researcher(cluster: Cluster, tmp_path) -> str:
     return str(cluster.sandbox.write_kubeconfig(tmp_path / "researcher", token))
 
 
-async def test_a_researcher_learns_why_and_when(cluster: Cluster, operator: Operator, researcher: str) -> None:
+async def test_a_researcher_learns_why_and_when(
+    cluster: Cluster, operator: Operator, researcher: str
+) -> None:
     async def explain(name: str) -> dict:
         word = f"{cluster.namespace}/{name}"
         done = await cluster.huddle("explain", word, "--kubeconfig", researcher, "-o", "json")
@@ -64,7 +66,9 @@ async def test_a_researcher_learns_why_and_when(cluster: Cluster, operator: Oper
     assert (stored["source"], whole["source"], stored.keys()) == ("Gang", "Cluster", whole.keys())
     for field in ("state", "reason", "message", "queuePosition", "expectedStart", "remedies"):
         assert stored[field] == whole[field] and stored[field], field
-    assert [(each["name"], each["endsAt"]) for each in stored["blockers"]] == [("hog", stored["expectedStart"])]
+    assert [(each["name"], each["endsAt"]) for each in stored["blockers"]] == [
+        ("hog", stored["expectedStart"])
+    ]
     assert (await explain("paused"))["reason"] == "Suspended"
 
     await cluster.delete(hog)

@@ -59,7 +59,7 @@ tests:
     alertname: HuddleGangDegraded
     exp_alerts:
     - exp_labels: {severity: warning}
-      exp_annotations: {summary: "Gangs that hold GPUs but are not whole: 2."}
+      exp_annotations: {summary: "Gangs that hold GPUs but are not whole: 2. To name them: kubectl get gangs -A | grep Degraded"}
 - interval: 1m
   input_series:
   - {series: huddle_pass_seconds_count, values: 0+5x60}

@@ -115,8 +115,14 @@ def test_the_blockers_are_in_the_block_that_frees_first_though_another_is_emptie
 def test_a_gang_further_back_waits_for_those_ahead(huddle):
     objects = [*tree(1, 1, 1), *timed("a", "b1-r1-n1", hours=1), queued("last", 1, 10)]
     objects += [queued("next", 1, 20, annotations={names.DURATION: "3h"}), queued("unknown", 1, 5)]
-    queue = [(g["name"], g["queuePosition"], g["expectedStart"]) for g in huddle.json(objects, "plan")["gangs"]]
-    assert queue == [("next", 1, "2026-01-31T10:00:00Z"), ("last", 2, "2026-01-31T13:00:00Z"), ("unknown", 3, None)]
+    queue = [
+        (g["name"], g["queuePosition"], g["expectedStart"]) for g in huddle.json(objects, "plan")["gangs"]
+    ]
+    assert queue == [
+        ("next", 1, "2026-01-31T10:00:00Z"),
+        ("last", 2, "2026-01-31T13:00:00Z"),
+        ("unknown", 3, None),
+    ]
     assert blockers(huddle.json(objects, "explain", "last")) == [("next", "Waiting"), ("a", "Bound")]
 
 
@@ -160,7 +166,9 @@ def test_a_shared_card_is_named(huddle):
     host["metadata"]["annotations"] = {"hami.io/node-nvidia-register": json.dumps([card])}
     objects = [host, *(pod(name, gpus=1, resources={"nvidia.com/gpumem": "9000"}) for name in "ab")]
     assert "shared cards: GPU-a on b1-r1-n1 for a" in huddle.rows(objects, "explain", "a")
-    assert [(b["name"], b["cards"]) for b in huddle.json(objects, "explain", "b")["blockers"]] == [("a", ["GPU-a"])]
+    assert [(b["name"], b["cards"]) for b in huddle.json(objects, "explain", "b")["blockers"]] == [
+        ("a", ["GPU-a"])
+    ]
 
 
 def test_a_shortage_of_one_role_names_a_pod(huddle):

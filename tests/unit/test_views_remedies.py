@@ -51,11 +51,13 @@ def random_cluster(rng):
     nodes, objects, marks = tree(2, 2, 2), [], {}
     if level := rng.choice([None, "block", "rack"]):
         marks[names.REQUIRED_LEVEL] = level
-    is_broken, is_reserved = level == "rack" and rng.random() < 0.7, rng.random() < 0.4
+    is_broken, is_reserved = level == "rack" and rng.random() < 0.5, rng.random() < 0.4
     if is_broken:
         objects += broken(MINE, ["b1-r1-n1"], marks)
     else:
-        objects.append(queued(MINE, 2 if level == "rack" else rng.randint(2, 4), 30, annotations=marks))
+        objects.append(
+            queued(MINE, 2 if level == "rack" else rng.choice([2, 2, 3, 4]), 30, annotations=marks)
+        )
     hours = rng.choice([[None], [1, 2, 3, 4], [None, -1, 1, 2]])
     for number, node in enumerate(nodes[is_broken : 6 if is_reserved else 8]):
         name, fate = node["metadata"]["name"], rng.randrange(14)
@@ -186,7 +188,9 @@ def check(huddle, objects, gang, remedy):
     elif remedy["kind"] == "HoldRoom":
         objects = with_supposed_ends(objects, gang)
         policy = custom("PlacementPolicy", "main", starvation={"after": "0s", "minPods": remedy["count"]})
-        assert (start_of_mine(huddle, [*objects, policy]) or "never") < (start_of_mine(huddle, objects) or "never")
+        assert (start_of_mine(huddle, [*objects, policy]) or "never") < (
+            start_of_mine(huddle, objects) or "never"
+        )
     else:
         CARRY_OUT[remedy["kind"]](objects := copy.deepcopy(objects), remedy, huddle)
         states = {each["name"]: each["state"] for each in huddle.json(objects, "plan")["gangs"]}

@@ -139,7 +139,3 @@ def _gang(
             if not pod.fixed
         ],
     }
-
-
-def expected_start(when: float) -> str | None:
-    return values.rfc3339(when) if when < float("inf") else None

@@ -141,10 +141,14 @@ class _Search:
             yield remedy
             return
         ahead = takewhile(lambda gang: gang.key != self._gang.key, queue_in(self._snapshot, self._state.now))
-        most = min(sum(len(gang.unplaced) for gang in ahead), len(self._state.cluster)) + len(self._gang.unplaced)
+        most = min(sum(len(gang.unplaced) for gang in ahead), len(self._state.cluster)) + len(
+            self._gang.unplaced
+        )
         counts = range(remedy.count + 1, most + 1)
         if counts and self._try(replace(remedy, count=most)):
-            least = bisect.bisect_left(counts[:-1], True, key=lambda n: bool(self._try(replace(remedy, count=n))))
+            least = bisect.bisect_left(
+                counts[:-1], True, key=lambda n: bool(self._try(replace(remedy, count=n)))
+            )
             yield replace(remedy, count=counts[least])
 
     def _after_the_others(self, remedy: Remedy) -> Iterator[Remedy]:

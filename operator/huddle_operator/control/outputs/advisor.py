@@ -42,21 +42,23 @@ class Advice(NamedTuple):
     remedies: tuple[Remedy, ...] = ()
 
     def holds_for(self, waiting: Waiting) -> bool:
-        basis = self.basis
-        same_gang = basis is not None and basis.gang.pods is waiting.gang.pods
-        return bool(basis and same_gang and (basis.reason, basis.held_nodes) == (waiting.reason, waiting.held_nodes))
+        if (basis := self.basis) is None or basis.gang.pods is not waiting.gang.pods:
+            return False
+        return (basis.reason, basis.held_nodes) == (waiting.reason, waiting.held_nodes)
 
 
-def status_fields(gang_state: GangState, waiting: Waiting | None, found: Advice | None) -> dict[str, object]:
+def status_fields(gang_state: GangState, waiting: Waiting | None, found: Advice) -> dict[str, object]:
     """Return the fields of a Gang's status that tell of its wait. They are empty if it does not wait."""
     if waiting is None:
         return {"queue_position": None, "expected_start": None, "blockers": [], "remedies": []}
-    outlook, remedies = (found.outlook, found.remedies) if found and found.holds_for(waiting) else (None, ())
+    outlook, remedies = found.outlook, found.remedies
     rows = map(advice.blocker_json, outlook.blockers[:_MOST_BLOCKERS] if outlook else ())
     return {
-        "queue_position": found.position if found else None,
+        "queue_position": found.position or None,
         "expected_start": advice.time_or_none(outlook.start if outlook else waiting.expected_start),
-        "blockers": [Blocker(**row | {key: row[key][:_MOST_NAMES] for key in ("nodes", "cards")}) for row in rows],
+        "blockers": [
+            Blocker(**row | {key: row[key][:_MOST_NAMES] for key in ("nodes", "cards")}) for row in rows
+        ],
         "remedies": [advice.remedy_words(remedy, gang_state, gang_state.id.name) for remedy in remedies],
     }
 
@@ -85,8 +87,8 @@ class Rounds:
             key, position = waiting.gang.key, stored_position(place)
             old = self._advice.get(key) or Advice(0)
             new = fresh.get(key) or (old if place <= HEAD and old.holds_for(waiting) else Advice(0))
-            same = old.basis is new.basis or (old.holds_for(waiting) and _says_the_same(old, new, now))
-            best = old if same and bool(old.outlook) == bool(new.outlook) else new
+            same = old.outlook is new.outlook or (old.holds_for(waiting) and _says_the_same(old, new, now))
+            best = old if same else new
             result[key] = best if best.position == position else best._replace(position=position)
         self._advice = result
         return result
@@ -127,10 +129,22 @@ def _says_the_same(old: Advice, new: Advice, now: float) -> bool:
 class Advisor:
     def __init__(self, leader: Leader, decided: dict[str, Decision], changed: Callable[[str], None]) -> None:
         """`decided` has each gang's last decision. `changed` is called for a gang that has new advice."""
-        self.advice: dict[str, Advice] = {}
+        self._shown: dict[str, Advice] = {}
         self._leader, self._decided, self._changed = leader, decided, changed
         self._rounds, self._wanted = Rounds(), asyncio.Event()
         self._pending: dict[str, Advice] = {}  # found, and still to be handed on
+
+    def advice_for(self, decision: Decision | None) -> Advice:
+        """Return the advice that goes with a gang's decision. It is empty until a round has reached the gang."""
+        if not isinstance(decision, Waiting):
+            return Advice(0)
+        found = self._shown.get(decision.gang.key) or Advice(0)
+        return found if found.holds_for(decision) else Advice(found.position)
+
+    def forget(self, key: str) -> None:
+        """Take note that the gang has gone, so that others may move up."""
+        self._shown.pop(key, None)
+        self.wake()
 
     def wake(self) -> None:
         """Ask for a round, as the queue or the room may have changed."""
@@ -149,11 +163,11 @@ class Advisor:
             for key in list(islice(self._pending, _CHANGES_A_TICK)):
                 found = self._pending.pop(key)
                 if key in self._decided:
-                    self.advice[key] = found
+                    self._shown[key] = found
                     self._changed(key)
 
     async def _round(self) -> None:
-        cache, decided, shown = self._leader.cache, self._decided.copy(), self.advice.copy()
+        cache, decided, shown = self._leader.cache, self._decided.copy(), self._shown.copy()
         snapshot = snapshot_for(cache, gangs_to_plan(cache, cache.queue, self._leader.watches.committing))
 
         def changes(now: float) -> dict[str, Advice]:

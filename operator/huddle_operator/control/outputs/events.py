@@ -3,6 +3,7 @@
 import logging
 
 from huddle_operator import clock
+from huddle_operator.api.gang import GangStatus
 from huddle_operator.api.values import rfc3339
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import EVENTS
@@ -16,6 +17,11 @@ def namespace_is_going(error: ApiError) -> bool:
     return (error.status == 404 and "namespaces" in str(error)) or (
         error.status == 403 and "is being terminated" in str(error)
     )
+
+
+def is_warning(status: GangStatus) -> bool:
+    """Return whether a gang in this state needs someone to act."""
+    return status.phase in ("Degraded", "Withdrawn") or status.reason in ("InvalidSpec", "NeverFits")
 
 
 async def post(kube: Kube, about: Json, mark: str, reason: str, message: str, *, warning: bool) -> None:

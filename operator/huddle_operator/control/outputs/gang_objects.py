@@ -235,7 +235,7 @@ class GangObjects:
 
     async def _announce(self, obj: Json, status: GangStatus) -> None:
         message = f"{status.reason}: {status.message}" if status.reason else status.message
-        warning = status.phase in ("Degraded", "Withdrawn") or status.reason in ("InvalidSpec", "NeverFits")
+        warning = events.is_warning(status)
         mark = obj["metadata"]["resourceVersion"]
         async with self._posting:
             kube = replace(self._kube, attempts=_EVENT_ATTEMPTS)

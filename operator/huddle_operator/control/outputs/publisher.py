@@ -10,7 +10,9 @@ from huddle_operator.cache.deadlines import Deadlines
 from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import status
+from huddle_operator.control.outputs.advisor import Advisor
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.outputs.workload_events import WorkloadEvents
 from huddle_operator.gangs.promises import remember
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
@@ -30,6 +32,7 @@ class Publisher:
         self._decided: dict[str, Decision] = {}
         self._changed = dict.fromkeys([*self._cache.records, *self._cache.gang_states])
         self._more = asyncio.Event()
+        self._advisor, self._events = Advisor(leader, self._decided, self.changed), WorkloadEvents(leader)
         self._deferred: set[str] = set()
         self._deferred_since = self._deferred_last = math.inf
         self._phases: dict[str, str] = {}  # as the metric counts them
@@ -54,6 +57,8 @@ class Publisher:
     def note(self, decision: Decision) -> None:
         key = decision.gang.key
         before, self._decided[key] = self._decided.get(key), decision
+        if isinstance(decision, Waiting):
+            self._advisor.wake()
         if before is not decision and (before is None or _gist(before) != _gist(decision)):
             self._waiting_since.set(key, decision.gang.created if isinstance(decision, Waiting) else math.inf)
             self.changed(key)
@@ -73,6 +78,8 @@ class Publisher:
         self._deferred_since = min(self._deferred_since, self._deferred_last)
 
     async def run(self) -> None:
+        self._leader.spawn(self._advisor.run())
+        self._leader.spawn(self._events.run())
         while True:
             self._more.clear()
             if self._deferred_for() <= 0:
@@ -86,7 +93,8 @@ class Publisher:
         key = gang_state.id.key
         decision, refusal = self._decided.get(key), self._leader.refusals.get(key)
         granted_more = remember(gang_state, record, decision)
-        status.update(self._cache, gang_state, record, decision, self.drifted, refusal, now)
+        advice = self._advisor.advice_for(decision)
+        status.update(self._cache, gang_state, record, decision, advice, self.drifted, refusal, now)
         return granted_more
 
     def _deferred_for(self) -> float:
@@ -117,6 +125,7 @@ class Publisher:
             phase = "Degraded" if gang_state.released else "Waiting"
             record.update(phase=phase, reason=failures.REASON, message=failure.message)
         self._count(key, record.status.phase)
+        self._events.note(key, record.status)
         self._objects.save_soon(key)
 
     def _remove(self, key: str) -> None:
@@ -124,6 +133,8 @@ class Publisher:
         self._leader.refusals.pop(key, None)
         self._drop_decision(key)
         self._count(key, None)
+        self._advisor.forget(key)
+        self._events.note(key, None)
         self._objects.save_soon(key)
 
     def _settle(self, gang_state: GangState, record: GangRecord, now: float) -> bool:

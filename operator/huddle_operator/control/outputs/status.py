@@ -12,10 +12,11 @@ import numpy as np
 from huddle_operator.api.base import with_condition
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.report import wording
-from huddle_operator.report.plan import expected_start
+from huddle_operator.report.advice import message
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.gang import LatencyBound
@@ -36,6 +37,7 @@ def _state(
     gang_state: GangState,
     record: GangRecord,
     decision: Decision | None,
+    advice: Advice,
     drift: dict[str, LatencyBound],
 ) -> Phase | None:
     """Return the gang's phase, or None to leave it as it is until the planner decides."""
@@ -59,7 +61,8 @@ def _state(
         cure = "it is being replaced" if cache.can_evict(gang_state.overdue) else _STUCK_ADVICE
         return Phase("Degraded", "BindDeadlineExceeded", f"kube-scheduler has not bound {names}; {cure}")
     if isinstance(decision, Waiting):
-        return Phase("Degraded" if released else "Waiting", decision.reason.value, wording.refusal(decision))
+        why = message(gang_state, decision, advice.outlook)
+        return Phase("Degraded" if released else "Waiting", decision.reason.value, why)
     if (
         gang_state.needs_placing
         and decision is None
@@ -133,12 +136,13 @@ def update(
     gang_state: GangState,
     record: GangRecord,
     decision: Decision | None,
+    advice: Advice,
     drift: dict[str, LatencyBound],
     refusal: str | None,
     now: float,
 ) -> None:
     """Bring the record's status up to date, in memory. `refusal` is why its last commit failed."""
-    state = _state(cache, gang_state, record, decision, drift)
+    state = _state(cache, gang_state, record, decision, advice, drift)
     if refusal and gang_state.needs_placing:
         state = Phase("Degraded" if gang_state.released else "Waiting", "CommitRefused", refusal)
     if state is None:
@@ -160,7 +164,7 @@ def update(
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
         held_nodes=list(waiting.held_nodes) if waiting else [],
-        expected_start=expected_start(waiting.expected_start) if waiting else None,
+        **status_fields(gang_state, waiting, advice),
     )
     if not placed and state.reason != "CommitRefused":
         record.update(spread={}, spread_summary="", optimal=None, lower_bound={}, solve_seconds=None)

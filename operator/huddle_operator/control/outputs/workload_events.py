@@ -4,11 +4,10 @@ The Events are few. A state that passes quickly gets none, only the first pods o
 news of the same wait comes at growing intervals, and all gangs together have a limited rate.
 """
 
+import asyncio
 import math
 from itertools import islice
 from typing import NamedTuple
-
-import asyncio
 
 from huddle_operator import clock
 from huddle_operator.api.gang import EXACT_QUEUE_POSITIONS, GangStatus
@@ -39,8 +38,12 @@ class WorkloadEvents:
         self._leader, self._cache = leader, leader.cache
         self._told: dict[str, _Told] = {}
         self._due, self._sooner = Deadlines(), asyncio.Event()
-        self._unsettled: dict[str, float] = {}  # since when each gang's headline has differed from the one told
-        self._spoke_last: dict[str, tuple[str, float]] = {}  # by workload's UID: a gang, and when; oldest first
+        self._unsettled: dict[
+            str, float
+        ] = {}  # since when each gang's headline has differed from the one told
+        self._spoke_last: dict[
+            str, tuple[str, float]
+        ] = {}  # by workload's UID: a gang, and when; oldest first
 
     def note(self, key: str, status: GangStatus | None) -> None:
         """Take note of the gang's status, or that the gang has gone."""
@@ -68,7 +71,11 @@ class WorkloadEvents:
 
     async def _tell(self, key: str) -> int:
         """Post the gang's Events, and return how many they were."""
-        gang_state, record, told = self._cache.gang_states.get(key), self._cache.records.get(key), self._told.get(key)
+        gang_state, record, told = (
+            self._cache.gang_states.get(key),
+            self._cache.records.get(key),
+            self._told.get(key),
+        )
         if gang_state is None or record is None:
             return 0
         status, trouble = record.status, _is_in_trouble(record.status)
@@ -95,7 +102,9 @@ class WorkloadEvents:
         what = owner["apiVersion"], owner["kind"], meta["name"], meta.get("uid", "")
         if above and (above.kind, above.name) == gang_state.workload:
             what = above.api_version, above.kind, above.name, above.uid
-        while (oldest := next(iter(self._spoke_last), None)) and self._spoke_last[oldest][1] < now - _SIBLING_SECONDS:
+        while (oldest := next(iter(self._spoke_last), None)) and self._spoke_last[oldest][
+            1
+        ] < now - _SIBLING_SECONDS:
             del self._spoke_last[oldest]
         speaker, _ = self._spoke_last.setdefault(what[-1], (gang_state.id.key, now))
         return [_reference(gang_state, *what)] if what[-1] and speaker == gang_state.id.key else []
@@ -124,7 +133,9 @@ def _reference(gang_state: GangState, api_version: str, kind: str, name: str, ui
 def _text(gang_state: GangState, status: GangStatus) -> str:
     parts = [f"{status.reason}: {status.message}" if status.reason else status.message]
     if place := status.queue_position:
-        parts.append(f"It is {'among the first' if place > EXACT_QUEUE_POSITIONS else 'number'} {place} in the queue")
+        parts.append(
+            f"It is {'among the first' if place > EXACT_QUEUE_POSITIONS else 'number'} {place} in the queue"
+        )
     if status.remedies:
         parts.append(f"What would let it run: {'; or '.join(status.remedies)}")
     text = ". ".join(parts)
