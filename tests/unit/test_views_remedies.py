@@ -1,7 +1,6 @@
 """Each remedy of `huddle explain`, carried out on the objects as a person would, lets the gang start."""
 
 import copy
-import os
 import random
 from collections import Counter
 
@@ -59,9 +58,12 @@ def random_cluster(rng):
             queued(MINE, 2 if level == "rack" else rng.choice([2, 2, 3, 4]), 30, annotations=marks)
         )
     hours = rng.choice([[None], [1, 2, 3, 4], [None, -1, 1, 2]])
+    is_fragmented = level == "rack" and not is_broken  # then every rack has one busy node
     for number, node in enumerate(nodes[is_broken : 6 if is_reserved else 8]):
         name, fate = node["metadata"]["name"], rng.randrange(14)
-        if fate == 0:
+        if is_fragmented:
+            objects += timed(f"run{number}", name, hours=rng.choice(hours)) if number % 2 else []
+        elif fate == 0:
             node["spec"] |= {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
         elif fate == 1:
             node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
@@ -199,7 +201,7 @@ def check(huddle, objects, gang, remedy):
 
 def test_each_remedy_lets_the_gang_start(huddle):
     tried = Counter()
-    for seed in range(int(os.environ.get("SEEDS", 40))):
+    for seed in range(40):
         objects = random_cluster(random.Random(seed))
         for booked in huddle.json(objects, "plan").get("reservations", ()):
             find(objects, "Reservation", booked["name"])["status"] = {"nodes": booked["nodes"]}
