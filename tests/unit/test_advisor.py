@@ -2,6 +2,10 @@
 
 from dataclasses import replace
 
+from pathlib import Path
+
+from huddle_operator.api.gang import Gang
+from huddle_operator.files.manifests import read_objects
 from huddle_operator.control.outputs.advisor import HEAD, Rounds, stored_position
 from huddle_placement.model.plan import Reason, Waiting
 from tests.placement.clusters import busy, gang, nodes, state
@@ -34,3 +38,9 @@ def test_a_small_shift_of_a_start_is_not_written_and_a_large_one_is():
         return found[waiting.gang.key].outlook.start
 
     assert [start(3600), start(3610), start(7200)] == [3600, 3600, 7200]
+
+
+def test_stored_advice_is_read_whole():
+    ((_, obj),) = read_objects([str(Path(__file__).parents[1] / "stored" / "waiting-gang.yaml")])
+    status = Gang.parse(obj).status.dump()
+    assert {key: status[key] for key in obj["status"]} == obj["status"]

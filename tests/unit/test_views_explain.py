@@ -109,7 +109,7 @@ def test_the_blockers_are_in_the_block_that_frees_first_though_another_is_emptie
     assert gang["remedies"][0] == "wait until 2026-01-31T11:00:00Z for the end of default/b, default/a"
     (planned,) = huddle.json(objects, "plan")["gangs"]
     assert (planned["message"], planned["expectedStart"]) == (gang["message"], gang["expectedStart"])
-    assert "week" not in gang["message"]
+    assert "week" not in gang["message"] and "(b1-r1-n1, b1-r1-n2)" in gang["message"]
 
 
 def test_a_gang_further_back_waits_for_those_ahead(huddle):

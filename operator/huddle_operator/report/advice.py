@@ -20,7 +20,8 @@ from huddle_placement.model.plan import Waiting
 
 def message(gang_state: GangState, waiting: Waiting, outlook: Outlook | None) -> str:
     """Return why the gang waits, in one line that agrees with its outlook."""
-    return wording.refusal(_agreeing(waiting, outlook), _pod_name(gang_state, waiting))
+    why = wording.refusal(_agreeing(waiting, outlook), _pod_name(gang_state, waiting))
+    return "; ".join([why, *_elsewhere(waiting, outlook)])
 
 
 def causes(gang_state: GangState, waiting: Waiting, outlook: Outlook) -> list[str]:
@@ -30,7 +31,16 @@ def causes(gang_state: GangState, waiting: Waiting, outlook: Outlook) -> list[st
         by_gain = sorted(short.obstacles, key=lambda obstacle: -obstacle.gain)
         obstacles = tuple(replace(obstacle, gain=0) for obstacle in by_gain)
         bare = replace(bare, shortage=replace(short, blockers=(), obstacles=obstacles))
-    return wording.refusal(bare, _pod_name(gang_state, waiting)).split("; ")
+    return [*wording.refusal(bare, _pod_name(gang_state, waiting)).split("; "), *_elsewhere(waiting, outlook)]
+
+
+def _elsewhere(waiting: Waiting, outlook: Outlook | None) -> list[str]:
+    """Say where the gang is to start, if that is not in the domain whose shortage the message gives."""
+    short = waiting.shortage
+    if not (outlook and outlook.blockers and short and short.domain) or waiting.held_nodes:
+        return []
+    there = {node for obstacle in short.obstacles for node in obstacle.nodes}
+    return [f"it waits for other nodes ({listed(outlook.nodes)})"] if there.isdisjoint(outlook.nodes) else []
 
 
 def _agreeing(waiting: Waiting, outlook: Outlook | None) -> Waiting:

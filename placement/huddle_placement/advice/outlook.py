@@ -20,6 +20,7 @@ class Outlook:
     start: float = math.inf  # infinite if durations allow no estimate
     blockers: tuple[Blocker, ...] = ()  # on the nodes where it is to start
     overdue: tuple[Claim, ...] = ()  # a claim of each holder that should have left room which it could use
+    nodes: tuple[str, ...] = ()  # where it is to start, if anywhere is known
 
 
 class Outlooks:
@@ -76,7 +77,7 @@ class Outlooks:
         blockers = blockers_on(state, gang, nodes)
         late = [c for each in blockers for c in each.claims if c.is_overdue(state.now)]
         overdue = {claim.holder: claim for claim in (*overdue_in_reach(state, gang), *late)}
-        return Outlook(start, blockers, tuple(overdue.values()))
+        return Outlook(start, blockers, tuple(overdue.values()), tuple(dict.fromkeys(nodes)))
 
 
 def _nodes_of(start: Start) -> list[str]:
