@@ -1,12 +1,11 @@
 """What the operator stores about a long queue, as it changes."""
 
 from dataclasses import replace
-
 from pathlib import Path
 
 from huddle_operator.api.gang import Gang
-from huddle_operator.files.manifests import read_objects
 from huddle_operator.control.outputs.advisor import HEAD, Rounds, stored_position
+from huddle_operator.files.manifests import read_objects
 from huddle_placement.model.plan import Reason, Waiting
 from tests.placement.clusters import busy, gang, nodes, state
 
