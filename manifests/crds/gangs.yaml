@@ -225,6 +225,12 @@ spec:
                 description: The reservation that it runs in, by its own choice or
                   drawn in.
                 type: string
+              spares:
+                description: The idle nodes that are kept for its repairs. A short
+                  or movable gang may be borrowing one.
+                items:
+                  type: string
+                type: array
               heldNodes:
                 description: Nodes held for a gang that has waited too long.
                 items:

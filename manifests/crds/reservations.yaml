@@ -61,7 +61,8 @@ spec:
             description: Which nodes, when, and for whom.
             properties:
               nodeNames:
-                description: The nodes, by name. Give this or `nodeCount`.
+                description: The nodes, by name. Give this or `nodeCount`, or for
+                  maintenance this or `nodeSelector`.
                 items:
                   type: string
                 type: array
@@ -120,11 +121,16 @@ spec:
                 description: 'When it closes. Unset: never. Pods that still run then
                   are left alone.'
               namespaces:
-                description: The namespaces whose gangs may use the nodes.
+                description: The namespaces whose gangs may use the nodes. Required,
+                  except for maintenance.
                 items:
                   type: string
-                minItems: 1
                 type: array
+              maintenance:
+                default: false
+                description: The nodes are all those named or selected, and are to
+                  be empty by `start`. No gang may use them.
+                type: boolean
               taint:
                 default: false
                 description: Taints the nodes during the window, which is the only
@@ -172,8 +178,6 @@ spec:
                       type: object
                     type: array
                 type: object
-            required:
-            - namespaces
             type: object
           status:
             description: Which nodes are reserved, and how they are used.
@@ -217,7 +221,8 @@ spec:
                   Refused. Later releases may add more.
                 type: string
               message:
-                description: Why it is pending, refused or short of nodes.
+                description: Why it is pending, refused or short of nodes, or who
+                  is in the way of maintenance.
                 type: string
               nodes:
                 description: The reserved nodes.
@@ -232,6 +237,72 @@ spec:
                 default: 0
                 description: How many of them run a gang.
                 type: integer
+              remaining:
+                description: 'For maintenance: who will still be on the nodes at `start`.
+                  At most 100 are listed.'
+                items:
+                  description: A gang or pod on a maintenance window's nodes, which
+                    will not have ended when the window opens.
+                  properties:
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    nodes:
+                      description: The first 8 of its nodes that are in the window.
+                      items:
+                        type: string
+                      type: array
+                    endsAt:
+                      format: date-time
+                      type: string
+                      description: When it is expected to end.
+                    movesAt:
+                      format: date-time
+                      type: string
+                      description: When Huddle will move it.
+                    message:
+                      description: Why it is not moved in time.
+                      type: string
+                  required: &id001
+                  - namespace
+                  - name
+                  type: object
+                type: array
+              moving:
+                description: 'For maintenance: the gangs that Huddle will move in
+                  time, if they have another place then.'
+                items:
+                  description: A gang or pod on a maintenance window's nodes, which
+                    will not have ended when the window opens.
+                  properties:
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    nodes:
+                      description: The first 8 of its nodes that are in the window.
+                      items:
+                        type: string
+                      type: array
+                    endsAt:
+                      format: date-time
+                      type: string
+                      description: When it is expected to end.
+                    movesAt:
+                      format: date-time
+                      type: string
+                      description: When Huddle will move it.
+                    message:
+                      description: Why it is not moved in time.
+                      type: string
+                  required: *id001
+                  type: object
+                type: array
             type: object
           apiVersion:
             type: string

@@ -18,7 +18,7 @@ from huddle_placement.model.plan import (
     Waiting,
 )
 from huddle_placement.model.seams import Rulebook
-from huddle_placement.model.snapshot import Booking, Snapshot
+from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.state import State
 from huddle_placement.rules import RULES
 from huddle_placement.scores import SCORES
@@ -28,7 +28,8 @@ _RULEBOOK = Rulebook(RULES, GUARDS, SCORES)
 
 def state_of(snapshot: Snapshot, now: float, bookings: Iterable[Booking] = ()) -> State:
     """Return the state in which nothing has been admitted yet, except these bookings."""
-    return _with_bookings(State(snapshot, _RULEBOOK, now, snapshot.room, snapshot.first_try), tuple(bookings))
+    state = State(snapshot, _RULEBOOK, now, snapshot.room, snapshot.first_try)
+    return _with_spares(_with_bookings(state, tuple(bookings)), snapshot.spares)
 
 
 def admit(state: State, proposal: Proposal) -> State | Waiting:
@@ -51,6 +52,7 @@ def admit(state: State, proposal: Proposal) -> State | Waiting:
     if problem := _broken_dependent(state, after, disturbed) or _overcommitted(after, proposal.revised):
         return proposal.rejected(problem)
     after = _with_bookings(_with_revised(after, proposal.revised), proposal.bookings)
+    after = _with_spares(after, proposal.spares)
     if proposal.holds or proposal.searching:
         after = replace(
             after, holds=after.holds + proposal.holds, searching=after.searching + proposal.searching
@@ -150,5 +152,13 @@ def _overcommitted(state: State, revised: tuple[Claim, ...]) -> str:
 def _with_bookings(state: State, bookings: tuple[Booking, ...]) -> State:
     if not bookings:
         return state
-    room = state.room.change(claim for booking in bookings for claim in booking.claims())
+    earlier = filter(None, (state.bookings.get(booking.reservation.name) for booking in bookings))
+    room = state.room.change(
+        (claim for booking in bookings for claim in booking.claims()),
+        (claim for booking in earlier for claim in booking.claims()),
+    )
     return replace(state, room=room, bookings={**state.bookings, **{b.reservation.name: b for b in bookings}})
+
+
+def _with_spares(state: State, spares: tuple[Spares, ...]) -> State:
+    return replace(state, spares={**state.spares, **{s.gang.key: s for s in spares}}) if spares else state

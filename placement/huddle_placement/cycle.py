@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from huddle_placement import actions
 from huddle_placement.actions.base import Sweep
@@ -52,10 +53,11 @@ class Pass:
         return self._hand_out(complete=not self._queue)
 
     def _begin(self) -> deque[Gang]:
-        """An error here ends the pass, as no gang can be judged without these steps."""
+        """An error in one of the first steps ends the pass, as no gang can be judged without them."""
         self._memory.begin_pass(self._state.snapshot)
         for sweep in actions.BEFORE:
             self._admit_all(sweep)
+        self._sweep(actions.AHEAD_OF_QUEUE)
         return deque(queue_of(self._state, self._memory))
 
     def _consider(self, gang: Gang) -> None:
@@ -88,6 +90,7 @@ class Pass:
                 if plan := state.plans.get(gang.key):
                     plan = replace(plan, seconds=plan.seconds + state.stopwatch() - began)
                     self._state = replace(state, plans=state.plans.updated({gang.key: plan}))
+                    self._sweep([partial(sequel, plan=plan) for sequel in actions.ONCE_PLACED])
                     return None
         self._state = state
         return why or rejection

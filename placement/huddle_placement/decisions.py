@@ -8,6 +8,7 @@ from huddle_placement.model.gang import LatencyBound
 from huddle_placement.model.ledger import LedgerView
 from huddle_placement.model.plan import (
     Decision,
+    Eviction,
     Proposal,
     Waiting,
 )
@@ -29,7 +30,21 @@ class Decisions:
     def proposals(self) -> list[Proposal]:
         """What the caller is to carry out, in this order, after admitting each on its live ledger."""
         plans = [Proposal.of(plan) for plan in self.state.plans.values()]
-        return plans + [proposal for proposal in self.swept if proposal.evictions or proposal.revised]
+        others = [proposal for proposal in self.swept if proposal.evictions or proposal.revised]
+        first = [proposal for proposal in others if any(each.motive for each in proposal.evictions)]
+        return (
+            first + plans + [proposal for proposal in others if not any(e.motive for e in proposal.evictions)]
+        )
+
+    @property
+    def moves(self) -> list[Eviction]:
+        """The gangs that restart whole elsewhere for their own sake."""
+        return [each for proposal in self.swept for each in proposal.evictions if each.destination]
+
+    @property
+    def spares(self) -> dict[str, tuple[str, ...]]:
+        """The spare nodes of each gang for which this slice has chosen them."""
+        return {each.gang.key: each.nodes for proposal in self.swept for each in proposal.spares}
 
     @property
     def room(self) -> LedgerView:

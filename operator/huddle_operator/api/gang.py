@@ -190,6 +190,8 @@ class GangStatus(Status):
     """Set while the gang lacks pods for which room is held, or was held until the deadline."""
     reservation: str = ""
     """The reservation that it runs in, by its own choice or drawn in."""
+    spares: list[str] = Field(default_factory=list)
+    """The idle nodes that are kept for its repairs. A short or movable gang may be borrowing one."""
     held_nodes: list[str] = Field(default_factory=list)
     """Nodes held for a gang that has waited too long."""
     expected_start: Time | None = None

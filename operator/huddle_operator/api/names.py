@@ -29,6 +29,7 @@ MAX_LATENCY = PREFIX + "max-latency"
 BACKUP = PREFIX + "backup"
 SLOWDOWN = PREFIX + "slowdown"
 RESTART_COST = PREFIX + "restart-cost"
+SPARES = PREFIX + "spares"
 
 #: The keys that a policy may give a default for.
 DEFAULTABLE = (
@@ -44,6 +45,7 @@ DEFAULTABLE = (
     BACKUP,
     SLOWDOWN,
     RESTART_COST,
+    SPARES,
 )
 USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
 

@@ -47,7 +47,7 @@ class ReservationSpec(Model):
     """Which nodes, when, and for whom."""
 
     node_names: list[str] = Field(default_factory=list)
-    """The nodes, by name. Give this or `nodeCount`."""
+    """The nodes, by name. Give this or `nodeCount`, or for maintenance this or `nodeSelector`."""
     node_count: int | None = Field(default=None, ge=1, le=10_000)
     """How many nodes Huddle picks, in the fewest domains."""
     node_selector: LabelSelector | None = None
@@ -58,8 +58,10 @@ class ReservationSpec(Model):
     """When the window opens. Unset: at once."""
     end: Time | None = None
     """When it closes. Unset: never. Pods that still run then are left alone."""
-    namespaces: list[str] = Field(min_length=1)
-    """The namespaces whose gangs may use the nodes."""
+    namespaces: list[str] = Field(default_factory=list)
+    """The namespaces whose gangs may use the nodes. Required, except for maintenance."""
+    maintenance: bool = False
+    """The nodes are all those named or selected, and are to be empty by `start`. No gang may use them."""
     taint: bool = False
     """Taints the nodes during the window, which is the only way to keep off pods that bypass Huddle."""
     fill: FillSpec | None = None
@@ -67,11 +69,41 @@ class ReservationSpec(Model):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if bool(self.node_names) == (self.node_count is not None):
+        if self.maintenance:
+            self._check_maintenance()
+        elif not self.namespaces:
+            raise ValueError("namespaces: give at least one, or set maintenance to true")
+        elif bool(self.node_names) == (self.node_count is not None):
             raise ValueError("give either nodeNames or nodeCount")
         if self.start and self.end and values.timestamp(self.end) <= values.timestamp(self.start):
             raise ValueError("end is not after start")
         return self
+
+    def _check_maintenance(self) -> None:
+        if not (self.node_names or (self.node_selector and self.node_selector.compile())):
+            raise ValueError("maintenance needs nodeNames, or a nodeSelector that is not empty")
+        unused = {"nodeCount": self.node_count, "requiredLevel": self.required_level, "fill": self.fill}
+        if field := next((name for name, value in unused.items() if value is not None), None):
+            raise ValueError(
+                f"{field} cannot be used with maintenance, which takes every node named or selected"
+            )
+
+
+class Occupant(Model):
+    """A gang or pod on a maintenance window's nodes, which will not have ended when the window opens."""
+
+    namespace: str
+    """Its namespace."""
+    name: str
+    """Its name."""
+    nodes: list[str] = Field(default_factory=list)
+    """The first 8 of its nodes that are in the window."""
+    ends_at: Time | None = None
+    """When it is expected to end."""
+    moves_at: Time | None = None
+    """When Huddle will move it."""
+    message: str = ""
+    """Why it is not moved in time."""
 
 
 class ReservationStatus(Status):
@@ -80,13 +112,17 @@ class ReservationStatus(Status):
     phase: str = ""
     """Pending (no nodes yet), Scheduled, Active, Expired or Refused. Later releases may add more."""
     message: str = ""
-    """Why it is pending, refused or short of nodes."""
+    """Why it is pending, refused or short of nodes, or who is in the way of maintenance."""
     nodes: list[str] = Field(default_factory=list)
     """The reserved nodes."""
     size: int = 0
     """How many nodes are reserved."""
     nodes_in_use: int = 0
     """How many of them run a gang."""
+    remaining: list[Occupant] = Field(default_factory=list)
+    """For maintenance: who will still be on the nodes at `start`. At most 100 are listed."""
+    moving: list[Occupant] = Field(default_factory=list)
+    """For maintenance: the gangs that Huddle will move in time, if they have another place then."""
 
 
 class Reservation(CustomResource):

@@ -42,6 +42,7 @@ _SYNTAX: dict[str, Callable[[str], Any]] = {
     names.PIPELINE_SIZE: partial(values.count, least=1),
     names.DURATION: values.duration,
     names.MAX_LATENCY: _bounds,
+    names.SPARES: values.count,
     names.BACKUP: _boolean,
     names.SLOWDOWN: values.slowdown,
     names.RESTART_COST: values.duration,

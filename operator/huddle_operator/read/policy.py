@@ -48,7 +48,7 @@ def reservation_of(model: ReservationModel, levels: tuple[Level, ...]) -> Reserv
     field = f"Reservation {model.name}: spec.requiredLevel"
     return Reservation(
         model.name,
-        frozenset(spec.namespaces),
+        frozenset(() if spec.maintenance else spec.namespaces),
         spec.node_count or len(named),
         named,
         tuple(model.status.nodes),
@@ -59,4 +59,5 @@ def reservation_of(model: ReservationModel, levels: tuple[Level, ...]) -> Reserv
         values.timestamp(spec.end) if spec.end else math.inf,
         values.timestamp(created) if created else math.inf,
         spec.fill.compile() if spec.fill else None,
+        spec.maintenance,
     )

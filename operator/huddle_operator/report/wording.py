@@ -8,7 +8,7 @@ from huddle_operator.api.values import rfc3339, shown
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
-from huddle_placement.model.snapshot import Booking
+from huddle_placement.model.snapshot import Booking, Occupant
 
 _CAUSES = {
     Cause.SELECTOR: "outside the {}",
@@ -19,6 +19,7 @@ _CAUSES = {
     Cause.FAULT: "unusable: {}",
     Cause.TAINT: "tainted {}",
     Cause.RESERVED: "reserved by {}",
+    Cause.SPARE: "kept as spares for {}",
     Cause.OTHER_PODS: "ruled out by {}",
     Cause.HELD: "held for {}, which is ahead in the queue",
     Cause.BUSY: "short of free {}",
@@ -32,6 +33,7 @@ _CURES = {
 _RESERVATION = {
     "missing": "does not exist",
     "namespace": "is not for this namespace",
+    "maintenance": "is a maintenance window, which no gang may use",
     "early": "has not started",
     "over": "has ended",
     "empty": "has no nodes",
@@ -93,6 +95,8 @@ def refusal(waiting: Waiting, pod: str = "") -> str:
     if waiting.protected:
         ends, holder = waiting.protected
         parts.append(f"minRunTime protects {holder_name(holder)} until {rfc3339(ends)}")
+    if waiting.unmoved:
+        parts.append(f"it is not restarted elsewhere, as {waiting.unmoved}")
     if waiting.held_nodes:
         parts.append(f"{counted(len(waiting.held_nodes), 'node')} held for it ({listed(waiting.held_nodes)})")
     if math.isfinite(waiting.expected_start):
@@ -136,6 +140,9 @@ _SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
         f'add one, or set {names.BACKUP}: "false"'
     ),
     Reason.PREEMPTED: lambda w: "a gang that is ahead of it takes its room, so it queues again",
+    Reason.MOVED: lambda w: (
+        "it cannot stay where it is, so it restarts whole on other nodes, which are held for it"
+    ),
     Reason.REJECTED: lambda w: f"the place that was found for it is not allowed: {w.detail}",
     Reason.INTERNAL_ERROR: lambda w: (
         f"Huddle failed while placing this gang ({shown(repr(w.error))}), and will try again"
@@ -179,7 +186,7 @@ def _seat_name(key: str) -> str:
 def _obstacle(obstacle: Obstacle, there: str) -> str:
     verb = "is" if len(obstacle.nodes) == 1 else "are"
     cause = _CAUSES[obstacle.cause].format(
-        holder_name(obstacle.detail) if obstacle.cause is Cause.HELD else obstacle.detail
+        holder_name(obstacle.detail) if obstacle.cause in (Cause.HELD, Cause.SPARE) else obstacle.detail
     )
     return f"{len(obstacle.nodes)} more{there} {verb} {cause} ({listed(obstacle.nodes)})"
 
@@ -189,6 +196,9 @@ def booking_state(booking: Booking, now: float) -> tuple[str, str]:
     wanted = booking.reservation
     if now >= wanted.end:
         return "Expired", ""
+    if wanted.maintenance:
+        phase = "Pending" if not booking.nodes else "Active" if now >= wanted.start else "Scheduled"
+        return phase, _maintenance(booking, now)
     if booking.overlaps:
         return "Refused", f"overlaps the reservation {booking.overlaps} on {listed(booking.contested)}"
     where = f" in one {wanted.required.name}" if wanted.required else ""
@@ -205,3 +215,23 @@ def booking_state(booking: Booking, now: float) -> tuple[str, str]:
             f"{counted(wanted.count - len(booking.nodes), 'node')} short, with no replacement{where}"
         )
     return "Active" if now >= wanted.start else "Scheduled", "; ".join(notes)
+
+
+def _maintenance(booking: Booking, now: float) -> str:
+    """Return who stands in the way of a maintenance window."""
+    wanted, parts = booking.reservation, []
+    if unknown := [node for node in wanted.named if node not in booking.nodes]:
+        parts.append(f"unknown nodes: {listed(unknown)}")
+    if not booking.nodes:
+        return "; ".join(parts) or "no node matches nodeSelector"
+    if staying := [holder_name(each.holder) for each in booking.occupants if is_staying(each)]:
+        parts.append(
+            f"{'still there' if now >= wanted.start else 'will still be there'}: {listed(staying, 8)}"
+        )
+    if moving := [holder_name(each.holder) for each in booking.occupants if not is_staying(each)]:
+        parts.append(f"to be moved: {listed(moving, 8)}")
+    return "; ".join(parts)
+
+
+def is_staying(occupant: Occupant) -> bool:
+    return bool(occupant.obstacle) or occupant.moves_at == math.inf

@@ -2,8 +2,10 @@
 
 from huddle_placement.actions.allocate import allocate, explain, wait_for_rules
 from huddle_placement.actions.background import continued_in_background, resume
-from huddle_placement.actions.base import Action, Sweep
+from huddle_placement.actions.base import Action, Sequel, Sweep
 from huddle_placement.actions.book import book
+from huddle_placement.actions.give_back import give_back
+from huddle_placement.actions.heal import heal
 from huddle_placement.actions.hold import hold
 from huddle_placement.actions.keep import keep
 from huddle_placement.actions.move_drifted import move_drifted
@@ -11,18 +13,30 @@ from huddle_placement.actions.preempt import preempt
 from huddle_placement.actions.regroup import regroup
 from huddle_placement.actions.relocate import relocate
 from huddle_placement.actions.share_backups import renew_backups, share_backups
+from huddle_placement.actions.spares import (
+    allocate_beside_spares,
+    renew_spares,
+    renew_spares_in_turn,
+    spares_for_plan,
+)
+from huddle_placement.actions.vacate import vacate
 
 BEFORE: tuple[Sweep, ...] = (book,)
+AHEAD_OF_QUEUE: tuple[Sweep, ...] = (vacate, renew_spares_in_turn)
 FOR_EACH_GANG: tuple[Action, ...] = (
     keep,
     wait_for_rules,
     resume,
+    allocate_beside_spares,
     continued_in_background(allocate),
     regroup,
+    give_back,
     continued_in_background(relocate),
     continued_in_background(preempt),
     explain,
+    heal,
     hold,
 )
+ONCE_PLACED: tuple[Sequel, ...] = (spares_for_plan,)
 BEFORE_COMMIT: tuple[Sweep, ...] = (share_backups,)
-AFTER: tuple[Sweep, ...] = (renew_backups, move_drifted)
+AFTER: tuple[Sweep, ...] = (renew_backups, move_drifted, renew_spares)

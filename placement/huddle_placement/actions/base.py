@@ -1,9 +1,10 @@
 """What an action is."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.plan import Proposal, Waiting
+from huddle_placement.model.plan import Placed, Proposal, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 
@@ -13,3 +14,9 @@ Offers = Iterator[Proposal | Waiting]
 Action = Callable[[State, Gang, Waiting | None, RefusalCache], Offers]
 #: An action that is about no single gang.
 Sweep = Callable[[State], Iterator[Proposal]]
+
+
+class Sequel(Protocol):
+    """An action that follows a gang's placement at once, before the next gang is considered."""
+
+    def __call__(self, state: State, plan: Placed) -> Iterator[Proposal]: ...

@@ -25,7 +25,13 @@ def book(state: State) -> Iterator[Proposal]:
 
 
 def bookings_of(room: LedgerView, reservations: Sequence[Reservation], now: float) -> list[Booking]:
-    """Those that already have nodes choose first, then the oldest, so a newcomer never takes another's nodes."""
+    """Return each reservation's nodes.
+
+    A maintenance window has its nodes whoever else wants them. Among the rest, those that already have nodes
+    choose first and then the oldest, so a newcomer never takes another's nodes.
+    """
+    windows = [_window(room.cluster, each, now) for each in reservations if each.maintenance]
+    reservations = [each for each in reservations if not each.maintenance]
     bookings: list[Booking] = []
     for wanted in sorted(reservations, key=lambda r: (not r.current, r.created, r.name)):
         if now >= wanted.end:
@@ -40,9 +46,21 @@ def bookings_of(room: LedgerView, reservations: Sequence[Reservation], now: floa
         others = [r for r in reservations if r is not wanted and r.overlaps(wanted) and now < r.end]
         taken = {node for b in rivals for node in b.nodes}
         spoken_for = {node for r in others for node in (*r.current, *(() if wanted.named else r.named))}
-        nodes = _pick(room, wanted, taken, spoken_for, now)
+        closing = [window for window in windows if window.reservation.overlaps(wanted)]
+        nodes = _pick(room, wanted, taken.union(*(window.nodes for window in closing)), spoken_for, now)
+        if closing and len(nodes) < wanted.count:  # with no replacement, it keeps a node until that closes
+            closed = (w.nodes for w in closing if w.reservation.start <= max(now, wanted.start))
+            nodes = _pick(room, wanted, taken.union(*closed), spoken_for, now)
         bookings.append(Booking(wanted, nodes, sum(bool(wanted.members(room, node)) for node in nodes)))
-    return bookings
+    return windows + bookings
+
+
+def _window(cluster: Cluster, wanted: Reservation, now: float) -> Booking:
+    """Return all the nodes that a maintenance window names or selects, whatever their state."""
+    nodes = cluster.named(wanted.named)
+    if wanted.selector is not None:
+        nodes |= cluster.matching(wanted.selector)
+    return Booking(wanted, cluster.names(nodes) if now < wanted.end else ())
 
 
 def _pick(

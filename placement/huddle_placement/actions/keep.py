@@ -13,8 +13,8 @@ from huddle_placement.solver.solve import solve
 
 
 def keep(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    if any(eviction.holder == gang.key and eviction.whole for eviction in state.evictions):
-        yield Waiting(gang, Reason.PREEMPTED)
+    if stop := next((each for each in state.evictions if each.holder == gang.key and each.whole), None):
+        yield Waiting(gang, Reason.MOVED if stop.destination else Reason.PREEMPTED)
         return
     if not gang.replaces or not all(pod.fixed or pod.held for pod in gang.pods):
         return

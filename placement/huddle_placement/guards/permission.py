@@ -11,9 +11,26 @@ class EvictionPermission(Guard):
         victim = state.snapshot.evictable.get(holder)
         if victim is None:
             return False
-        if holder == gang.key:  # one of its own pods has left its latency bound
-            return cause is EvictionCause.MOVED and gang.policy.moves_pods
+        if holder == gang.key:  # it restarts whole, or one of its pods has left its latency bound
+            return cause is EvictionCause.MOVED and (victim.may_be_moved or gang.policy.moves_pods)
+        if holder in borrowers(state, gang):
+            return holder not in state.plans
         if cause is EvictionCause.PREEMPTED:
             return gang.policy.preempts and victim.priority < gang.priority
         approved = holder in gang.may_move if gang.may_move else gang.policy.moves_pods and bool(gang.bounds)
         return approved and victim.restart is not None and not victim.fragile and holder not in state.plans
+
+
+def borrowers(state: State, gang: Gang) -> set[str]:
+    """Return the holders that must give the gang's spare nodes back now.
+
+    They must only for a repair, and only if they have a restart cost or have outstayed their duration.
+    """
+    if not (gang.repair and (spares := state.spares.get(gang.key))):
+        return set()
+    return {
+        claim.holder
+        for node in spares.nodes
+        for claim in state.room.load(node).claims
+        if claim.is_pod and claim.holder != gang.key and state.snapshot.can_recall(claim, state.now)
+    }

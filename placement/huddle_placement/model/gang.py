@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from huddle_placement.model.cards import CardGrant, CardRequest
-from huddle_placement.model.cluster import NODE, Cluster, Level, Mask, Resources
+from huddle_placement.model.cluster import NODE, Cluster, Level, Mask, Resources, is_accelerator
 from huddle_placement.model.selectors import NODE_NAME, Requirement, Selector, Toleration, matches
 
 
@@ -101,6 +101,11 @@ class Pod:
     fixed: str = ""  # the node of a pod that has been released; the others are placed around it
     held: PodPlacement | None = None  # what an earlier decision holds for it
 
+    @property
+    def node(self) -> str:
+        """The node that it has or holds, if any."""
+        return self.fixed or (self.held.node if self.held else "")
+
 
 @dataclass(frozen=True, slots=True)
 class Together:
@@ -155,6 +160,7 @@ class Gang:
         float, ...
     ] = ()  # what crossing each of the policy's levels costs, as a share of its time
     restart_cost: float = math.inf  # the seconds that a restart loses; if finite, Huddle may move the gang
+    spares: int = 0  # how many idle nodes to keep beside it
     reservation: str = ""
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
@@ -194,6 +200,16 @@ class Gang:
         """From when room may be held for it."""
         large = len(self.pods) >= self.policy.hold_min_pods
         return self.created + self.policy.hold_after if large else math.inf
+
+    @cached_property
+    def largest_shape(self) -> Shape:
+        """The shape that asks for most accelerators, and then for most CPU."""
+
+        def size(shape: Shape) -> tuple[int, int]:
+            whole = sum(amount for name, amount in shape.requests if is_accelerator(name))
+            return whole + len(shape.asks), dict(shape.requests).get("cpu", 0)
+
+        return max({id(pod.shape): pod.shape for pod in self.pods}.values(), key=size)
 
     def within(self, level: Level) -> Together:
         return Together(level, tuple(range(len(self.pods))), len(self.pods))

@@ -8,12 +8,20 @@ from dataclasses import dataclass, field, replace
 from huddle_placement.model.cluster import Level, Mask
 from huddle_placement.model.gang import Gang, LatencyBound, PodPlacement
 from huddle_placement.model.ledger import Claim, claim_for_seat
-from huddle_placement.model.snapshot import Booking
+from huddle_placement.model.snapshot import Booking, Spares
 
 
 class EvictionCause(enum.StrEnum):
     PREEMPTED = "Preempted"
     MOVED = "Moved"
+
+
+class Motive(enum.StrEnum):
+    """What makes an eviction necessary, where that is not another gang's wish for the room."""
+
+    BROKEN = "Broken"  # its lost pods cannot be replaced beside the rest
+    MAINTENANCE = "Maintenance"  # its nodes are to be emptied
+    SPARE = "SpareRecalled"  # it has borrowed a spare node that the owner now needs
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +33,7 @@ class Eviction:
     claims: tuple[Claim, ...]
     whole: bool = True  # False: the holder's other pods stay
     destination: "Placed | None" = None  # where a moved holder restarts; that room is held for it at once
+    motive: Motive | None = None
 
     def destination_claims(self, now: float) -> list[Claim]:
         claims = self.destination.claims(now) if self.destination else ()
@@ -52,7 +61,7 @@ class Placed:
     @property
     def is_new(self) -> bool:
         """Whether the gang is placed from nothing in free room, so that the pass may still move it."""
-        return not (self.gang.replaces or self.waits_for_room or self.gang.policy.shadow)
+        return not (self.gang.replaces or self.gang.spares or self.waits_for_room or self.gang.policy.shadow)
 
     def claims(self, now: float) -> list[Claim]:
         pods = zip(self.gang.pods, self.spots, strict=True)
@@ -71,6 +80,7 @@ class Reason(enum.StrEnum):
     ORIGIN = "OriginUnknown"
     NO_BACKUP = "NoBackupRoom"
     PREEMPTED = "Preempted"
+    MOVED = "Moved"
     REJECTED = "PlanRejected"
     INTERNAL_ERROR = "InternalError"
 
@@ -90,6 +100,7 @@ class Cause(enum.Enum):
     FAULT = enum.auto()
     TAINT = enum.auto()
     RESERVED = enum.auto()
+    SPARE = enum.auto()
     OTHER_PODS = enum.auto()
     HELD = enum.auto()
     BUSY = enum.auto()
@@ -137,6 +148,7 @@ class Waiting:
     expected_start: float = math.inf
     overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now
     protected: tuple[float, str] | None = None  # when the next holder becomes old enough to evict, and who
+    unmoved: str = ""  # why a broken gang that has a restart cost is not restarted elsewhere
     error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 
@@ -179,6 +191,7 @@ class Proposal:
     holds: tuple[StarvationHold, ...] = ()
     searching: tuple[SearchClaim, ...] = ()
     bookings: tuple[Booking, ...] = ()
+    spares: tuple[Spares, ...] = ()
     revised: tuple[Claim, ...] = ()  # claims of running pods, with another backup node
     drifted: Mapping[str, LatencyBound] = field(default_factory=dict)  # pods out of a bound, by claim
     wake_at: float = math.inf  # time alone would change it then

@@ -33,6 +33,11 @@ class EvictionCandidate:
             self.started + self.min_run_time if self.min_run_time and self.started < math.inf else -math.inf
         )
 
+    @property
+    def may_be_moved(self) -> bool:
+        """Whether its owner lets Huddle restart it elsewhere, and it would come back."""
+        return self.restart is not None and self.restart_cost < math.inf and not self.fragile
+
     def lost_seconds(self, now: float) -> float:
         """Return the time that it would lose by a stop now: its restart cost, or else its whole run so far."""
         if self.started == math.inf:
@@ -63,6 +68,7 @@ class Reservation:
     end: float = math.inf
     created: float = 0.0
     fill: FillPolicy | None = None
+    maintenance: bool = False  # it has all the nodes that it names or selects, and no gang may use them
 
     def overlaps(self, other: "Reservation") -> bool:
         return self.start < other.end and other.start < self.end
@@ -74,6 +80,29 @@ class Reservation:
 
 
 @dataclass(frozen=True, slots=True)
+class Occupant:
+    """A holder on the nodes of a maintenance window, which will not have ended when the window opens."""
+
+    holder: str
+    nodes: tuple[str, ...]
+    ends_at: float
+    moves_at: float = math.inf  # when Huddle will move it
+    obstacle: str = ""  # why it cannot be moved in time, although it has a restart cost
+
+
+@dataclass(frozen=True, slots=True)
+class Spares:
+    """The idle nodes that are kept for a placed gang."""
+
+    gang: Gang
+    nodes: tuple[str, ...] = ()
+
+    def has_owner(self, room: LedgerView) -> bool:
+        """Return whether the gang still has room of its own. Its spares go with the last of that."""
+        return any(c.holder == self.gang.key for pod in self.gang.pods for c in room.load(pod.node).claims)
+
+
+@dataclass(frozen=True, slots=True)
 class Booking:
     """The nodes that a reservation has."""
 
@@ -82,6 +111,7 @@ class Booking:
     in_use: int = 0
     overlaps: str = ""  # the reservation that it is refused for
     contested: tuple[str, ...] = ()  # the nodes that both want
+    occupants: tuple[Occupant, ...] = ()  # of a maintenance window
 
     def mask(self, cluster: Cluster) -> Mask:
         return cluster.memo(("booked", self.nodes), lambda: cluster.named(self.nodes))
@@ -105,10 +135,17 @@ class Snapshot:
     round_trips: tuple[RoundTrips, ...] = ()
     monitored: tuple[MonitoredPod, ...] = ()
     movable: frozenset[str] = frozenset()  # the claims of monitored pods that may be moved if out of bounds
+    spares: tuple[Spares, ...] = ()  # of each gang that asks for some, as last recorded
     reoptimise: bool = False  # spend a solve on making the monitored pods' backup room smaller
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
     partial: bool = False  # `gangs` is only a part of the queue
+
+    def can_recall(self, claim: Claim, now: float) -> bool:
+        """Return whether the claim's holder may be stopped, if it has borrowed a spare node."""
+        victim = self.evictable.get(claim.holder)
+        overdue = claim.is_overdue(now) and not claim.leaving
+        return victim is not None and (victim.may_be_moved or (overdue and not victim.would_fail))
 
     @cached_property
     def lowest_priority(self) -> float:

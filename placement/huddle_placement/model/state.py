@@ -13,7 +13,7 @@ from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.ledger import Claim, LedgerView
 from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
 from huddle_placement.model.seams import Rulebook
-from huddle_placement.model.snapshot import Booking, Snapshot
+from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.ties import Exclusion
 
 #: Work that cannot be continued on a worker gets this many times as long as a first try.
@@ -28,6 +28,7 @@ class State:
     room: LedgerView  # with all that has been admitted so far
     max_seconds: float = math.inf  # of any one solve, whatever the gang's policy allows
     bookings: Mapping[str, Booking] = field(default_factory=dict)  # by reservation
+    spares: Mapping[str, Spares] = field(default_factory=dict)  # by gang
     plans: LayeredMap[Placed] = field(default_factory=LayeredMap)  # by gang; admitted, not yet handed out
     evictions: tuple[Eviction, ...] = ()
     holds: tuple[StarvationHold, ...] = ()  # these are not in `room`, as they bind only some gangs

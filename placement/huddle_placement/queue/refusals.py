@@ -50,6 +50,7 @@ class Notes:
 
     refusal: _Refusal | None = None
     no_victims: dict[EvictionCause, tuple[object, float]] = field(default_factory=dict)  # with a retry time
+    no_other_place: tuple[object, float] = (None, math.inf)  # for a broken gang; also with a retry time
     error: Waiting | None = None
     failures: int = 0  # time-outs and errors
     search: Search | None = None

@@ -7,12 +7,14 @@ from huddle_placement.rules.latency import LatencyBounds
 from huddle_placement.rules.nodes import SuitableNodes
 from huddle_placement.rules.reservation import Reservations
 from huddle_placement.rules.resources import ResourceRequests
+from huddle_placement.rules.spares import SpareNodes
 from huddle_placement.rules.spread import SpreadConstraints
 from huddle_placement.rules.topology import Topology
 
 RULES = (
     SuitableNodes(),
     Reservations(),
+    SpareNodes(),
     LatencyBounds(),
     ResourceRequests(),
     SharedCards(),

@@ -6,7 +6,7 @@ from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import ClaimKind
 from huddle_placement.model.plan import Cause, Reason, Waiting
 from huddle_placement.model.seams import Rule, Seated
-from huddle_placement.model.snapshot import Reservation
+from huddle_placement.model.snapshot import Booking
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion
 
@@ -19,6 +19,8 @@ class Reservations(Rule):
         if booking is None:
             return Waiting(gang, Reason.RESERVATION, detail="missing")
         wanted = booking.reservation
+        if wanted.maintenance:
+            return Waiting(gang, Reason.RESERVATION, detail="maintenance")
         if gang.namespace not in wanted.namespaces:
             return Waiting(gang, Reason.RESERVATION, detail="namespace")
         if state.now < wanted.start:
@@ -31,13 +33,13 @@ class Reservations(Rule):
         for name, booking in sorted(state.bookings.items()):
             if name == gang.reservation:
                 yield Exclusion(Cause.SELECTOR, f"reservation {name}", ~booking.mask(state.cluster))
-            elif _overlaps(state, gang, booking.reservation):
+            elif _keeps_out(state, gang, booking):
                 yield Exclusion(Cause.RESERVED, name, booking.mask(state.cluster))
 
     def cache_key(self, state: State, gang: Gang) -> Hashable:
         if not state.bookings:
             return gang.reservation
-        return gang.reservation, *(_overlaps(state, gang, b.reservation) for b in state.bookings.values())
+        return gang.reservation, *(_keeps_out(state, gang, b) for b in state.bookings.values())
 
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
         if not (state.bookings or gang.reservation):
@@ -48,9 +50,22 @@ class Reservations(Rule):
                 yield f"{name} is not in reservation {gang.reservation}"
             for window in windows:
                 during = state.now < window.ends_at and window.starts_at < state.now + gang.duration
-                if during and window.holder != gang.reservation:
+                booking = state.bookings.get(window.holder)
+                if booking and _is_there_anyway(state, gang, booking):
+                    continue
+                if during and (
+                    window.holder != gang.reservation or (booking and booking.reservation.maintenance)
+                ):
                     yield f"{name} is reserved by {window.holder}"
 
 
-def _overlaps(state: State, gang: Gang, reservation: Reservation) -> bool:
-    return state.now < reservation.end and reservation.start < state.now + gang.duration
+def _keeps_out(state: State, gang: Gang, booking: Booking) -> bool:
+    overlaps = state.now < booking.reservation.end and booking.reservation.start < state.now + gang.duration
+    return overlaps and not _is_there_anyway(state, gang, booking)
+
+
+def _is_there_anyway(state: State, gang: Gang, booking: Booking) -> bool:
+    """Return whether the gang replaces a pod beside others on nodes whose maintenance has yet to begin."""
+    if not (gang.repair and booking.reservation.maintenance and state.now < booking.reservation.start):
+        return False
+    return not {pod.node for pod in gang.pods}.isdisjoint(booking.nodes)
