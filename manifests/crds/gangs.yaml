@@ -187,6 +187,28 @@ spec:
                   - uid
                   type: object
                 type: array
+              stopped:
+                description: Set from when Huddle stops the gang until it starts again.
+                  If it is moved, `assignment` is its destination.
+                properties:
+                  cause:
+                    description: Preempted, Moved or QuotaReturned. Later releases
+                      may add more.
+                    type: string
+                  by:
+                    description: The gang that took its place, as namespace/name.
+                    type: string
+                  message:
+                    description: The same as a sentence, with what happens next.
+                    type: string
+                  time:
+                    description: When it was stopped.
+                    format: date-time
+                    type: string
+                required:
+                - cause
+                - time
+                type: object
               granted:
                 description: How much room the gang has been given.
                 properties:
@@ -220,6 +242,48 @@ spec:
                 required:
                 - since
                 - renewed
+                type: object
+              standing:
+                description: Its age and priority, which outlive its pods.
+                properties:
+                  since:
+                    description: When its first pod was created. Its age in the queue
+                      counts from here.
+                    format: date-time
+                    type: string
+                  priority:
+                    default: 0
+                    description: The priority of its latest pods, which is also that
+                      of the room kept for it.
+                    type: integer
+                  kueue:
+                    default: false
+                    description: Whether Kueue admits it. Such a gang keeps no room
+                      while it is suspended.
+                    type: boolean
+                  graceRestoredAt:
+                    format: date-time
+                    type: string
+                    description: When it will have earned back all the `restartGrace`
+                      that it has used.
+                required:
+                - since
+                type: object
+              absence:
+                description: Set while room is kept for a gang that restarts or is
+                  suspended.
+                properties:
+                  since:
+                    description: When its last run ended.
+                    format: date-time
+                    type: string
+                  emptied:
+                    format: date-time
+                    type: string
+                    description: When the last pod of that run had gone. The grace
+                      counts from here.
+                required:
+                - since
                 type: object
               reservation:
                 description: The reservation that it runs in, by its own choice or

@@ -191,6 +191,12 @@ spec:
                   renews it, up to 48 times as long in all.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
+              restartGrace:
+                default: 2m
+                description: How long room and holds are kept for a gang whose pods
+                  have all gone while its workload lives on.
+                pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
+                type: string
               pipelineWeight:
                 default: 0.7
                 description: 'With `pipeline-size`: the weight of the worst pipeline''s

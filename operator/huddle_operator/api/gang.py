@@ -137,6 +137,19 @@ class Blocker(Model):
     """When it is expected to end."""
 
 
+class Stopped(Model):
+    """Why Huddle stopped a gang."""
+
+    cause: str
+    """Preempted, Moved or QuotaReturned. Later releases may add more."""
+    by: str = ""
+    """The gang that took its place, as namespace/name."""
+    message: str = ""
+    """The same as a sentence, with what happens next."""
+    time: Time
+    """When it was stopped."""
+
+
 class Granted(Model):
     """How much room Huddle has given a gang. Pods beyond this are growth, and wait their turn in the queue."""
 
@@ -155,6 +168,28 @@ class Hold(Model):
     """When the gang last made progress. The deadline counts from here."""
     pods: int = 0
     """How many of its pods had started by then. Only a higher number is progress."""
+
+
+class Standing(Model):
+    """What Huddle remembers of a gang's pods, for when its workload replaces them all."""
+
+    since: Time
+    """When its first pod was created. Its age in the queue counts from here."""
+    priority: int = 0
+    """The priority of its latest pods, which is also that of the room kept for it."""
+    kueue: bool = False
+    """Whether Kueue admits it. Such a gang keeps no room while it is suspended."""
+    grace_restored_at: Time | None = None
+    """When it will have earned back all the `restartGrace` that it has used."""
+
+
+class Absence(Model):
+    """The clock on the room that a gang keeps between two runs. See the policy's `restartGrace`."""
+
+    since: Time
+    """When its last run ended."""
+    emptied: Time | None = None
+    """When the last pod of that run had gone. The grace counts from here."""
 
 
 class GangStatus(Status):
@@ -184,10 +219,16 @@ class GangStatus(Status):
     """The node of each pod, compressed so that 10,000 pods fit. `huddle explain` shows it."""
     victims: list[Victim] = Field(default_factory=list)
     """Pods that must go before the gang is released."""
+    stopped: Stopped | None = None
+    """Set from when Huddle stops the gang until it starts again. If it is moved, `assignment` is its destination."""
     granted: Granted | None = None
     """How much room the gang has been given."""
     hold: Hold | None = None
     """Set while the gang lacks pods for which room is held, or was held until the deadline."""
+    standing: Standing | None = None
+    """Its age and priority, which outlive its pods."""
+    absence: Absence | None = None
+    """Set while room is kept for a gang that restarts or is suspended."""
     reservation: str = ""
     """The reservation that it runs in, by its own choice or drawn in."""
     spares: list[str] = Field(default_factory=list)

@@ -29,6 +29,7 @@ MAX_LATENCY = PREFIX + "max-latency"
 BACKUP = PREFIX + "backup"
 SLOWDOWN = PREFIX + "slowdown"
 RESTART_COST = PREFIX + "restart-cost"
+SPREAD_LEVEL = PREFIX + "spread-level"
 SPARES = PREFIX + "spares"
 
 #: The keys that a policy may give a default for.
@@ -45,6 +46,7 @@ DEFAULTABLE = (
     BACKUP,
     SLOWDOWN,
     RESTART_COST,
+    SPREAD_LEVEL,
     SPARES,
 )
 USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)

@@ -63,6 +63,8 @@ class PolicySpec(Model):
     """How long a pinned pod may stay unbound before Huddle repairs or reports it."""
     hold_deadline: Duration = "30m"
     """How long room is held for pods that do not exist. Progress renews it, up to 48 times as long in all."""
+    restart_grace: Duration = "2m"
+    """How long room and holds are kept for a gang whose pods have all gone while its workload lives on."""
     pipeline_weight: float = Field(default=0.7, ge=0, le=1)
     """With `pipeline-size`: the weight of the worst pipeline's spread. Data-parallel groups get the rest."""
     preemption: bool = False

@@ -49,7 +49,7 @@ QUIET_SECONDS = 5.0
 #: What every gang with pods still to place depends on.
 _NAMESPACES_AND_RESERVATIONS = object()
 
-#: What building a gang gives. None means that it has no pod of Huddle's left.
+#: What building a gang gives. None means that it has no pod of Huddle's left, and that none is to come.
 Built = GangState | Exception | None
 
 
@@ -73,7 +73,7 @@ class ClusterCache:
 
         # These are keyed by gang.
         self.records: dict[str, GangRecord] = {}
-        self.gang_states: dict[str, GangState] = {}  # of the gangs that have pods of Huddle's
+        self.gang_states: dict[str, GangState] = {}  # of the gangs that have or await pods of Huddle's
         self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
         self.monitored: dict[str, list[MonitoredPod]] = {}
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
@@ -299,13 +299,11 @@ class ClusterCache:
         old, members = self.gang_states.get(key), list(self.members.get(key, {}).values())
 
         def build() -> Built:
-            if (member := next((pod.member for pod in members if pod.gate), None)) is None:
-                return None
             try:
-                new = assemble(self, member.gang, members, now)
+                new = assemble(self, key, members, now)
             except Exception as error:
                 return error
-            if old and old.gang and new.gang:
+            if old and old.gang and new and new.gang:
                 new.gang = _reusing(old.gang, new.gang)
             return new
 

@@ -88,6 +88,8 @@ class Evictable:
             and not pod.permanent
             and pod.namespace not in cache.scope.ignored_namespaces
         ]
+        if gang_state and gang_state.gang and gang_state.keeps_room and not live:
+            return EvictionCandidate(gang_state.gang.priority)
         released = [pod for pod in live if not pod.gated]
         if not (released or (live and gang_state and gang_state.claims)):
             return None

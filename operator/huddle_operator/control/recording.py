@@ -94,7 +94,11 @@ class Recorder:
             self._publisher.changed(key)
         if gang_state.overdue and cache.can_evict(gang_state.overdue) and not waiting.gang.policy.shadow:
             self._withdraw(gang_state, self._record(key))
-        elif key in cache.records and cache.records[key].entries and not gang_state.released:
+        elif (
+            key in cache.records
+            and cache.records[key].entries
+            and not (gang_state.released or gang_state.keeps_room)
+        ):
             cache.records[key].assign({})
             cache.touch(key)
             self._leader.wake()  # others may use that room
@@ -139,7 +143,8 @@ class Recorder:
     def _unseat(self, holders: tuple[str, ...]) -> list[str]:
         """Take from these evicted holders the seats that they hold for pods not yet released, and return them."""
         cache = self._cache
-        seated = [key for key in holders if key in cache.queue and key in cache.records]
+        kept = {key for key in holders if key in cache.gang_states and cache.gang_states[key].keeps_room}
+        seated = [key for key in holders if (key in cache.queue or key in kept) and key in cache.records]
         for key in seated:
             cache.records[key].assign({})
             cache.records[key].update(victims=[])  # it no longer has a placement that needs them gone

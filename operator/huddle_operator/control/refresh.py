@@ -34,8 +34,9 @@ async def rebuild(cache: ClusterCache, key: str) -> None:
     """Build one gang again if it is stale, and charge it to the ledger."""
     if key not in cache.stale:
         return
-    now, old = clock.now(), cache.gang_states.get(key)
-    pods = max(len(cache.members.get(key, ())), len(old.seats) if old else 0)
+    now, old, record = clock.now(), cache.gang_states.get(key), cache.records.get(key)
+    size = len(old.seats) if old else len(record.entries) if record else 0
+    pods = max(len(cache.members.get(key, ())), size)
     try:
         built = await sized(pods, cache.builder(key, now))
     except asyncio.CancelledError:

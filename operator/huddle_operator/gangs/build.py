@@ -6,6 +6,7 @@ earlier go first. New seats follow once those are filled, and queue like a new g
 
 The record keeps each seat's node until its pod is released. So the next leader can finish a commit after a
 crash, and room waits for a pod that has not been created yet or that must be replaced.
+It also lets the gang outlive its pods; see `absence`.
 """
 
 import math
@@ -17,7 +18,7 @@ from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry, Granted, Hold
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import MALFORMED, InputError, NotReady
-from huddle_operator.gangs import promises
+from huddle_operator.gangs import absence, promises
 from huddle_operator.gangs.charges import charge, held_spot, pinned_at
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership
@@ -33,7 +34,8 @@ from huddle_operator.read.pods import PodRecord, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.shapes import Shaper
 from huddle_operator.read.slowdown import slowdown_by_level
-from huddle_operator.read.workloads.base import GangId, owner_of
+from huddle_operator.read.workloads import member_from_key
+from huddle_operator.read.workloads.base import Member, Owner, owner_of
 from huddle_operator.words import counted
 from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Shape
 from huddle_placement.model.ledger import Claim, seat_claim_id
@@ -41,12 +43,22 @@ from huddle_placement.model.selectors import NODE_NAME, Requirement
 
 #: A kubelet refuses a pod that does not fit its node within this time. Until then, only a record shows it ran.
 _ADMISSION_SECONDS = 60.0
+#: With these reasons, a gang that has had pods is between two runs.
+_BETWEEN_RUNS = ("AwaitingPods", "OtherGate", "Restarting", "WorkloadStopped")
 
 
-def assemble(inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> GangState:
-    """Return the gang's state. Bad input makes that gang not ready, and raises nothing."""
-    builder = _Builder(inputs, gang_id, members, now)
-    state = builder.state
+def assemble(inputs: Inputs, key: str, members: list[PodRecord], now: float) -> GangState | None:
+    """Return the gang's state, or None if it has no pod of Huddle's and none is to come.
+
+    Bad input makes that gang not ready, and raises nothing.
+    """
+    origin = next((pod.member for pod in members if pod.gate), None)
+    if origin is None and (record := inputs.records.get(key)) and record.owner:
+        origin = member_from_key(key, record.owner)
+    if origin is None:
+        return None
+    builder = _Builder(inputs, origin, members, now)
+    state, gang_id = builder.state, origin.gang
     try:
         builder.run()
     except NotReady as error:
@@ -55,6 +67,8 @@ def assemble(inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: flo
         state.not_ready = NotReadyReason("InvalidSpec", str(error))
     except MALFORMED as error:
         state.not_ready = NotReadyReason("InvalidSpec", f"the {gang_id.kind} cannot be read: {error!r}")
+    if not (builder.membership.ours or state.away):
+        return None
     if state.not_ready:
         state.not_ready = state.not_ready._replace(message=abridged(state.not_ready.message))
     if not builder.wants_allowance:
@@ -64,11 +78,11 @@ def assemble(inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: flo
 
 
 class _Builder:
-    def __init__(self, inputs: Inputs, gang_id: GangId, members: list[PodRecord], now: float) -> None:
-        self.inputs, self.now = inputs, now
+    def __init__(self, inputs: Inputs, origin: Member, members: list[PodRecord], now: float) -> None:
+        self.inputs, self.now, gang_id = inputs, now, origin.gang
         self.lookup = inputs.lookup_for(gang_id)
         self.record = inputs.records.get(gang_id.key) or GangRecord()
-        self.membership = membership = Membership(members, inputs.being_evicted)
+        self.membership = membership = Membership(origin, members, inputs.being_evicted)
         self.running = bool(membership.released_pods)
         self.state = GangState(gang_id, workload_of_gang(gang_id, membership.ours), seats=membership.seats)
         self.wants_allowance = False
@@ -76,29 +90,93 @@ class _Builder:
         self._backups: dict[str, Claim] = {}  # the backup room that a seat takes over, by its key
         # The record is about these pods, unless all that it was made for have been replaced.
         uids = {pod.uid[:UID_PREFIX] for pod in membership.live}
-        applies = self.running or any(entry.pod in uids for entry in self.record.entries.values())
-        self.entries: dict[str, Entry] = dict(self.record.entries) if applies else {}
+        self._placed = any(entry.pod in uids for entry in self.record.entries.values())
+        self.entries: dict[str, Entry] = dict(self.record.entries) if self.running or self._placed else {}
+        self._stored = self.record.entries
+        self._inherited: set[str] = set()  # the entries that pods of other names have taken over
+        self._may_return = False  # whether it has had pods before, and its workload will make more
 
     def run(self) -> None:
         state, membership = self.state, self.membership
-        membership.read_expected_pods(state.id, self.lookup)
-        owner = membership.expected_pods.owner
-        state.owner = owner or _common_owner(membership.ours)
-        if owner and (above := owner_of(owner)) and above.kind in ("TrainJob", "RayJob"):
-            state.workload = above.kind, above.name
-        if not any(pod.gate for pod in membership.live):
-            state.seats = []
+        self._read_workload()
+        empty = not any(pod.gate for pod in membership.live)
+        if self._may_return or not empty:
+            membership.take_seats(
+                self._stored if self._may_return else self.entries, resumes=self._may_return
+            )
+        if empty and not membership.vacancies:
+            state.seats, state.lapsed = [], {} if membership.leaving else dict(self._stored)
             return
-        membership.take_seats(self.entries)
+        if empty:
+            state.away = absence.describe(membership, None, 0)
         state.seats, state.size, state.missing = membership.seats, membership.size, membership.missing
 
         sources = membership.annotation_sources(state.id.namespace)
         state.applied = applied = self.inputs.policy_of(sources)
         settings = self._settings(applied, sources)
         self._check_ready()
-        if state.not_ready is None or self.entries or self.running:
+        grace = self._grace(applied) if self._may_return and not self.running else None
+        if state.not_ready is None or self.entries or self.running or grace:
             self._find_overdue(values.duration(applied.spec.bind_deadline))
-            self._build(applied, settings)
+            self._build(applied, settings, kept=grace is not None)
+        self._settle_absence(grace)
+
+    def _read_workload(self) -> None:
+        state, membership = self.state, self.membership
+        membership.read_expected_pods(self.lookup)
+        owner, before = membership.expected_pods.owner, self.record.owner
+        state.owner = owner or _common_owner(membership.ours)
+        if owner and (above := owner_of(owner)) and above.kind in ("TrainJob", "RayJob"):
+            state.workload = above.kind, above.name
+        elif owner and state.id.kind == "Pod" and not membership.ours:
+            state.workload = owner["kind"], owner["metadata"]["name"]
+        if owner and before and not self.running and _has_replaced(owner, before):
+            self.record, state.lapsed = GangRecord(), dict(self._stored)
+        else:
+            self._may_return = membership.is_wanted and state.id.key in self.inputs.records
+        if self._may_return and membership.suspended:
+            membership.end_run()
+            self.running = False
+        state.standing = absence.standing_of(self.record, membership)
+
+    def _grace(self, applied: ResolvedPolicy) -> absence.Grace | None:
+        """Return how long a gang with no running pod keeps what it had, and take up its entries if it does."""
+        state = self.state
+        lacks_pods = state.not_ready and state.not_ready.reason in _BETWEEN_RUNS
+        if state.away or lacks_pods:
+            has_room = bool(self._stored or self.record.status.held_nodes)
+        else:
+            has_room = bool(self._stored) and not (self._placed or state.not_ready)
+        grace = absence.grace_of(self.record, self.membership, applied.spec, self.now) if has_room else None
+        if has_room:
+            self.entries = dict(self._stored) if grace else {}
+        return grace
+
+    def _settle_absence(self, grace: absence.Grace | None) -> None:
+        """Note what the gang keeps from its last run, or else what it has given up."""
+        state, status = self.state, self.record.status
+        if grace and state.gang:
+            state.absence, state.wake_at = grace.absence, min(state.wake_at, grace.until)
+            if state.not_ready:
+                self._wait_for_pods(state.gang, grace)
+            return
+        if not (self.running or self.entries):
+            state.lapsed = dict(self._stored)
+        if status.absence and state.standing:
+            back = self.running or self.entries or (status.held_nodes and not state.not_ready)
+            fresh = state.standing.model_copy(update={"grace_restored_at": None})  # it queues like any other
+            state.standing = absence.after_return(state.standing, status.absence, self.now) if back else fresh
+
+    def _wait_for_pods(self, gang: Gang, grace: absence.Grace) -> None:
+        """Report the absence. A gang with held nodes stays in the queue, as pods that cannot be released."""
+        state = self.state
+        nodes = {entry.node for entry in self.entries.values()} or gang.held_nodes
+        if state.not_ready and state.not_ready.reason != "OtherGate":
+            state.away = state.not_ready = absence.describe(self.membership, grace, len(nodes))
+        if state.away and not self.entries and len(gang.pods) == state.size:
+            pods = tuple(replace(pod, exists=False) for pod in gang.pods)
+            state.gang = replace(gang, pods=pods, policy=replace(gang.policy, preempts=False))
+            state.seats, state.not_ready = [replace(seat, pod=None) for seat in state.seats], None
 
     def _settings(self, applied: ResolvedPolicy, sources: list[Json]) -> dict[str, Any]:
         expected_pods = self.membership.expected_pods
@@ -114,7 +192,7 @@ class _Builder:
         state = self.state
         quiet_at = self.inputs.last_arrival.get(state.id.key, -math.inf) + self.inputs.quiet_seconds
         committed = all(seat.key in self.entries for seat in state.seats)
-        state.not_ready = self.membership.not_ready(0 if committed else quiet_at - self.now)
+        state.not_ready = state.away or self.membership.not_ready(0 if committed else quiet_at - self.now)
         reason = state.not_ready.reason if state.not_ready else ""
         if reason == "AwaitingQuiet":
             state.wake_at = quiet_at
@@ -133,11 +211,11 @@ class _Builder:
                 else:
                     state.wake_at = min(state.wake_at, due)
 
-    def _build(self, applied: ResolvedPolicy, settings: dict[str, Any]) -> None:
+    def _build(self, applied: ResolvedPolicy, settings: dict[str, Any], *, kept: bool) -> None:
         state, membership, granted = self.state, self.membership, self._granted()
         absentees = Absentees(self.inputs, state.id, membership, self.now)
         hold = self._hold(bool(absentees.batches))
-        expected = self._expected(absentees, granted, hold, applied.spec.hold_deadline)
+        expected = self._expected(absentees, granted, hold, applied.spec.hold_deadline, kept=kept)
         if expected.refusal and not self.running:
             state.not_ready, self.entries = state.not_ready or expected.refusal, {}
             return
@@ -148,6 +226,8 @@ class _Builder:
         specs = [seat.pod.json if seat.pod else expected.specs[seat.key] for seat in seats]
         pods = self._pods(seats, specs, applied)
         growing = False
+        if kept and self.entries:
+            pods = self._within(granted, pods)
         if self.running and not all(pod.fixed for pod in pods):
             chosen, growing = self._next_to_place(pods, granted)
             seats, specs, pods = [seats[i] for i in chosen], [specs[i] for i in chosen], list(chosen.values())
@@ -159,10 +239,23 @@ class _Builder:
             *applied.unlabelled,
         ]
         exact = membership.is_exact and len(absentees.batches) == len(membership.vacancies)
-        state.promise = self._promise(pods, hold, growing=growing, exact=exact or bool(expected.refusal))
+        exact = exact or bool(expected.refusal)
+        state.promise = self._promise(pods, hold, growing=growing, exact=exact)
+        if exact and self.running and not self.record.status.stopped:
+            used = self._inherited.union(seat.key for seat in seats)
+            state.lapsed = {seat: entry for seat, entry in self._stored.items() if seat not in used}
         if absentees.batches and (not state.gang.unplaced or (growing and expected.too_large)):
             absent = f"{counted(membership.absent, 'pod')} yet to be made; no room is held until one is"
             state.not_ready = state.not_ready or expected.refusal or NotReadyReason("AwaitingPods", absent)
+
+    def _within(self, granted: Granted, pods: list[Pod]) -> list[Pod]:
+        """Keep no more room than the gang had, however its template has changed."""
+        allowed = promises.promised(pods, granted, self.entries)
+        self.entries = {seat: entry for seat, entry in self.entries.items() if seat in allowed}
+        return [
+            pod if pod.seat in allowed or pod.seat in self._backups else replace(pod, held=None)
+            for pod in pods
+        ]
 
     def _granted(self) -> Granted:
         if self.inputs.live or self.state.id.key in self.inputs.records:
@@ -177,12 +270,15 @@ class _Builder:
             return None
         return promises.renewed(hold, len(membership.released_pods) + membership.succeeded, self.now)
 
-    def _expected(self, absentees: Absentees, granted: Granted, hold: Hold | None, deadline: str) -> Expected:
+    def _expected(
+        self, absentees: Absentees, granted: Granted, hold: Hold | None, deadline: str, *, kept: bool
+    ) -> Expected:
         if not absentees.batches:
             return Expected()
         if hold and (expired := absentees.expired(hold, deadline)):
             return Expected(refusal=expired)
         spare = granted.pods - len(self.membership.released_pods) if self.running else len(self.entries)
+        spare = spare or (self.membership.absent if kept else 0)
         expected = absentees.seat(max(spare, 0), self.entries, self.lookup)
         self.wants_allowance = True
         expires = promises.expiry(hold, values.duration(deadline)) if hold and expected.seats else math.inf
@@ -201,7 +297,8 @@ class _Builder:
         for seat in seats if spare else ():
             waiting = seat.index is None and seat.key not in self.entries and (not seat.pod or seat.pod.gated)
             if waiting and spare.get(seat.role.name):
-                self.entries[seat.key] = self.entries[spare[seat.role.name].pop()]
+                self._inherited.add(key := spare[seat.role.name].pop())
+                self.entries[seat.key] = self.entries[key]
 
     def _pods(self, seats: list[Seat], specs: list[Json], applied: ResolvedPolicy) -> list[Pod]:
         overdue = self.state.overdue
@@ -271,20 +368,22 @@ class _Builder:
         stuck = {record.uid for record, _ in unplaced if record and not record.gated}
         held = {seat_claim_id(gang_id.key, pod.seat) for _, pod in unplaced if pod.seat in self.entries}
         mends = self.record.started or stuck or any(not pod.held for _, pod in unplaced)
+        standing = self.state.standing
+        age = min(values.timestamp(standing.since) if standing else self.now, membership.created)
         return Gang(
             gang_id.key,
             gang_id.namespace,
             gang_id.name,
             tuple(pods),
             policy,
-            membership.live[0].workload,
+            membership.live[0].workload if membership.live else gang_id.workload,
             tuple(together(seats, specs, settings, policy.levels, whole=not self.running)),
             find_level(policy.levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
             settings.get(names.MAX_WAIT, 0.0),
             width if width and len(pods) % width == 0 else 0,
-            one_per_node=membership.ours[0].gate != names.GATE,
-            priority=membership.priority,
-            created=min(pod.created for pod, _ in unplaced if pod) if growing else membership.created,
+            one_per_node=membership.gate != names.GATE,
+            priority=standing.priority if standing else 0,
+            created=min(pod.created for pod, _ in unplaced if pod) if growing else age,
             arrival=sys.maxsize if growing else self.inputs.arrivals.get(gang_id.key, 0),
             duration=settings.get(names.DURATION, membership.duration()),
             slowdown=slowdown_by_level(policy.levels, settings.get(names.SLOWDOWN, {}), names.SLOWDOWN),
@@ -330,6 +429,13 @@ class _Builder:
 def _avoiding(shape: Shape, nodes: tuple[str, ...], source: str) -> Shape:
     rule = NodeRule(source, ((Requirement(NODE_NAME, "NotIn", nodes),),))
     return replace(shape, node_rules=(*shape.node_rules, rule))
+
+
+def _has_replaced(obj: Json, earlier: Owner) -> bool:
+    """Return whether the workload is a new one with the name of an earlier one."""
+    meta = obj["metadata"]
+    same_name = (obj["kind"], meta["name"]) == (earlier.kind, earlier.name)
+    return same_name and (meta.get("uid") or earlier.uid) != (earlier.uid or meta.get("uid"))
 
 
 def _common_owner(pods: list[PodRecord]) -> Json | None:

@@ -74,7 +74,8 @@ def _report_unbacked(state: GangState, pod: PodRecord) -> None:
 
 def _held_seats(state: GangState, gang: Gang, entries: Mapping[str, Entry], now: float) -> Iterator[Claim]:
     for seat, pod in zip(state.seats, gang.pods, strict=True) if entries and not gang.policy.shadow else ():
-        if seat.key in entries and (seat.pod is None or (seat.pod.gated and not seat.pod.other_gates)):
+        waits = seat.pod is None or (seat.pod.gated and (state.keeps_room or not seat.pod.other_gates))
+        if seat.key in entries and waits:
             yield claim_for_seat(gang, pod, held_spot(entries[seat.key], pod.shape), now)
 
 

@@ -14,12 +14,13 @@ from huddle_operator.read.annotations import agreeing
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.workloads.base import (
     ExpectedPods,
-    GangId,
     Lookup,
     Member,
     Role,
     has_ended,
     index_in,
+    is_over,
+    is_suspended,
     stated_size,
     unfold,
 )
@@ -30,9 +31,22 @@ _KAI_SHARES = ("gpu-fraction", "gpu-memory")
 
 
 class Membership:
-    def __init__(self, members: list[PodRecord], being_evicted: Collection[str]) -> None:
-        self.members, self._being_evicted = members, being_evicted
+    def __init__(self, origin: Member, members: list[PodRecord], being_evicted: Collection[str]) -> None:
+        """`origin` says which gang and adapter the pods have, even if there are none."""
+        self.origin, self._being_evicted = origin, being_evicted
         self.ours = [pod for pod in members if pod.gate]
+        self.gate = self.ours[0].gate if self.ours else names.GATE
+        self.evicted = {pod.uid for pod in self.ours if pod.uid in being_evicted}
+        self.vacancies: list[Vacancies] = []
+        self.expected_pods = ExpectedPods()
+        self.size: int | None = None
+        self.absent = 0
+        self.is_exact = False  # whether the workload's spec tells just which pods it wants now
+        self._sort(_of_current_attempt(members, being_evicted))
+
+    def _sort(self, members: list[PodRecord]) -> None:
+        """Take these as the pods of the gang's present run."""
+        self.members, being_evicted = members, self._being_evicted
         # A pod that something else placed counts if it is like ours. A launcher with no gate does not.
         roles = {pod.role for pod in self.ours}
         counting = (pod for pod in members if pod.gate or (pod.place and pod.role in roles))
@@ -42,12 +56,28 @@ class Membership:
         #: The pods whose annotations are the gang's. Newer pods overrule older ones, so that a gang can grow.
         self.speaking = [pod.json for pod in self.gated] or self._newest_first()
         self.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until `take_seats`
-        self.vacancies: list[Vacancies] = []
-        self.expected_pods = ExpectedPods()
-        self.size: int | None = None
-        self.absent = 0
-        self.ended = False
-        self.is_exact = False  # whether the workload's spec tells just which pods it wants now
+        live = {pod.uid for pod in self.live}
+        #: Huddle's pods that still exist, and that are going or are about to be deleted.
+        self.leaving = [pod for pod in self.ours if not pod.finished and pod.uid not in live]
+        self.superseded = any(is_live(pod, being_evicted) for pod in self.leaving)  # some are not yet deleted
+
+    def end_run(self) -> None:
+        """Stop counting the released pods, because their controller is about to delete them."""
+        self._sort([pod for pod in self.members if pod.gated or pod.finished])
+
+    @property
+    def suspended(self) -> bool:
+        return (owner := self.expected_pods.owner) is not None and is_suspended(owner)
+
+    @property
+    def over(self) -> bool:
+        return (owner := self.expected_pods.owner) is not None and is_over(owner)
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a workload lives on that will make this gang's pods again."""
+        expected = self.expected_pods
+        return bool(expected.owner and expected.roles) and not (self.over or expected.dropped)
 
     def _newest_first(self) -> list[Json]:
         pods = [pod for pod in self.live if pod.gate] or self.ours[:1]
@@ -56,11 +86,11 @@ class Membership:
 
     @property
     def priority(self) -> int:
-        return max(pod.priority for pod in self.live)
+        return max((pod.priority for pod in self.live), default=0)
 
     @property
     def created(self) -> float:
-        return min(pod.created for pod in self.live)
+        return min((pod.created for pod in self.live), default=math.inf)
 
     @property
     def succeeded(self) -> int:
@@ -70,32 +100,30 @@ class Membership:
         """Return the largest `gang-size` that a released pod states, or 0."""
         return max((index_in(pod.json, names.GANG_SIZE) or 0 for pod in self.released_pods), default=0)
 
-    def read_expected_pods(self, gang: GangId, lookup: Lookup) -> None:
-        member = self.members[0].member
-        assert member is not None
-        self.expected_pods = member.adapter.expected_pods(gang, self.speaking, lookup)
-        bases = {pod.member.base.gang: pod.member.base for pod in self.ours if pod.member and pod.member.base}
+    def read_expected_pods(self, lookup: Lookup) -> None:
+        self.expected_pods = self.origin.adapter.expected_pods(self.origin.gang, self.speaking, lookup)
+        members = [pod.member for pod in self.ours if pod.member] or [self.origin]
+        bases = {member.base.gang: member.base for member in members if member.base}
         parts = [
             (base, base.adapter.expected_pods(base.gang, self.speaking, lookup)) for base in bases.values()
         ]
-        if (
-            parts
-            and all(pod.member and pod.member.base for pod in self.ours)
-            and all(r.roles for _, r in parts)
-        ):
+        if parts and all(member.base for member in members) and all(r.roles for _, r in parts):
             self.expected_pods = _joined(self.expected_pods, sorted(parts, key=lambda part: part[0].gang))
 
-    def take_seats(self, recorded: Collection[str]) -> None:
-        """Check the gang's size, seat its pods and count its vacancies. `recorded` are its record's seats."""
+    def take_seats(self, recorded: Collection[str], *, resumes: bool) -> None:
+        """Check the gang's size, seat its pods and count its vacancies. `recorded` are its record's seats.
+
+        A suspended workload has vacancies only if it is known to have had pods, and so `resumes`.
+        """
         expected_pods, present = self.expected_pods, len(self.live)
         stated = stated_size(self.speaking, names.GANG_SIZE)
         if (largest := max(stated or expected_pods.count or 0, present)) > names.MAX_GANG_SIZE:
             raise NotReady("GangTooLarge", f"{largest} pods is over the limit of {names.MAX_GANG_SIZE}")
         if stated and present > stated and not self.released_pods:
             raise InputError(f"{names.GANG_SIZE}: is {stated}, but there are {present} pods")
-        self.ended = expected_pods.owner is not None and has_ended(expected_pods.owner)
+        ended = self.over or (self.suspended and not resumes)
         stated = None if expected_pods.roles and stated == expected_pods.count else stated
-        if stated or self.ended:  # then no pod is expected from a template
+        if stated or ended:  # then no pod is expected from a template
             expected_pods = self.expected_pods = replace(
                 expected_pods, roles=[replace(r, indices=()) for r in expected_pods.roles], staged=False
             )
@@ -106,7 +134,7 @@ class Membership:
         ranked = in_rank_order(seating.seats, self.members)
         self.seats = [seat for seat in ranked if seat.pod and seat.pod.uid in counting]
         self.vacancies = [each for each in seating.vacancies if id(each.role) not in bypassing]
-        self.is_exact = bool(roles) and not (stated or self.ended or seating.finishing)
+        self.is_exact = bool(roles) and not (stated or ended or seating.finishing)
 
         everyone = len(ranked) + sum(each.count for each in seating.vacancies)
         seated = len(self.seats) + sum(each.count for each in self.vacancies)
@@ -121,7 +149,7 @@ class Membership:
 
         If no template has the gate, the webhook adds it to all of them.
         """
-        gate, ours = {"name": self.ours[0].gate}, {pod.role for pod in self.ours}
+        gate, ours = {"name": self.gate}, {pod.role for pod in self.ours}
         ungated = [
             role for role in roles if gate not in (dig(role.template, "spec", "schedulingGates") or ())
         ]
@@ -145,7 +173,7 @@ class Membership:
     def not_ready(self, quiet_for: float) -> NotReadyReason | None:
         """Return why the gang cannot be placed yet. One of unknown size waits `quiet_for` more seconds."""
         expected_pods = self.expected_pods
-        if self.gated and self.ended:
+        if self.gated and (self.over or self.suspended):
             return NotReadyReason("WorkloadStopped", "the workload is suspended, finished or being deleted")
         if self.gated and expected_pods.missing:
             return NotReadyReason(
@@ -156,6 +184,8 @@ class Membership:
             return NotReadyReason(
                 "AwaitingPods", f"{len(self.live)} of {counted(self.size or 0, 'pod')} exist", "Forming"
             )
+        if self.superseded and not self.released_pods:
+            return NotReadyReason("Restarting", "it waits for the pods of its last run to go")
         if self.gated and self.size is None and quiet_for > 0:
             return NotReadyReason(
                 "AwaitingQuiet", "its size is not known, so it waits until no more pods come", "Forming"
@@ -172,6 +202,17 @@ class Membership:
         specs = [*(pod.raw for pod in self.live), *(each.role.template for each in self.vacancies)]
         deadlines = [dig(spec, "spec", "activeDeadlineSeconds") or math.inf for spec in specs]
         return float(min(self.expected_pods.deadline or math.inf, max(deadlines)))
+
+
+def _of_current_attempt(pods: list[PodRecord], being_evicted: Collection[str]) -> list[PodRecord]:
+    """Leave out the pods of a workload's earlier restarts or revisions."""
+    numbered = [(pod, own) for pod in pods if pod.member and (own := pod.member.base or pod.member).attempt]
+    if len({own.attempt for _, own in numbered}) < 2:
+        return pods
+    numbered.sort(key=lambda p: (is_live(p[0], being_evicted), p[1].precedence, p[0].created, p[0].gated))
+    current = {own.gang: own.attempt for _, own in numbered}
+    earlier = {pod.uid for pod, own in numbered if own.attempt != current[own.gang]}
+    return [pod for pod in pods if pod.uid not in earlier]
 
 
 def _unservable(pod: PodRecord) -> NotReadyReason | None:

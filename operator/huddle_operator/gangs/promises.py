@@ -11,6 +11,8 @@ from huddle_operator.api import values
 from huddle_operator.api.gang import Granted, Hold
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
+from huddle_operator.raw import Json, group_of
+from huddle_operator.read.workloads.base import Owner
 from huddle_placement.model.cluster import Resources, is_accelerator
 from huddle_placement.model.gang import Pod
 from huddle_placement.model.plan import Decision, Placed
@@ -71,15 +73,27 @@ def expiry(hold: Hold, deadline: float) -> float:
 
 
 def remember(gang_state: GangState, record: GangRecord, decision: Decision | None) -> bool:
-    """Write the gang's grant and clocks to its record. Return whether it must be built again."""
+    """Write the gang's grant, age and clocks to its record. Return whether it must be built again."""
     record.pinned_at = gang_state.pinned_at
+    record.owner = _owner(gang_state.owner) or record.owner
     gang, promise, status = gang_state.gang, gang_state.promise, record.status
+    placed = gang is not None and isinstance(decision, Placed) and decision.gang.pods is gang.pods
+    if (gang_state.standing or status.standing, gang_state.absence) != (status.standing, status.absence):
+        record.update(standing=gang_state.standing or status.standing, absence=gang_state.absence)
+    if (lapsed := gang_state.lapsed) and not placed:
+        record.assign({seat: entry for seat, entry in record.entries.items() if lapsed.get(seat) != entry})
     if gang is None or promise is None:
         return False
-    placed = isinstance(decision, Placed) and decision.gang.pods is gang.pods
     granted = promise.if_placed if placed else promise.as_it_stands
     holds = any(not pod.exists and (pod.held or placed or status.held_nodes) for pod in gang.pods)
     hold = promise.hold if holds or status.hold else None
     if (granted, hold) != (status.granted, status.hold):
         record.update(granted=granted, hold=hold)
     return placed and granted != status.granted
+
+
+def _owner(obj: Json | None) -> Owner | None:
+    if obj is None:
+        return None
+    meta = obj["metadata"]
+    return Owner(group_of(obj), obj["kind"], meta["name"], meta.get("uid", ""), obj["apiVersion"])

@@ -1,14 +1,18 @@
 """A Gang object as Huddle keeps it in memory."""
 
+import re
 from dataclasses import dataclass, field
 
 from huddle_operator.api import gang as api
 from huddle_operator.api import names
 from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.base import Owner, owner_of
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.gang import PodPlacement
 
 UID_PREFIX = 12  # this much of a pod's UID is stored with its seat
+#: The first release ended these keys with a JobSet's attempt, a Volcano Job's version or a group's revision.
+_OLD_KEY = re.compile(r"([^/]*/Job(?:Set)?/[^/]+/[^/ ]*) \d*|([^/]*/LeaderWorkerSet/[^/]+/)[^/]+")
 
 
 @dataclass(slots=True)
@@ -16,6 +20,7 @@ class GangRecord:
     status: api.GangStatus = field(default_factory=api.GangStatus)
     entries: dict[str, api.Entry] = field(default_factory=dict)  # by seat
     may_move: frozenset[str] = frozenset()
+    owner: Owner | None = None  # the workload that owns the Gang object
     #: The earliest pin time seen on each unbound pod, by UID, so that editing the pod cannot put it off.
     pinned_at: dict[str, float] = field(default_factory=dict)
 
@@ -34,16 +39,26 @@ class GangRecord:
 
 def gang_key(obj: Json) -> str:
     """Return the key of the gang that a Gang object records. It is always of the object's own namespace."""
-    return f"{obj['metadata'].get('namespace')}/{dig(obj, 'spec', 'id')}"
+    return _current_key(f"{obj['metadata'].get('namespace')}/{dig(obj, 'spec', 'id')}")
+
+
+def _current_key(key: str) -> str:
+    return (old[1] or old[2]) if (old := _OLD_KEY.fullmatch(key)) else key
+
+
+def precedence(obj: Json) -> tuple[bool, str]:
+    """Rank the objects of one gang, of which the first release stored one for each attempt. The highest counts."""
+    return bool(dig(obj, "status", "assignment")), obj["metadata"].get("creationTimestamp") or ""
 
 
 def record_from(obj: Json) -> GangRecord:
     status = api.Gang.parse(obj).status
-    return GangRecord(status, api.unpack(status.assignment), approved_moves(obj))
+    return GangRecord(status, api.unpack(status.assignment), approved_moves(obj), owner_of(obj))
 
 
 def approved_moves(obj: Json) -> frozenset[str]:
-    return frozenset(filter(None, (dig(obj, "metadata", "annotations", names.MAKE_ROOM) or "").split("\n")))
+    keys = (dig(obj, "metadata", "annotations", names.MAKE_ROOM) or "").split("\n")
+    return frozenset(map(_current_key, filter(None, keys)))
 
 
 def spot_of(entry: api.Entry) -> PodPlacement:

@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from huddle_operator.api.gang import Granted, Hold
+from huddle_operator.api.gang import Absence, Entry, Granted, Hold, Standing
 from huddle_operator.gangs.seats import Seat
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.workloads.base import GangId
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.ledger import Claim
+from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.snapshot import MonitoredPod
 
 
@@ -49,6 +49,10 @@ class GangState:
     missing: int = 0  # pods that are gone, with no template to expect new ones from
     unmodelled: list[str] = field(default_factory=list)
     wake_at: float = math.inf
+    standing: Standing | None = None
+    absence: Absence | None = None  # set while it keeps room or holds from its last run; see `absence`
+    away: NotReadyReason | None = None  # why it lacks the pods for its next run
+    lapsed: dict[str, Entry] = field(default_factory=dict)  # its record's entries that hold no room any more
 
     @property
     def pods(self) -> list[PodRecord]:
@@ -58,6 +62,21 @@ class GangState:
     @property
     def released(self) -> list[PodRecord]:
         return [pod for pod in self.pods if not pod.gated]
+
+    @property
+    def priority(self) -> int:
+        return max(
+            (pod.priority for pod in self.pods), default=self.standing.priority if self.standing else 0
+        )
+
+    @property
+    def keeps_room(self) -> bool:
+        """Whether its record's entries stay, although none of its pods runs and it may be unable to start."""
+        return self.absence is not None
+
+    @property
+    def kept_nodes(self) -> list[str]:
+        return sorted({claim.node for claim in self.claims.values() if claim.kind is ClaimKind.HELD})
 
     @property
     def needs_placing(self) -> bool:

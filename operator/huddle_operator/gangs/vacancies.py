@@ -15,7 +15,7 @@ from huddle_operator.gangs import promises
 from huddle_operator.gangs.allowances import Request
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership, from_template
-from huddle_operator.gangs.seats import Seat, Vacancies, is_live
+from huddle_operator.gangs.seats import Seat, Vacancies
 from huddle_operator.gangs.state import NotReadyReason
 from huddle_operator.raw import Json
 from huddle_operator.read.kinds import VOLUME_CLAIM
@@ -124,11 +124,7 @@ class Absentees:
     def _within_quota(self, wanted: list[int], kept: list[int], result: Expected) -> list[int]:
         inputs, membership, now = self._inputs, self._membership, self._now
         usages = {key: usage_of(model) for key, model in self._models().items()}
-        leaving = [
-            pod
-            for pod in (membership.ours if any(kept) else ())
-            if not (pod.finished or is_live(pod, inputs.being_evicted)) and now < pod.deleted_at
-        ]
+        leaving = [pod for pod in membership.leaving if now < pod.deleted_at] if any(kept) else []
         request = Request(
             (not any(kept), -membership.priority, membership.created, self._gang.key),
             tuple((usages[id(model)], count) for (_, model), count in zip(self.batches, wanted, strict=True)),

@@ -53,7 +53,7 @@ def load(
             other_source, other = seen.setdefault(key_of(obj), (source, obj))
             if other != obj:
                 raise InputError(f"is also in {other_source}, with other content")
-    for source, obj in sorted(seen.values(), key=lambda item: item[1]["kind"] == "Pod"):
+    for source, obj in sorted(seen.values(), key=lambda item: _order(item[1])):
         with _blaming(source, obj):
             _add(cache, obj, now)
 
@@ -74,9 +74,15 @@ def load(
     return remarks
 
 
+def _order(obj: Json) -> tuple[bool, tuple[bool, str]]:
+    """Put pods last. Of two Gangs with one key, put the one that counts after the other."""
+    return obj["kind"] == "Pod", records.precedence(obj) if obj["kind"] == "Gang" else (False, "")
+
+
 def _add(cache: ClusterCache, obj: Json, now: float) -> None:
     if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
-        cache.records[records.gang_key(obj)] = records.record_from(obj)
+        cache.records[key := records.gang_key(obj)] = records.record_from(obj)
+        cache.touch(key)
     elif obj["kind"] == "Pod":
         _add_pod(cache, obj, now, None)
     else:
@@ -86,11 +92,13 @@ def _add(cache: ClusterCache, obj: Json, now: float) -> None:
 
 
 def _to_expand(cache: ClusterCache, objects: Iterable[Sourced], now: float) -> list[tuple[str, Json, Json]]:
-    """Return each workload that has no pods yet, with its source and the object that would make them.
+    """Return each workload that has no pods or Gang yet, with its source and the object that would make them.
 
     Raise InputError if they come to too many pods in all.
     """
     present = {name for pod in cache.pods.values() for name in _workloads_of(pod)}
+    owners = ((key.partition("/")[0], record.owner) for key, record in cache.records.items())
+    present |= {(namespace, owner.kind, owner.name) for namespace, owner in owners if owner}
     found, pods = [], 0
     for source, obj in objects:
         with _blaming(source, obj):

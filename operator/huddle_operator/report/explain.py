@@ -103,7 +103,7 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         "reason": status.reason if degraded else None,
         "message": f"{where}; {status.message}" if degraded else where,
         "size": gang_state.size or len(gang_state.pods),
-        "priority": max(pod.priority for pod in gang_state.pods),
+        "priority": gang_state.priority,
         "rules": _rules(gang_state.gang) if gang_state.gang else [],
         "spread": {level.label: n for level, n in zip(levels, spread, strict=True) if released},
         **proof(record),

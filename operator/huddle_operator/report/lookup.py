@@ -52,7 +52,7 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
         known = {(cache.gang_states[key].id.namespace, its_name) for key, its_name in shown_as.items()}
         raise no_such_gang(name, namespace, known)
     if len(found) > 1:
-        choices = sorted(f"{gang_state.id.namespace}/{gang_state.pods[0].name}" for gang_state in found)
+        choices = sorted(f"{pod.namespace}/{pod.name}" for gang_state in found for pod in gang_state.pods[:1])
         names = sorted({f"{gang_state.id.namespace}/{shown_as[gang_state.id.key]}" for gang_state in found})
         hint = listed(names, 6) if len(names) == len(found) else f"by a pod, such as {listed(choices)}"
         raise InputError(f"{shown(word)} could be {len(found)} gangs; name one: {hint}")

@@ -37,7 +37,7 @@ def gang_names(cache: ClusterCache) -> dict[str, str]:
     plain = {
         key: (gang_state.id.namespace, gang_state.id.workload)
         for key, gang_state in cache.gang_states.items()
-        if gang_state.pods
+        if gang_state.pods or gang_state.away
     }
     uses = Counter(plain.values())
     shown = {
@@ -56,7 +56,7 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
     stalled = sorted(
         key
         for key, gang_state in cache.gang_states.items()
-        if gang_state.not_ready and any(p.gated for p in gang_state.pods)
+        if gang_state.not_ready and (gang_state.away or any(p.gated for p in gang_state.pods))
     )
     shown_as = gang_names(cache)
     gangs = [
@@ -69,7 +69,8 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
     ]
     for position, (entry, waiting) in enumerate(queue, 1):
         outlook = outlooks.known(waiting)
-        entry["message"] = advice.message(cache.gang_states[waiting.gang.key], waiting, outlook)
+        if not (gang_state := cache.gang_states[waiting.gang.key]).away:
+            entry["message"] = advice.message(gang_state, waiting, outlook)
         entry["expectedStart"] = advice.time_or_none(outlook.start if outlook else waiting.expected_start)
         entry["queuePosition"] = position
     reservations = [
@@ -102,9 +103,15 @@ def _gang(
         "queuePosition": None,
         "unmodelled": gang_state.unmodelled,
     }
-    if decision is None:
-        assert gang_state.not_ready is not None
-        return result | {"reason": gang_state.not_ready.reason, "message": gang_state.not_ready.message}
+    if decision is None or gang_state.away:
+        why = gang_state.not_ready or gang_state.away
+        assert why is not None
+        held = gang_state.kept_nodes if gang_state.away else []
+        if isinstance(decision, Placed):
+            held = sorted({spot.node for spot in decision.spots})
+        elif decision:
+            held = list(decision.held_nodes)
+        return result | {"reason": why.reason, "message": why.message, "heldNodes": held}
     if not isinstance(decision, Placed):
         return result | {"reason": decision.reason.value, "heldNodes": list(decision.held_nodes)}
     labels = [level.label for level in decision.gang.policy.levels]

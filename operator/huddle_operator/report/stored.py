@@ -15,7 +15,7 @@ def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     result |= {
         "source": "Gang",
         "size": gang_state.size or len(gang_state.pods),
-        "priority": max(pod.priority for pod in gang_state.pods),
+        "priority": gang_state.priority,
         "pods": [pod_json(s, s.pod.place) for s in gang_state.seats if s.pod and s.pod.place],
     }
     record = cache.records.get(gang_state.id.key)

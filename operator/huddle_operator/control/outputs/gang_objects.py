@@ -10,6 +10,7 @@ import itertools
 import logging
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
@@ -63,13 +64,26 @@ class GangObjects:
 
     async def replay(self) -> None:
         """Read every Gang into the cache's records."""
-        replay = Replay(self._cache)
+        replay, ranks = Replay(self._cache), dict[str, tuple[bool, str]]()
         async for page in self._kube.pages(GANGS):
             for obj in page["items"]:
-                key = records.gang_key(obj)
+                key, rank = records.gang_key(obj), records.precedence(obj)
+                if key in ranks:  # the first release stored a Gang for each attempt
+                    loses = rank <= ranks[key]
+                    self._leader.spawn(
+                        self._discard(obj["metadata"] if loses else self._stored[key].metadata)
+                    )
+                    if loses:
+                        continue
+                    self._forget(key)
+                ranks[key] = rank
                 self._remember(key, obj, await replay.read(obj))
                 self.approvals[key] = records.approved_moves(obj)
         await replay.restore_victims(self.approvals)
+
+    async def _discard(self, meta: Json) -> None:
+        with suppress(ApiError):  # it goes with its workload in any case
+            await _delete(self._kube, meta)
 
     def stored_victims(self, key: str) -> set[str]:
         """Return the UIDs of the victims that the gang's object is known to list."""

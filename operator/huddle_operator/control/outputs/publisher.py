@@ -109,7 +109,7 @@ class Publisher:
                 continue
             if gang_state := cache.gang_states.get(key):
                 self._update(gang_state, cache.records.setdefault(key, GangRecord()))
-            elif not self._has_pods(key):  # otherwise it has yet to be built
+            elif not (key in cache.stale or self._has_pods(key)):  # otherwise it has yet to be built
                 self._remove(key)
 
     def _has_pods(self, key: str) -> bool:
@@ -149,8 +149,8 @@ class Publisher:
         if gang and gang_state.needs_placing and not (known or (gang.policy.shadow and record.entries)):
             return False
         before = record.entries, record.status.held_nodes
-        if gang_state.not_ready and not (gang_state.released or busy):  # it cannot start, so it holds nothing
-            record.assign({})
+        if gang_state.not_ready and not (gang_state.released or gang_state.keeps_room or busy):
+            record.assign({})  # it cannot start, so it holds nothing
         if self.describe(gang_state, record, now) or before != (record.entries, record.status.held_nodes):
             self._cache.touch(key)
             self._leader.wake()

@@ -45,6 +45,8 @@ def _state(
     replacing = (status.phase, status.reason) == ("Degraded", "BindDeadlineExceeded")
     if status.victims and (status.phase == "Withdrawn" or (replacing and not gang_state.pods)):
         return None
+    if away := gang_state.away and (gang_state.not_ready or gang_state.away):
+        return Phase("Waiting", away.reason, away.message)
     if not gang_state.pods:
         return Phase(
             "Bound" if record.started else "Withdrawn", "Finished", "none of its pods is left running"
@@ -166,7 +168,7 @@ def update(
         held_nodes=list(waiting.held_nodes) if waiting else [],
         **status_fields(gang_state, waiting, advice),
     )
-    if not placed and state.reason != "CommitRefused":
+    if not (placed or gang_state.keeps_room) and state.reason != "CommitRefused":
         record.update(spread={}, spread_summary="", optimal=None, lower_bound={}, solve_seconds=None)
     elif (
         not status.spread and gang_state.gang and gang_state.released

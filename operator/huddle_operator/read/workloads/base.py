@@ -8,6 +8,8 @@ from huddle_operator.api import values
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, dig, group_of
 
+_VOLCANO_ENDS = ("Completing", "Completed", "Failed", "Aborting", "Aborted", "Terminating", "Terminated")
+
 
 class ResourceKind(NamedTuple):
     group: str
@@ -27,7 +29,7 @@ class GangId(NamedTuple):
     namespace: str
     kind: str  # of the workload
     workload: str
-    run: str = ""  # tells one run of the workload from the next
+    run: str = ""  # tells the workload from an earlier one of the same name
     part: str = ""  # where a workload makes several gangs
 
     @property
@@ -46,6 +48,8 @@ class Member:
     role: str = ""
     index: int | None = None  # within the role; None if its pods are not numbered
     base: "Member | None" = None  # what it would be, had it not joined a group that spans workloads
+    attempt: str = ""  # the restart or revision that the pod belongs to
+    precedence: int = 0  # the newest pod of the highest precedence tells which attempt is the current one
 
     def role_in_group(self, role: str) -> str:
         """Return what one of its workload's roles is called in a group that spans workloads."""
@@ -124,6 +128,7 @@ class ExpectedPods:
     deadline: float | None = None
     missing: str = ""  # the object that must exist before the gang can be judged
     unmodelled: tuple[str, ...] = ()
+    dropped: bool = False  # the workload lives on, but has been scaled down and no longer wants this gang
 
     @property
     def count(self) -> int | None:
@@ -202,15 +207,32 @@ def stated_size(pods: Sequence[Json], key: str) -> int | None:
 
 
 def has_ended(obj: Json) -> bool:
-    """Return whether the workload will make no more pods."""
-    conditions = dig(obj, "status", "conditions") or ()
-    ends = ("Complete", "Completed", "Succeeded", "Failed", "FailureTarget", "SuccessCriteriaMet")
+    """Return whether the workload makes no pods now, because it is suspended or over."""
+    return is_suspended(obj) or is_over(obj)
+
+
+def is_suspended(obj: Json) -> bool:
+    return bool(dig(obj, "spec", "suspend") or dig(obj, "spec", "runPolicy", "suspend"))
+
+
+def is_over(obj: Json) -> bool:
+    """Return whether the workload has finished or is being deleted."""
     return bool(
         obj["metadata"].get("deletionTimestamp")
-        or dig(obj, "spec", "suspend")
-        or dig(obj, "spec", "runPolicy", "suspend")
-        or any(each.get("type") in ends and each.get("status") == "True" for each in conditions)
+        or has_succeeded(obj)
+        or _has_condition(obj, "Failed", "FailureTarget")
+        or dig(obj, "status", "terminalState")  # JobSet
+        or (isinstance(state := dig(obj, "status", "state"), dict) and state.get("phase") in _VOLCANO_ENDS)
     )
+
+
+def has_succeeded(obj: Json) -> bool:
+    return _has_condition(obj, "Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
+
+
+def _has_condition(obj: Json, *types: str) -> bool:
+    conditions = dig(obj, "status", "conditions") or ()
+    return any(each.get("type") in types and each.get("status") == "True" for each in conditions)
 
 
 def current(lookup: Lookup, kind: ResourceKind, name: str, uid: str) -> Json | None:

@@ -16,8 +16,9 @@ from huddle_operator.read.workloads.base import (
     Owner,
     ResourceKind,
     Role,
-    has_ended,
+    has_succeeded,
     index_in,
+    is_over,
     mark,
     number,
 )
@@ -31,16 +32,21 @@ _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
 def member(pod: Json, owner: Owner | None) -> Member | None:
     if not (name := mark(pod, _PREFIX + "jobset-name")):
         return None
-    run = f"{mark(pod, _PREFIX + 'jobset-uid')} {mark(pod, _PREFIX + 'restart-attempt')}"
     role = f"{mark(pod, _PREFIX + 'replicatedjob-name')}-{index_in(pod, _PREFIX + 'job-index') or 0}"
-    gang = GangId(pod["metadata"]["namespace"], "JobSet", name, run)
-    return Member(gang, sys.modules[__name__], role, index_in(pod, job.INDEX))
+    gang = GangId(pod["metadata"]["namespace"], "JobSet", name, mark(pod, _PREFIX + "jobset-uid"))
+    index, attempt = index_in(pod, job.INDEX), _attempt(pod)
+    return Member(gang, sys.modules[__name__], role, index, attempt=str(attempt), precedence=attempt)
+
+
+def _attempt(obj: Json) -> int:
+    return index_in(obj, _PREFIX + "restart-attempt") or 0
 
 
 def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
     if (obj := lookup(JOB_SET, gang.workload)) is None:
         return ExpectedPods()
     roles: list[Role] = []
+    attempt = max([number(obj, "status", "restarts", default=0), *map(_attempt, pods)])
     staged = dig(obj, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
     for replicated in dig(obj, "spec", "replicatedJobs") or ():
         within = mark(replicated["template"], _EXCLUSIVE) or mark(obj, _EXCLUSIVE)
@@ -49,7 +55,7 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
             raise InputError(f"replicas: {replicas} is over the limit of {names.MAX_GANG_SIZE} pods")
         roles += (
             replace(role, group=replicated["name"], within=within)
-            for role in _roles(gang, replicated, replicas, lookup)
+            for role in _roles(gang, replicated, replicas, attempt, lookup)
         )
     deadlines = [
         dig(each, "template", "spec", "activeDeadlineSeconds")
@@ -59,13 +65,19 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
     return ExpectedPods(roles, owner=obj, staged=staged, deadline=deadline)
 
 
-def _roles(gang: GangId, replicated: Json, replicas: int, lookup: Lookup) -> Iterator[Role]:
-    """Yield a role for each Job up to the first that does not exist, and then one role for all the rest."""
+def _roles(gang: GangId, replicated: Json, replicas: int, attempt: int, lookup: Lookup) -> Iterator[Role]:
+    """Yield a role for each Job up to the first that does not exist, and then one role for all the rest.
+
+    A Job that has failed, or is left from an earlier attempt, will be made again from the template.
+    """
+    fresh = job.role_of(replicated["name"], replicated["template"], indexed_by_default=True)
     for index in range(replicas):
         name = f"{replicated['name']}-{index}"
         if (child := lookup(job.JOB, f"{gang.workload}-{name}")) is None:
-            role = job.role_of(replicated["name"], replicated["template"], indexed_by_default=True)
-            yield replace(role, copies=range(index, replicas))
+            yield replace(fresh, copies=range(index, replicas))
             return
-        role = job.role_of(name, child, indexed_by_default=True)
-        yield replace(role, indices=()) if has_ended(child) and not dig(child, "spec", "suspend") else role
+        if _attempt(child) < attempt or (is_over(child) and not has_succeeded(child)):
+            yield fresh.copy(index)
+        else:
+            role = job.role_of(name, child, indexed_by_default=True)
+            yield replace(role, indices=()) if has_succeeded(child) else role

@@ -1,7 +1,7 @@
 """Kueue's groups of plain pods."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from huddle_operator.raw import Json
 from huddle_operator.read.workloads.base import (
@@ -18,6 +18,11 @@ from huddle_operator.read.workloads.base import (
 
 KINDS: tuple[ResourceKind, ...] = ()
 PREFIX = "kueue.x-k8s.io/"
+
+
+def manages(labels: Mapping[str, str]) -> bool:
+    """Return whether the labels of a pod or a workload show that Kueue admits it."""
+    return any(PREFIX + key in labels for key in ("queue-name", "podset", "managed"))
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:

@@ -22,6 +22,7 @@ COSCHEDULING = ResourceKind("scheduling.x-k8s.io", "PodGroup", "podgroups")
 NATIVE = ResourceKind("scheduling.k8s.io", "PodGroup", "podgroups")
 WORKLOAD = ResourceKind("scheduling.k8s.io", "Workload", "workloads")  # holds the groups in Kubernetes 1.35
 KINDS = (VOLCANO, COSCHEDULING, NATIVE, WORKLOAD)
+API_GROUPS = {kind.group for kind in KINDS}
 
 
 def volcano_group(pod: Json) -> str:

@@ -25,11 +25,10 @@ KINDS = (VOLCANO_JOB,)
 def member(pod: Json, owner: Owner | None) -> Member | None:
     if owner is None or (owner.group, owner.kind) != VOLCANO_JOB[:2]:
         return None
-    gang = GangId(
-        pod["metadata"]["namespace"], "Job", owner.name, f"{owner.uid} {mark(pod, 'volcano.sh/job-version')}"
-    )
+    gang = GangId(pod["metadata"]["namespace"], "Job", owner.name, owner.uid)
+    version = index_in(pod, "volcano.sh/job-version") or 0
     role, index = mark(pod, "volcano.sh/task-spec"), index_in(pod, "volcano.sh/task-index")
-    return Member(gang, sys.modules[__name__], role, index)
+    return Member(gang, sys.modules[__name__], role, index, attempt=str(version), precedence=version)
 
 
 def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:

@@ -1,0 +1,107 @@
+"""Says what a gang keeps between two runs of its pods, and for how long.
+
+A JobSet that restarts deletes all its pods, and then makes new ones. Its gang is *absent* in between. It keeps
+its age for as long as the workload lives. It keeps its room, or the nodes held for it, for `restartGrace`.
+
+The grace counts from when the last old pod has gone. Grace that was used comes back only slowly, so a
+workload that is suspended again and again runs out of it.
+"""
+
+import math
+from typing import NamedTuple
+
+from huddle_operator.api import values
+from huddle_operator.api.gang import Absence, Standing
+from huddle_operator.api.policy import PolicySpec
+from huddle_operator.gangs.membership import Membership
+from huddle_operator.gangs.records import GangRecord
+from huddle_operator.gangs.state import NotReadyReason
+from huddle_operator.raw import dig
+from huddle_operator.read.workloads import kueue
+from huddle_operator.words import counted
+
+#: A gang earns back one second of grace in this many seconds.
+_RECOVERY = 4
+#: Kueue gates the new pods of a group that it has admitted for only a moment, and those of an evicted one for long.
+_OTHER_GATE_SECONDS = 10.0
+#: A gang that Huddle moves has at least this long to come back, whatever its policy says.
+_LEAST_FOR_A_MOVE = 120.0
+
+
+class Grace(NamedTuple):
+    absence: Absence
+    until: float
+
+
+def standing_of(record: GangRecord, membership: Membership) -> Standing | None:
+    """Return what must be remembered of the gang's pods once they have gone."""
+    before = record.status.standing
+    if not membership.live:
+        return before
+    return Standing(
+        since=values.rfc3339(min(membership.created, _seconds(before and before.since, math.inf))),
+        priority=membership.priority,
+        kueue=kueue.manages(membership.live[0].labels),
+        grace_restored_at=before.grace_restored_at if before else None,
+    )
+
+
+def grace_of(record: GangRecord, membership: Membership, policy: PolicySpec, now: float) -> Grace | None:
+    """Return until when the absent gang keeps its room, or None if it must give that up now."""
+    status = record.status
+    if not status.stopped and _must_make_way(record, membership):
+        return None
+    since = min(_seconds(status.absence and status.absence.since, now), now)
+    emptied = min(_seconds(status.absence and status.absence.emptied, now), now)
+    seconds = values.duration(policy.restart_grace)
+    seconds = max(seconds, _LEAST_FOR_A_MOVE) if status.stopped else seconds - _used(status.standing, since)
+    lingering = any(pod.place for pod in membership.leaving)
+    until = since + values.duration(policy.hold_deadline) if lingering and seconds > 0 else emptied + seconds
+    if waiting := [pod.created for pod in membership.gated if pod.other_gates]:
+        until = min(until, min(waiting) + _OTHER_GATE_SECONDS)
+    absence = Absence(since=_text(since), emptied=None if lingering else _text(emptied))
+    return Grace(absence, until) if now < until else None
+
+
+def after_return(standing: Standing, absence: Absence, now: float) -> Standing:
+    """Return the standing of a gang that has come back in time, with the grace that it has used."""
+    used = _used(standing, values.timestamp(absence.since)) + max(now - _seconds(absence.emptied, now), 0)
+    return standing.model_copy(update={"grace_restored_at": _text(now + _RECOVERY * used)})
+
+
+def describe(membership: Membership, grace: Grace | None, nodes: int) -> NotReadyReason:
+    """Return what to tell the user about an absent gang that keeps room on so many nodes."""
+    if membership.suspended:
+        reason, cause = "Suspended", "its workload is suspended"
+    elif membership.superseded and membership.live and membership.absent <= 0:
+        reason, cause = "Restarting", "it waits for the pods of its last run to go"
+    else:
+        reason, cause = (
+            "Restarting",
+            f"{len(membership.live)} of {counted(membership.size or 0, 'pod')} exist",
+        )
+    if grace is None:
+        return NotReadyReason(reason, f"{cause}; it keeps its age, and no room")
+    kept = f"its room on {counted(nodes, 'node')} is kept until {values.rfc3339(grace.until)}"
+    return NotReadyReason(reason, f"{cause}; {kept}")
+
+
+def _must_make_way(record: GangRecord, membership: Membership) -> bool:
+    """Return whether Kueue or Huddle has stopped the gang, so that another needs its room."""
+    standing, owner = record.status.standing, membership.expected_pods.owner
+    by_kueue = (standing and standing.kueue) or kueue.manages(dig(owner, "metadata", "labels") or {})
+    own_victims = {victim.uid for victim in record.status.victims}
+    return bool(membership.suspended and by_kueue) or not membership.evicted <= own_victims
+
+
+def _used(standing: Standing | None, when: float) -> float:
+    """Return the seconds of grace that the gang had used, and not yet earned back, at that time."""
+    return max(_seconds(standing and standing.grace_restored_at, when) - when, 0) / _RECOVERY
+
+
+def _seconds(text: object, default: float) -> float:
+    return values.timestamp(text) if isinstance(text, str) else default
+
+
+def _text(seconds: float) -> str:
+    return values.rfc3339(seconds, "milliseconds")

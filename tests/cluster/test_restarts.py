@@ -1,0 +1,96 @@
+"""On a full cluster with a younger rival waiting, a gang keeps its room while its pods are replaced."""
+
+import pytest
+
+from huddle_operator.kube.resources import JOBS
+from tests.cluster.controllers import jobset, kueue, lws
+from tests.cluster.harness import gated, job, template
+from tests.cluster.test_controllers import change, running_anew, status_when
+
+
+async def add_rival(cluster):
+    await cluster.create(job("rival", 1))
+    await cluster.gang_in("rival", "Waiting")
+
+
+async def rival_waits(cluster):
+    return all(map(gated, await cluster.created("rival", 1)))
+
+
+@pytest.mark.parametrize("strategy", ["Recreate", "BlockingRecreate"])
+async def test_a_jobset_restarts_on_its_own_nodes(cluster, operator, strategy):
+    await cluster.start_controller(jobset.JobSetController())
+    await cluster.add_tree(blocks=1, racks=1, nodes=3)
+    head = jobset.replicated(job("head", 1, job_spec={"backoffLimit": 0}))
+    policy = {"maxRestarts": 1, "restartStrategy": strategy}
+    await cluster.create(
+        jobset.job_set("train", head, jobset.replicated(job("work", 2)), failurePolicy=policy)
+    )
+    first, nodes = await cluster.running("train", 3), await cluster.bound("train", 3)
+    await add_rival(cluster)
+
+    await cluster.finish("train-head", exit_code=1)
+    await running_anew(cluster, "train", 3, first)
+    assert await cluster.bound("train", 3) == nodes
+    assert await rival_waits(cluster)
+
+    await cluster.finish("train")
+    await cluster.running("rival", 1)
+
+
+async def test_a_leaderworkerset_restarts_and_rolls_on_its_own_nodes(cluster, operator):
+    await cluster.start_controller(lws.LeaderWorkerSetController())
+    await cluster.add_tree(blocks=1, racks=2, nodes=2)
+    await cluster.create(lws.leader_worker_set("serve", 2, template(restartPolicy="Always"), replicas=2))
+    first, nodes = await cluster.running("serve", 4), await cluster.bound("serve", 4)
+    await add_rival(cluster)
+
+    await cluster.delete(*await cluster.pods("serve-0-1"))
+    await running_anew(cluster, "serve-0", 2, first)
+    restarted = await cluster.running("serve", 4)
+    revised = {"workerTemplate": {"metadata": {"labels": {"version": "2"}}}}
+    await change(cluster, lws.LEADER_WORKER_SETS, "serve", leaderWorkerTemplate=revised)
+    await running_anew(cluster, "serve", 4, restarted)
+    await status_when(cluster, lws.LEADER_WORKER_SETS, "serve", lambda s: s["readyReplicas"] == 2, "ready")
+    assert await cluster.bound("serve", 4) == nodes
+    assert await rival_waits(cluster)
+
+    await change(cluster, lws.LEADER_WORKER_SETS, "serve", replicas=1)
+    await cluster.running("rival", 1)
+
+
+async def test_a_suspended_job_keeps_its_room_under_a_new_leader_until_it_is_deleted(cluster):
+    leader = await cluster.start_operator()
+    await cluster.add_tree(blocks=1, racks=1, nodes=2)
+    (made,) = await cluster.create(job("train", 2))
+    first = await cluster.running("train", 2)
+    await add_rival(cluster)
+
+    await change(cluster, JOBS, "train", suspend=True)
+    await cluster.created("train", 0)
+    await cluster.gang_in("train", "Waiting", "Suspended")
+    assert await leader.stop() == 0
+    await cluster.start_operator()
+    await cluster.create(job("later", 1))
+    await cluster.gang_in("later", "Waiting")
+    await change(cluster, JOBS, "train", suspend=False)
+    await running_anew(cluster, "train", 2, first)
+    assert await rival_waits(cluster)
+
+    await change(cluster, JOBS, "train", suspend=True)
+    await cluster.gang_in("train", "Waiting", "Suspended")
+    await cluster.delete(made)
+    await cluster.running("rival", 1)
+
+
+async def test_a_job_that_kueue_preempts_keeps_only_its_age(cluster, operator):
+    await cluster.start_controller(kueue.KueueController(gpus=16, priority_classes={"high": 100}))
+    await cluster.add_tree(blocks=1, racks=1, nodes=2)
+    await cluster.create(kueue.queued(job("low", 2)))
+    await cluster.running("low", 2)
+    since = (await cluster.gang_in("low", "Bound"))["standing"]["since"]
+
+    await cluster.create(kueue.queued(job("urgent", 2), priority_class="high"))
+    await cluster.running("urgent", 2)
+    status = await cluster.gang_in("low", "Waiting", "Suspended")
+    assert (status["standing"]["since"], status.get("assignment", "")) == (since, "")
