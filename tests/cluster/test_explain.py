@@ -1,6 +1,7 @@
 """What a researcher with only the role `edit` in one namespace can find out."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +11,7 @@ from huddle_operator.errors import HuddleError
 from huddle_operator.kube.resources import EVENTS
 from tests.cluster.harness import Cluster, Operator, job
 
+MANUAL = Path(__file__).parents[2] / "docs" / "inspect.md"
 RBAC = "rbac.authorization.k8s.io"
 SIZE = MOST_PODS + 2
 
@@ -70,6 +72,13 @@ async def test_a_researcher_learns_why_and_when(
         ("hog", stored["expectedStart"])
     ]
     assert (await explain("paused"))["reason"] == "Suspended"
+
+    command = next(line for line in MANUAL.read_text().splitlines() if line.endswith("> cluster.json"))
+    dump = await cluster.kubectl(*command.split()[1:-2])
+    offline = await cluster.huddle(
+        "explain", f"{cluster.namespace}/train", "-f", "-", "-o", "json", stdin=dump
+    )
+    assert json.loads(offline.stdout)["message"] == whole["message"]
 
     await cluster.delete(hog)
     await told("job", "train", words="all pods are bound")

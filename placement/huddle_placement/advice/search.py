@@ -32,6 +32,11 @@ def remedies_for(decisions: Decisions, waiting: Waiting, outlook: Outlook) -> tu
     return tuple(remedy for step in (*steps, search.add_nodes, search.loosen) for remedy in step())
 
 
+def waiting_out(outlook: Outlook) -> Remedy:
+    """Return the remedy of waiting for an expected start. The forecast was its trial."""
+    return Remedy(Kind.WAIT, tuple(each.holder for each in outlook.blockers), until=outlook.start)
+
+
 class _Search:
     """Each public method yields the remedies of one kind that pass their trial."""
 
@@ -82,8 +87,8 @@ class _Search:
 
     def wait(self) -> Iterator[Remedy]:
         blockers, start = self._outlook.blockers, self._outlook.start
-        if start < math.inf:  # the forecast was its trial
-            yield Remedy(Kind.WAIT, tuple(each.holder for each in blockers), until=start)
+        if start < math.inf:
+            yield waiting_out(self._outlook)
         elif not any(each.overdue for each in blockers):
             yield from self._after_the_others(Remedy(Kind.WAIT))
 

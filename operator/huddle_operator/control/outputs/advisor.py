@@ -19,14 +19,14 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.report import advice
 from huddle_placement.advice.forecast import for_trials, queue_in
 from huddle_placement.advice.outlook import Outlook, Outlooks
-from huddle_placement.advice.remedies import Remedy
-from huddle_placement.advice.search import remedies_for
+from huddle_placement.advice.remedies import Kind, Remedy
+from huddle_placement.advice.search import remedies_for, waiting_out
 from huddle_placement.cycle import decide
 from huddle_placement.model.plan import Decision, Waiting
 from huddle_placement.model.snapshot import Snapshot
 
 HEAD = 200  # gangs; those behind get only a place in the queue
-_SECONDS = 0.5  # of a round for the forecast, and as much again for remedies
+_FORECAST_SECONDS, _REMEDY_SECONDS = 1.0, 0.5  # of one round
 _REST_RATIO = 20
 _TICK = 0.5  # seconds
 _CHANGES_A_TICK = 25
@@ -94,20 +94,26 @@ class Rounds:
         return result
 
     def _advise(self, snapshot: Snapshot, head: list[Waiting], now: float) -> dict[str, Advice]:
-        """Advise as many gangs as time allows, those that have gone longest without advice first."""
+        """Find remedies for as many gangs as time allows, first for those that have gone longest without.
+
+        The others get what the forecast knows of them, and keep their other remedies.
+        """
         keys = {each.gang.key for each in head}
         before = self._advised_at = {key: when for key, when in self._advised_at.items() if key in keys}
         decisions = decide(for_trials(snapshot, (gang for gang in snapshot.gangs if gang.key in keys)), now)
-        outlooks, found = Outlooks(decisions, _SECONDS), {}
-        deadline = snapshot.stopwatch() + _SECONDS
+        outlooks, found = Outlooks(decisions, _FORECAST_SECONDS), {}
+        deadline = snapshot.stopwatch() + _REMEDY_SECONDS
         for waiting in sorted(head, key=lambda each: before.get(each.gang.key, -math.inf)):
-            if snapshot.stopwatch() > deadline:
-                break
-            key = waiting.gang.key
-            self._advised_at[key] = now
-            if key not in decisions.state.plans:  # otherwise the next real pass will place it
-                outlook = outlooks.of(waiting)
+            if (key := waiting.gang.key) in decisions.state.plans:  # the next real pass will place it
+                self._advised_at[key] = now
+            elif snapshot.stopwatch() <= deadline:
+                self._advised_at[key], outlook = now, outlooks.of(waiting)
                 found[key] = Advice(0, waiting, outlook, remedies_for(decisions, waiting, outlook))
+            elif (known := outlooks.known(waiting)) and known.start < math.inf:
+                old = self._advice.get(key)
+                others = old.remedies if old and old.holds_for(waiting) else ()
+                remedies = (waiting_out(known), *(each for each in others if each.kind is not Kind.WAIT))
+                found[key] = Advice(0, waiting, known, remedies)
         self.unfinished = len(self._advised_at) < len(head)
         return found
 
@@ -117,7 +123,7 @@ def _says_the_same(old: Advice, new: Advice, now: float) -> bool:
 
     def gist(each: Advice, outlook: Outlook) -> object:
         blockers = [(b.holder, b.nodes, b.overdue, b.is_waiting) for b in outlook.blockers]
-        return blockers, [c.id for c in outlook.overdue], [replace(r, until=0) for r in each.remedies]
+        return blockers, [c.id for c in outlook.overdue], {replace(r, until=0) for r in each.remedies}
 
     if old.outlook is None or new.outlook is None:
         return False
