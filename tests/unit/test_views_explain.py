@@ -175,3 +175,19 @@ def test_a_shortage_of_one_role_names_a_pod(huddle):
     pods = gang_pods("g", 3)
     pods[0]["spec"]["containers"][0]["resources"] = {"limits": {"cpu": "1"}}
     assert "for the pods like g-1;" in huddle.json([*tree(1, 1, 1), *pods], "explain", "g")["message"]
+
+
+def test_a_workload_with_no_pods_is_told_why_it_has_no_gang(huddle):
+    def stored(name, **job_spec):
+        obj = job(name, 1, job_spec=job_spec)
+        obj["metadata"]["resourceVersion"] = "7"
+        return obj
+
+    queued_one, done = stored("queued", suspend=True), stored("done")
+    queued_one["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "gpus"}
+    done["status"] = {"conditions": [{"type": "Complete", "status": "True"}]}
+    objects = [*tree(1, 1, 1), stored("paused", suspend=True), queued_one, done, stored("empty")]
+    assert huddle.rows(objects, "explain", "paused")[0] == "default/paused: Waiting (Suspended)"
+    assert "once the queue gpus admits it" in huddle.json(objects, "explain", "queued")["message"]
+    assert "has ended" in huddle.text(objects, "explain", "done", code=2)
+    assert "has no pod that came through" in huddle.text(objects, "explain", "empty", code=2)

@@ -62,7 +62,7 @@ def _account(args: argparse.Namespace) -> tuple[Json, "Tree | None"]:
     from huddle_operator.report.stored import stored_account
 
     try:
-        cache, now = inputs.read_cache(args)
+        cache, now = inputs.read_cache(args, as_stored=True)
     except ApiError as error:
         if error.status != 403 or args.files:
             raise

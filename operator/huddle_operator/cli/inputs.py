@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,10 +27,11 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_latency(parser)
 
 
-def read_cache(args: argparse.Namespace) -> tuple["ClusterCache", float]:
+def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["ClusterCache", float]:
     """Return the filled cache and the time. With no node in the files, the live cluster is read first.
 
     Sets `args.live` to say so, and `args.default_namespace` to -n or else the context's namespace.
+    With `as_stored`, a dump is taken as it stands, so its suspended workloads are not planned as if resumed.
     """
     from huddle_operator.cache.cluster import ClusterCache
     from huddle_operator.files.manifests import read_objects
@@ -50,7 +52,8 @@ def read_cache(args: argparse.Namespace) -> tuple["ClusterCache", float]:
     args.live = not any(obj["kind"] == "Node" for _, obj in objects)
     namespace = asyncio.run(_read_cluster(args, cache, now)) if args.live else "default"
     args.default_namespace = args.namespace or namespace
-    for remark in load(cache, objects, args.default_namespace, now, lambda pod: _with_profile(cache, pod)):
+    admit, as_stored = partial(_with_profile, cache), as_stored and not args.live
+    for remark in load(cache, objects, args.default_namespace, now, admit, as_stored=as_stored):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     if matrix:
         cache.round_trips += (RoundTrips(matrix.names, matrix.micros),)

@@ -43,9 +43,18 @@ _KINDS = {
 
 
 def load(
-    cache: ClusterCache, objects: Sequence[Sourced], namespace: str, now: float, admit: Callable[[Json], Json]
+    cache: ClusterCache,
+    objects: Sequence[Sourced],
+    namespace: str,
+    now: float,
+    admit: Callable[[Json], Json],
+    *,
+    as_stored: bool = False,
 ) -> list[str]:
-    """Fill the cache, and return warnings. `admit` stands in for the webhook on the pods of expanded workloads."""
+    """Fill the cache, and return warnings. `admit` stands in for the webhook on the pods of expanded workloads.
+
+    With `as_stored`, a workload that came from an API server has only the pods that are among the objects.
+    """
     seen: dict[Key, Sourced] = {}
     for source, obj in objects:
         with _blaming(source, obj):
@@ -63,7 +72,8 @@ def load(
         for _, obj in seen.values()
         if obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob")
     ]
-    for source, obj, running in _to_expand(cache, seen.values(), now):
+    new = [each for each in seen.values() if not (as_stored and "resourceVersion" in each[1]["metadata"])]
+    for source, obj, running in _to_expand(cache, new, now):
         with _blaming(source, obj):
             pods = list(expand.pods_of(running, cache.store))
             found = _add_expanded(cache, pods, now, admit, quotas) | _unknowns(obj, pods)
