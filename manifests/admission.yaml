@@ -21,8 +21,8 @@ spec:
       request.operation == 'UPDATE' &&
       object.?spec == oldObject.?spec &&
       object.?status == oldObject.?status &&
-      object.metadata.?annotations[?'huddle.dev/make-room'] ==
-      oldObject.metadata.?annotations[?'huddle.dev/make-room']
+      ['huddle.dev/make-room', 'huddle.dev/move-to'].all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
   validations:
   # A check that names no namespace asks about all of them.
   - expression: >-
@@ -32,7 +32,7 @@ spec:
     reason: Forbidden
     message: >-
       only those who may write Gangs in all namespaces can create a Gang,
-      or change its spec, its status or its huddle.dev/make-room annotation
+      or change its spec, its status, or its huddle.dev/make-room and huddle.dev/move-to annotations
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -189,3 +189,99 @@ metadata:
   name: huddle-podgroups
   labels: {app.kubernetes.io/name: huddle}
 spec: {policyName: huddle-podgroups, validationActions: [Deny]}
+---
+# The operator suspends and resumes workloads. It must not be able to change what they run.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-workloads
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [UPDATE]}
+    - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [UPDATE]}
+    - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [UPDATE]}
+    - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs, mpijobs], operations: [UPDATE]}
+    - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs], operations: [UPDATE]}
+    - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads], operations: [UPDATE]}
+  matchConditions:
+  - name: the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:huddle-system:huddle'
+  variables:
+  # For each part of the workload, the keys that were added, changed or removed.
+  - name: changed
+    expression: >-
+      [
+        [dyn(object.metadata.?labels.orValue({})), dyn(oldObject.metadata.?labels.orValue({}))],
+        [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))],
+        [dyn(object.spec), dyn(oldObject.spec)],
+        [dyn(object.spec).?runPolicy.orValue({}), dyn(oldObject.spec).?runPolicy.orValue({})],
+        [dyn(object).?status.orValue({}), dyn(oldObject).?status.orValue({})]
+      ].map(pair,
+        pair[0].filter(key, !(key in pair[1]) || pair[0][key] != pair[1][key]) +
+        pair[1].filter(key, !(key in pair[0])))
+  # Whether it is stopped, after the change and before it.
+  - name: stopped
+    expression: >-
+      [dyn(object.spec), dyn(oldObject.spec)].map(spec,
+        spec.?suspend.orValue(false) == true || spec.?runPolicy.?suspend.orValue(false) == true ||
+        spec.?active.orValue(true) == false)
+  - name: marked
+    expression: "[dyn(object), dyn(oldObject)].map(each, each.metadata.?labels[?'huddle.dev/stopped'].hasValue())"
+  validations:
+  - expression: >-
+      object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+      object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+      variables.changed[0].all(key, key == 'huddle.dev/stopped') &&
+      variables.changed[1].all(key, key == 'huddle.dev/stopped-gang') &&
+      variables.changed[2].all(key, key in ['suspend', 'active', 'runPolicy']) &&
+      variables.changed[3].all(key, key == 'suspend') &&
+      variables.changed[4].size() == 0
+    reason: Forbidden
+    message: Huddle may only suspend and resume a workload, and set its own marks on it
+  - expression: >-
+      variables.stopped[1] ? variables.marked[1] : variables.stopped[0] == variables.marked[0]
+    reason: Forbidden
+    message: Huddle must mark a workload that it suspends, and may not touch one that someone else has suspended
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-workloads
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-workloads, validationActions: [Deny]}
+---
+# Huddle resumes what has its mark, so nobody else may set that mark. Anyone who can edit the workload may remove it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-marks
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [UPDATE]}
+    - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [UPDATE]}
+    - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [UPDATE]}
+    - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs, mpijobs], operations: [UPDATE]}
+    - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs], operations: [UPDATE]}
+    - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads], operations: [UPDATE]}
+    objectSelector:
+      matchExpressions: [{key: huddle.dev/stopped, operator: Exists}]
+  validations:
+  - expression: >-
+      object.metadata.?labels[?'huddle.dev/stopped'].orValue('') != dyn(object.metadata).uid ||
+      object.metadata.?labels[?'huddle.dev/stopped'] == oldObject.metadata.?labels[?'huddle.dev/stopped'] ||
+      authorizer.group('huddle.dev').resource('gangs').check('update').allowed()
+    reason: Forbidden
+    message: only Huddle, and those who may write Gangs in all namespaces, can set the label huddle.dev/stopped
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-marks
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-marks, validationActions: [Deny]}

@@ -215,6 +215,11 @@ spec:
                 maximum: 1000
                 minimum: 0
                 type: integer
+              minRunTime:
+                pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
+                type: string
+                description: How long a gang under this policy runs before Huddle
+                  may preempt or move it.
               starvation:
                 description: 'Holds room for gangs that have waited too long. Unset:
                   a waiting gang blocks nobody.'

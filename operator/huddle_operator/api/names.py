@@ -60,6 +60,13 @@ OWN_KEYS = (RELEASED_GATE, PINNED_AT, PROFILE_APPLIED, PROFILE_ERROR)
 
 RESERVED_TAINT = PREFIX + "reserved"
 MAKE_ROOM = PREFIX + "make-room"  # on a Gang: the gangs that `huddle defrag --apply` lets it move
+MOVE_TO = PREFIX + "move-to"  # on a Gang: the nodes on which an administrator wants it to restart
+STOPPED = (
+    PREFIX + "stopped"
+)  # a label on a workload that Huddle has suspended; the value is the workload's UID
+STOPPED_GANG = (
+    PREFIX + "stopped-gang"
+)  # beside it: the id of the gang whose pods must go before it is resumed
 
 MAX_GANG_SIZE = 10_000
 MAX_ANNOTATION_LENGTH = 4096

@@ -71,6 +71,8 @@ class PolicySpec(Model):
     """Lets a gang evict gangs and pods of lower priority."""
     max_moves_per_hour: int = Field(default=20, ge=0, le=1000)
     """How many gangs with a `restart-cost` Huddle may move in any hour, over the whole cluster. 0: none."""
+    min_run_time: Duration | None = None
+    """How long a gang under this policy runs before Huddle may preempt or move it."""
     starvation: StarvationSpec | None = None
     """Holds room for gangs that have waited too long. Unset: a waiting gang blocks nobody."""
     shadow: bool = False

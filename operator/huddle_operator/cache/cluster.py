@@ -77,6 +77,7 @@ class ClusterCache:
         self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
         self.monitored: dict[str, list[MonitoredPod]] = {}
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
+        self.requested_moves: dict[str, tuple[str, ...]] = {}  # the nodes that `move-to` names
         self.arrivals: dict[str, int] = {}
         self.last_arrival: dict[str, float] = {}
         self.stale: OrderedDict[str, None] = OrderedDict()  # oldest first

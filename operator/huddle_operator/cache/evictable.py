@@ -1,17 +1,21 @@
 """Who could be evicted, at what cost to disruption budgets, and who would come back."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from huddle_operator.api import values
 from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.suspendable import would_fail
+from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.kinds import BUDGET
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.selectors import label_selector
 from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Eviction
 from huddle_placement.model.selectors import Selector, matches
 from huddle_placement.model.snapshot import EvictionCandidate
 
@@ -79,27 +83,57 @@ class Evictable:
             self._changed.update(holder for holder in self.candidates if holder.startswith(changed))
 
     def _candidate(self, holder: str) -> EvictionCandidate | None:
-        """Daemons and pods of ignored namespaces are never evicted. A gang that only holds seats can be."""
-        cache, gang_state = self._cache, self._cache.gang_states.get(holder)
-        live = [
-            pod
-            for pod in cache.pods_of(holder)
-            if is_live(pod, cache.being_evicted)
-            and not pod.permanent
-            and pod.namespace not in cache.scope.ignored_namespaces
-        ]
-        if gang_state and gang_state.gang and gang_state.keeps_room and not live:
-            return EvictionCandidate(gang_state.gang.priority)
-        released = [pod for pod in live if not pod.gated]
-        if not (released or (live and gang_state and gang_state.claims)):
-            return None
-        covering = self._selectors.get(live[0].namespace, {}).items()
-        disruptions = Counter(
-            name for pod in released for name, test in covering if matches(test, pod.labels)
-        )
-        comes_back = all(pod.gate and not pod.gated for pod in live) and cache.can_evict(live)
-        restart = afresh(gang_state.gang) if gang_state and gang_state.gang and comes_back else None
-        return EvictionCandidate(max(pod.priority for pod in live), disruptions, restart)
+        candidate = candidate_of(self._cache, holder)
+        if candidate is None or not (covering := self._selectors.get(holder.partition("/")[0])):
+            return candidate
+        released = [pod for pod in _evictable_pods(self._cache, holder) if not pod.gated]
+        taken = (name for pod in released for name, test in covering.items() if matches(test, pod.labels))
+        return replace(candidate, disruptions=Counter(taken))
+
+
+def candidate_of(cache: ClusterCache, holder: str) -> EvictionCandidate | None:
+    """Return what stopping the holder would cost, apart from disruption budgets.
+
+    None means that it has no room to give up. A gang that only holds seats can give those up.
+    """
+    live, gang_state = _evictable_pods(cache, holder), cache.gang_states.get(holder)
+    if gang_state and gang_state.gang and gang_state.keeps_room and not live:
+        return EvictionCandidate(gang_state.gang.priority)
+    released = [pod for pod in live if not pod.gated]
+    if not (released or (live and gang_state and gang_state.claims)):
+        return None
+    gang, applied = (gang_state.gang, gang_state.applied) if gang_state else (None, None)
+    fails, restart_cost = would_fail(released, cache.store), gang.restart_cost if gang else math.inf
+    comes_back = released and not fails and all(pod.gate for pod in live)
+    return EvictionCandidate(
+        max(pod.priority for pod in live),
+        restart=afresh(gang) if gang and comes_back else None,
+        started=_started(released, cache.records.get(holder)),
+        would_fail=fails,
+        fragile=restart_cost == math.inf and not cache.can_evict(released),
+        restart_cost=restart_cost,
+        min_run_time=applied.policy.min_run_time if applied else 0.0,
+    )
+
+
+def _evictable_pods(cache: ClusterCache, holder: str) -> list[PodRecord]:
+    """Daemons and pods of ignored namespaces are never evicted."""
+    return [
+        pod
+        for pod in cache.pods_of(holder)
+        if is_live(pod, cache.being_evicted)
+        and not pod.permanent
+        and pod.namespace not in cache.scope.ignored_namespaces
+    ]
+
+
+def _started(pods: list[PodRecord], record: GangRecord | None) -> float:
+    """Return when the run began. The record counts too, so that replacing its pods does not keep a gang young."""
+    first = min((pod.started for pod in pods), default=math.inf)
+    conditions = record.status.conditions if record and record.started and first < math.inf else ()
+    return min(
+        [first, *(values.timestamp(c.last_transition_time) for c in conditions if c.type == "Started")]
+    )
 
 
 def eviction_candidates(cache: ClusterCache) -> tuple[dict[str, EvictionCandidate], dict[str, int]]:
@@ -111,9 +145,13 @@ def eviction_candidates(cache: ClusterCache) -> tuple[dict[str, EvictionCandidat
     return evictable.candidates, evictable.budgets
 
 
-def pods_to_evict(cache: ClusterCache, holders: Iterable[str]) -> list[PodRecord]:
-    """Return the pods that go when these holders are evicted. A gated pod stays, and only loses its seat."""
-    pods = (pod for holder in set(holders) for pod in cache.pods_of(holder))
+def pods_to_evict(cache: ClusterCache, evictions: Iterable[Eviction]) -> list[PodRecord]:
+    """Return the pods that these evictions take. A gated pod is not among them, as it only loses its seat."""
+    pods = (
+        pod
+        for each in evictions
+        for pod in (cache.pods_of(each.holder) if each.whole else cache.live_pods(c.id for c in each.claims))
+    )
     going = (pod for pod in pods if is_live(pod, ()) and not pod.gated)
     return sorted(going, key=lambda pod: (pod.namespace, pod.name))
 

@@ -1,11 +1,12 @@
 """Says whether evicted pods would come back."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from huddle_operator.cache.objects import Store
+from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.workloads import ADAPTERS, job
+from huddle_operator.read.workloads.base import Owner
 
 #: The controllers that make a new pod for one that is evicted.
 _REMAKERS = {("apps", "ReplicaSet"), ("", "ReplicationController")}
@@ -14,11 +15,14 @@ _REMAKERS |= {kind[:2] for adapter in ADAPTERS for kind in adapter.KINDS if kind
 
 def would_be_remade(pods: Sequence[PodRecord], store: Store) -> bool:
     """Return whether these pods' controllers would replace them all, with no Job failing for it."""
-    for owner, count in Counter(pod.owner for pod in pods).items():
+    by_owner: dict[Owner | None, list[Json]] = {}
+    for pod in pods:
+        by_owner.setdefault(pod.owner, []).append(pod.raw or {})
+    for owner, evicted in by_owner.items():
         if owner is None or owner[:2] not in _REMAKERS:
             return False
         if owner[:2] == job.JOB[:2]:
             obj = store.get(job.JOB, pods[0].namespace, owner.name)
-            if obj is None or not job.survives(obj, count):
+            if obj is None or not job.survives(obj, len(evicted), evicted):
                 return False
     return True

@@ -37,6 +37,7 @@ def snapshot_for(
         dict(evictable.budgets) if evictable else {},
         cache.round_trips,
         tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
+        requested_moves=dict(cache.requested_moves),
     )
 
 

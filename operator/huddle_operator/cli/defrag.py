@@ -108,12 +108,13 @@ async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves"
     async with connect(args.kubeconfig, args.context) as kube:
         if args.gang:
             await approve(kube, moves.placed.gang.key, moves.placed.victims)
-            print("Approved: the operator now evicts the movers and holds the room.", file=sys.stderr)
+            print("Approved: the operator now holds the room and restarts the movers.", file=sys.stderr)
             return None
         nodes, pods = [spot.node for spot in moves.placed.spots], victims_of(cache, moves.placed)
-        name = await clear(kube, nodes, args.default_namespace, hold, pods)
+        destinations = {mover.gang.key: [spot.node for spot in mover.spots] for mover in moves.movers}
+        name = await clear(kube, nodes, args.default_namespace, hold, pods, destinations)
     print(
-        f"Evicted {counted(len(pods), 'pod')}. The nodes are reserved for the namespace {args.default_namespace} "
+        f"Moving {counted(len(pods), 'pod')}. The nodes are reserved for the namespace {args.default_namespace} "
         f"for {args.hold or _HOLD}; to use them, annotate pods with {names.RESERVATION}: {name}",
         file=sys.stderr,
     )

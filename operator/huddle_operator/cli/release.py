@@ -1,4 +1,4 @@
-"""`huddle release`: lifts Huddle's gates and nothing else, so that kube-scheduler places the pods alone."""
+"""`huddle release`: lifts Huddle's gates and resumes what it has suspended, so that jobs run without it."""
 
 import argparse
 import asyncio
@@ -34,11 +34,11 @@ def run(args: argparse.Namespace) -> int:
 
     from huddle_operator.views.terminal import Terminal
 
-    pods = asyncio.run(_release(args))
+    pods, workloads = asyncio.run(_release(args))
     failed = [pod for pod in pods if pod["error"]]
     verb = "would be released" if args.dry_run else "released"
     if args.output == "json":
-        print(json.dumps({"dryRun": args.dry_run, "pods": pods}, indent=2))
+        print(json.dumps({"dryRun": args.dry_run, "pods": pods, "workloads": workloads}, indent=2))
     else:
         out = Terminal()
         for pod in (pod for pod in pods if not pod["error"]):
@@ -48,18 +48,29 @@ def run(args: argparse.Namespace) -> int:
         print(printable(f"{pod['namespace']}/{pod['name']} is still gated: {pod['error']}"), file=sys.stderr)
     failures = f", {len(failed)} failed" if failed else ""
     print(f"{counted(len(pods) - len(failed), 'pod')} {verb}{failures}", file=sys.stderr)
-    return 1 if failed else 0
+    for each in workloads:
+        done = (
+            f"is not resumed: {each['error']}"
+            if each["error"]
+            else "would be resumed"
+            if args.dry_run
+            else "resumed"
+        )
+        print(printable(f"{each['kind']} {each['namespace'] or '*'}/{each['name']} {done}"), file=sys.stderr)
+    return 1 if failed or any(each["error"] for each in workloads) else 0
 
 
-async def _release(args: argparse.Namespace) -> list[Json]:
-    from huddle_operator.admin.release import gated_pods, lift
+async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
+    """Return what became of each gated pod, and of each suspended workload."""
+    from huddle_operator.admin.release import gated_pods, lift, resume_workloads
     from huddle_operator.kube.client import connect
 
     scope = options.scope_of(args)
     stated, _, gang = (args.gang or "").rpartition("/")
     async with connect(args.kubeconfig, args.context) as kube:
         namespace = None if args.all_namespaces else stated or args.namespace or kube.login.namespace
-        pods = await gated_pods(kube, scope, namespace, gang or None)
+        workloads = await resume_workloads(kube, namespace, gang or None, dry_run=args.dry_run)
+        pods = await gated_pods(kube, scope, namespace, gang or None, required=not workloads)
         errors = [None for _ in pods] if args.dry_run else await lift(kube, scope, pods)
     return [
         {
@@ -72,4 +83,4 @@ async def _release(args: argparse.Namespace) -> list[Json]:
             "error": error,
         }
         for pod, error in zip(pods, errors, strict=True)
-    ]
+    ], workloads

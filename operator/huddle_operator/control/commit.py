@@ -1,4 +1,4 @@
-"""Carries out a decision whose room is already held: record, evict, then pin and ungate.
+"""Carries out a decision whose room is already held: record, stop the victims, then pin and ungate.
 
 A gang has one commit at a time, and is not planned meanwhile. Every step can be repeated, so after a crash
 the planner finds the gang held and simply commits it again.
@@ -7,7 +7,7 @@ the planner finds the gang held and simply commits it again.
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,11 +17,11 @@ from huddle_operator.control import metrics
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.stopping.stopper import Stopper
 from huddle_operator.control.victims import describe_refusal, refused_victims
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.evict import evict
 from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import PODS
 from huddle_operator.raw import Json
@@ -45,8 +45,7 @@ class Commits:
         self._patching = asyncio.Semaphore(_PATCHES_AT_ONCE)
         self._pinner = replace(leader.kube, attempts=_ATTEMPTS)
         self.busy = leader.watches.committing
-        #: By gang: the holders that have lost a pod to it, until it has no victim left to evict.
-        self._begun: dict[str, set[str]] = {}
+        self.stopper = Stopper(leader)
 
     def prepare(self, key: str) -> None:
         """Keep the gang from being planned, and its record from being stored, until its commit does so."""
@@ -67,24 +66,23 @@ class Commits:
         undo: Callable[[], None] | None = None,
         *,
         pin_first: bool = False,
+        stopped: Sequence[str] = (),
     ) -> None:
         """Commit the gang's record in the background.
 
         `undo` takes back a new decision that fails before the commit point. With `pin_first` the record is
-        not stored, and the pin of the gang's only pod is the commit point.
+        not stored, and the pin of the gang's only pod is the commit point. `stopped` are other gangs whose
+        records say that this one stops them. Those are stored first, and are not planned meanwhile either.
         """
-        self.prepare(key)
-        self._leader.spawn(self._run(key, releases, undo, pin_first))
+        for each in (*stopped, key):
+            self.prepare(each)
+        self._leader.spawn(self._run(key, releases, undo, pin_first, stopped))
 
     async def catch_up(self) -> None:
         """Return once every record and pin that is waiting for its turn has been sent."""
         await self._objects.catch_up()
         async with self._patching:
             pass
-
-    def forget(self, key: str) -> None:
-        """Drop what is known of a gang that has gone."""
-        self._begun.pop(key, None)
 
     def pending_victims(self, key: str) -> list[Victim]:
         cache = self._leader.cache
@@ -93,26 +91,27 @@ class Commits:
         return [victim for victim in victims if victim.uid in staying]
 
     async def _run(
-        self, key: str, releases: list[Release], undo: Callable[[], None] | None, pin_first: bool
+        self,
+        key: str,
+        releases: list[Release],
+        undo: Callable[[], None] | None,
+        pin_first: bool,
+        stopped: Sequence[str],
     ) -> None:
         leader = self._leader
 
         async def store() -> None:
             nonlocal undo
-            self._objects.withheld.discard(key)
-            await self._objects.commit(key)  # the commit point
+            for each in (*stopped, key):  # the last is the commit point
+                self._objects.withheld.discard(each)
+                await self._objects.commit(each)
             undo = None
-
-        def gone(pod: PodRecord) -> None:
-            leader.cache.mark_evicted(pod.uid)
-            if key in leader.cache.gang_states:
-                self._begun.setdefault(key, set()).add(pod.holder)
 
         try:
             if not pin_first:
                 victims = await self._allowed_victims(key, fresh=undo is not None)
-                await evict(leader.kube, victims, after_dry_run=store, on_gone=gone)
-                self._begun.pop(key, None)
+                why = dict(leader.cache.records[key].disturbances) if victims else {}
+                await self.stopper.stop(key, victims, why, after_checks=store)
             await self._release_all(releases)
             leader.refusals.pop(key, None)
         except LeaseLost:
@@ -121,7 +120,8 @@ class Commits:
             if undo and not pin_first:  # a pin that was not answered may have got through
                 undo()
             await self._failed(key, error)
-        self.finish(key)
+        for each in (*stopped, key):
+            self.finish(each)
 
     async def _failed(self, key: str, error: Exception) -> None:
         """Report a failed commit, and return when the gang may be planned again."""
@@ -139,25 +139,18 @@ class Commits:
     async def _allowed_victims(self, key: str, *, fresh: bool) -> list[PodRecord]:
         """Return the pods that the gang has yet to evict, and drop from its record those that it may not.
 
-        A `fresh` decision is one that has not been stored. If a victim that it chose is refused, it fails
-        whole with InputError.
+        A `fresh` decision is one that has not been stored. The guards have only just allowed its victims.
         """
         cache = self._leader.cache
         if not self.pending_victims(key):
             return []
         record, approved = cache.records[key], self._objects.approvals.get(key, frozenset())
         victims = cache.live_pods(victim.uid for victim in record.status.victims)
-        # A holder that has lost a pod goes whole. And the planner may move one holder to make way for another.
-        needed = {pod.holder for pod in victims if math.isfinite(pod.deleted_at)} | self._begun.get(
-            key, set()
-        )
         chosen = {pod.uid for pod in victims} - self._objects.stored_victims(key) if fresh else set()
-        needed |= {pod.holder for pod in victims if pod.uid in chosen}
-        if refused := await refused_victims(cache, key, victims, approved, needed):
+        admitted = {pod.holder for pod in victims if pod.uid in chosen}
+        if refused := await refused_victims(cache, key, victims, approved, admitted):
             record.update(victims=[victim for victim in record.status.victims if victim.uid not in refused])
             cache.touch(key)
-            if chosen & refused.keys():
-                raise InputError(describe_refusal(victims, refused))
             log.warning("%s", describe_refusal(victims, refused), extra={"gang": key})
         return [pod for pod in victims if pod.uid not in refused and math.isinf(pod.deleted_at)]
 

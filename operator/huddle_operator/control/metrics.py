@@ -16,6 +16,9 @@ PLACEMENTS = Counter(
 )
 REJECTED_PLANS = Counter("huddle_rejected_plans", "Plans that the live ledger no longer allowed.")
 REGISTRY.register(evict.EVICTIONS)
+DISTURBANCES = Counter(
+    "huddle_disturbances", "Gangs and other pods that Huddle has stopped, by cause.", ["cause"]
+)
 INTERNAL_ERRORS = Counter(
     "huddle_internal_errors", "Exceptions in Huddle's own code that made one gang wait."
 )

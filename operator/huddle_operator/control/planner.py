@@ -26,6 +26,7 @@ from huddle_operator.control.outputs.reservations import Reservations
 from huddle_operator.control.recording import Recorder
 from huddle_operator.control.refresh import rebuild, refresh, sized
 from huddle_operator.control.searches import SearchWorker
+from huddle_operator.control.stopping.kueue_quota import QuotaReturns
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube.slices import sliced
 from huddle_placement.admit import admit, state_of
@@ -62,6 +63,7 @@ class Planner:
         self._reservations, self._edge = Reservations(leader), Edge(leader.cache)
         self._publisher = Publisher(leader, objects)
         self._recorder = Recorder(leader, commits, self._publisher)
+        self._quota_returns = QuotaReturns(leader, commits.stopper.resumer, self._publisher.decision)
         self._evictable: Evictable | None = None  # made when a pass first needs it
         self._outdated = False  # whether events have overtaken part of the last pass
         self._placed = 0  # gangs that the current pass has placed
@@ -72,6 +74,9 @@ class Planner:
         watches = self._leader.watches
         sys.setswitchinterval(_SWITCH_INTERVAL)
         self._leader.spawn(self._publisher.run())
+        if not self._cache.shadow:
+            self._leader.spawn(self._commits.stopper.resumer.run())
+            self._leader.spawn(self._quota_returns.run())
         while True:
             await watches.until_current()
             watches.changed.clear()
@@ -113,8 +118,6 @@ class Planner:
     def _rebuilt(self, key: str) -> None:
         self._agenda.rebuilt(key)
         self._publisher.changed(key)
-        if key not in self._cache.gang_states:
-            self._commits.forget(key)
 
     def _search_ended(self, key: str) -> None:
         self._agenda.put_first(key)
@@ -151,7 +154,7 @@ class Planner:
         cache, busy, now = self._cache, self._commits.busy, clock.now()
         gangs = gangs_to_plan(cache, cache.queue if keys is None else keys, busy)
         movable = self._edge.movable(now)
-        evicting = bool(movable) or may_evict(gangs)
+        evicting = bool(movable or cache.requested_moves) or may_evict(gangs)
         if evicting and self._evictable is None:
             self._evictable = Evictable(cache)
         await self._update_evictable()
@@ -216,8 +219,11 @@ class Planner:
                     return False
                 await self._recorder.place(gang_state, plan, backlog=self._placed >= _BACKLOG)
                 self._placed += not plan.kept
-            for pod in self._cache.live_pods(c.id for each in proposal.evictions for c in each.claims):
-                self._recorder.move(pod)
+            if proposal.gang and proposal.evictions:
+                await self._recorder.evict(proposal.gang.key, proposal.evictions)
+            for pod in self._cache.live_pods(
+                c.id for e in proposal.evictions if not e.whole for c in e.claims
+            ):
                 self._edge.note_move(pod, clock.now())
             self._recorder.set_backups(proposal.revised)
         except Exception as error:
@@ -231,6 +237,7 @@ class Planner:
         try:
             if gang_state := self._unchanged(waiting.gang):
                 self._recorder.wait(gang_state, waiting)
+                self._quota_returns.note(gang_state, waiting)
             else:
                 self._outdated = True
         except Exception as error:

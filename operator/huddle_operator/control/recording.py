@@ -1,25 +1,28 @@
 """Writes an accepted decision into the gang's record, which holds its room, and starts its commit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from huddle_operator import clock
 from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Entry, Victim
-from huddle_operator.cache.evictable import pods_to_evict
+from huddle_operator.cache.evictable import candidate_of, pods_to_evict
 from huddle_operator.control import metrics
 from huddle_operator.control.commit import Commits, Release
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import status
 from huddle_operator.control.outputs.publisher import Publisher
 from huddle_operator.control.refresh import rebuild, sized
+from huddle_operator.control.stopping.telling import stop_notice
 from huddle_operator.gangs import records
-from huddle_operator.gangs.records import GangRecord
+from huddle_operator.gangs.records import Disturbance, GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.words import listed
 from huddle_placement.model.gang import PodPlacement
 from huddle_placement.model.ledger import Claim
-from huddle_placement.model.plan import Placed, Waiting
+from huddle_placement.model.plan import Eviction, Placed, Waiting
 
 
 class _Seating(NamedTuple):
@@ -42,16 +45,12 @@ class Recorder:
         record = self._record(gang.key)
         entries, releases, stuck = await sized(len(gang.pods), lambda: _seating(gang_state, record, placed))
         self._publisher.note(placed)
-        victims = [] if gang.policy.shadow else pods_to_evict(cache, placed.victims) + stuck
+        victims = [] if gang.policy.shadow else pods_to_evict(cache, placed.evictions) + stuck
         if entries == record.entries and not (releases or victims or placed.victims):
             return
-        before = record.status, record.entries
+        evictions = () if gang.policy.shadow else placed.evictions
         pin_first = backlog and bool(releases) and _pin_says_all(placed, record)
-
-        def undo() -> None:
-            record.status, record.entries = before
-            self._publisher.forget(gang.key)
-
+        undo = self._restorer([gang.key, *(each.holder for each in evictions if each.whole)])
         record.assign(entries)
         if len(record.status.assignment) > MAX_ASSIGNMENT_BYTES:
             undo()
@@ -59,29 +58,29 @@ class Recorder:
                 "its pods' and nodes' names are too long to record in one object"
             )
             return
-        self._commits.prepare(gang.key)
-        try:
+        with self._preparing(gang.key, evictions, undo) as stopped:
             _add_victims(record, victims)
-            await self._hold(gang_state, record, placed, pin_first)
-        except Exception:
-            undo()
-            self._commits.finish(gang.key)
-            raise
-        self._commits.start(gang.key, releases, undo, pin_first=pin_first)
+            _note_placement(record, placed)
+            if releases:
+                record.update(stopped=None)
+            cache.touch(gang.key)
+            if pin_first:  # the refresh before the next slice charges it, and by then may cover its pin too
+                self._publisher.defer(gang.key)
+            else:
+                self._publisher.describe(gang_state, record, clock.now())
+                for claim_id in gang.replaces:
+                    cache.backups.use_up(claim_id)
+                await self._charge([*stopped, gang.key])
+        self._commits.start(gang.key, releases, undo, pin_first=pin_first, stopped=stopped)
 
-    async def _hold(self, gang_state: GangState, record: GangRecord, placed: Placed, pin_first: bool) -> None:
-        """Complete the record, and pass the room from whoever had it to the gang."""
-        cache, gang = self._cache, placed.gang
-        _note_placement(record, placed)
-        cache.touch(gang.key)
-        if pin_first:  # the refresh before the next slice charges it, and by then may cover its pin too
-            self._publisher.defer(gang.key)
-            return
-        self._publisher.describe(gang_state, record, clock.now())
-        for claim_id in gang.replaces:
-            cache.backups.use_up(claim_id)
-        for key in [*self._unseat(() if gang.policy.shadow else placed.victims), gang.key]:
-            await rebuild(cache, key)
+    async def evict(self, key: str, evictions: Sequence[Eviction]) -> None:
+        """Start the commit of evictions that place nobody, such as a gang's own move."""
+        victims = pods_to_evict(self._cache, evictions)
+        undo = self._restorer([key, *(each.holder for each in evictions if each.whole)])
+        with self._preparing(key, evictions, undo) as stopped:
+            _add_victims(self._record(key), victims)
+            await self._charge([*stopped, key])
+        self._commits.start(key, [], undo, stopped=stopped)
 
     def wait(self, gang_state: GangState, waiting: Waiting) -> None:
         """Record that the gang waits. With no pod running, it lets go of what it held."""
@@ -102,11 +101,6 @@ class Recorder:
             cache.records[key].assign({})
             cache.touch(key)
             self._leader.wake()  # others may use that room
-
-    def move(self, pod: PodRecord) -> None:
-        """Record that a pod which has left its latency bound is to be evicted."""
-        _add_victims(self._record(pod.holder), [pod])
-        self._cache.touch(pod.holder)
 
     def set_backups(self, claims: Iterable[Claim]) -> None:
         """Record a new backup node for each of these running pods."""
@@ -134,23 +128,73 @@ class Recorder:
                 self._commits.start(key, [])
             elif cache.shadow or not cache.live_pods(uids):
                 cache.records[key].update(victims=[])
+                cache.records[key].disturbances.clear()
                 cache.touch(key)
                 self._leader.watches.changed.set()
 
     def _record(self, key: str) -> GangRecord:
         return self._cache.records.get(key) or self._cache.records.setdefault(key, GangRecord())
 
-    def _unseat(self, holders: tuple[str, ...]) -> list[str]:
-        """Take from these evicted holders the seats that they hold for pods not yet released, and return them."""
+    def _restorer(self, keys: list[str]) -> Callable[[], None]:
+        """Return a function that puts these gangs' records back as they are now."""
+        found = {key: self._record(key) for key in keys if key in self._cache.gang_states}
+        before = {key: replace(each, disturbances=dict(each.disturbances)) for key, each in found.items()}
+
+        def undo() -> None:
+            for key, record in found.items():
+                old = before[key]
+                record.status, record.entries = old.status, old.entries
+                record.may_move, record.disturbances = old.may_move, old.disturbances
+                self._cache.touch(key)
+                self._publisher.forget(key)
+
+        return undo
+
+    @contextmanager
+    def _preparing(
+        self, key: str, evictions: Sequence[Eviction], undo: Callable[[], None]
+    ) -> Iterator[list[str]]:
+        """Note the evictions, and keep every changed record back for the gang's commit. An error undoes it all.
+
+        This yields the other gangs that go whole.
+        """
         cache = self._cache
-        kept = {key for key in holders if key in cache.gang_states and cache.gang_states[key].keeps_room}
-        seated = [key for key in holders if (key in cache.queue or key in kept) and key in cache.records]
-        for key in seated:
-            cache.records[key].assign({})
-            cache.records[key].update(victims=[])  # it no longer has a placement that needs them gone
-            cache.touch(key)
-            self._publisher.forget(key)
-        return seated
+        whole = [each for each in evictions if each.whole and each.holder in cache.gang_states]
+        stopped = [each.holder for each in whole if each.holder != key]
+        for holder in (*stopped, key):
+            self._commits.prepare(holder)
+        try:
+            for each in evictions:
+                victim = candidate_of(cache, each.holder)
+                self._record(key).disturbances[each.holder] = Disturbance(each.cause, victim, each.whole)
+            for each in whole:
+                self._give_up_room(each, key)
+            yield stopped
+        except Exception:
+            undo()
+            for holder in (*stopped, key):
+                self._commits.finish(holder)
+            raise
+
+    async def _charge(self, keys: list[str]) -> None:
+        """Pass the room from whoever had it to whoever the changed records give it to."""
+        for key in keys:
+            self._cache.touch(key)
+        for key in keys:
+            await rebuild(self._cache, key)
+
+    def _give_up_room(self, eviction: Eviction, taker: str) -> None:
+        """Take all its seats from a gang that goes whole. A gang that is moved gets those of its destination."""
+        record, to = self._record(eviction.holder), eviction.destination
+        seats = zip(to.gang.pods, to.spots, strict=True) if to else ()
+        record.assign({pod.seat: records.entry_of(spot, "") for pod, spot in seats})
+        record.update(victims=[], hold=None)  # it no longer has a placement that needs them gone
+        record.may_move = frozenset()
+        if to:
+            _note_placement(record, to)
+        if pods := pods_to_evict(self._cache, [eviction]):
+            record.update(stopped=stop_notice(self._cache, pods, eviction.cause, taker, eviction.motive))
+        self._publisher.forget(eviction.holder)
 
     def _withdraw(self, gang_state: GangState, record: GangRecord) -> None:
         """Evict the pods that cannot be bound, and the rest of the gang too if it has never run."""

@@ -6,8 +6,9 @@ decision. So the check relies only on the pods, the nodes and the policy as they
 A gang may always evict its own pods. Any other pod must pass three tests:
 
 1. It is neither a daemon nor in an ignored namespace.
-2. The gang may preempt its holder, or may move it.
+2. The planner's guards let the gang evict its holder, for some cause.
 3. Its holder stands in the way: the recorded placement is valid without the victims, and not with this one.
+   This is not asked of a holder that has already lost a pod, which goes whole.
 """
 
 import asyncio
@@ -17,14 +18,17 @@ from dataclasses import replace
 
 from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.cache.settings import reservations
-from huddle_operator.read.pods import PodRecord
+from huddle_operator.cache.evictable import candidate_of
+from huddle_operator.cache.snapshot import snapshot_for
+from huddle_operator.gangs.records import Disturbance
+from huddle_operator.gangs.seats import is_live
+from huddle_operator.read.pods import PodRecord, by_holder
 from huddle_operator.words import listed
 from huddle_placement.actions.book import bookings_of
 from huddle_placement.admit import state_of
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind
-from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.plan import EvictionCause
 from huddle_placement.model.state import State
 
 
@@ -33,46 +37,56 @@ async def refused_victims(
     key: str,
     victims: Iterable[PodRecord],
     approved: Collection[str],
-    needed: Collection[str] = (),
+    admitted: Collection[str] = (),
 ) -> dict[str, str]:
     """Return the victims that the gang may not evict, as a reason for each pod's UID.
 
-    `approved` are the holders that an administrator lets the gang move. `needed` are holders that skip the
-    third test, because this leader has itself found that they must go.
+    `approved` are the holders that an administrator lets the gang move. `admitted` are holders that skip the
+    tests, because the planner has only just chosen them. The record's `disturbances` are brought up to date.
     """
-    by_holder: dict[str, list[PodRecord]] = {}
-    for pod in victims:
-        if pod.holder != key:
-            by_holder.setdefault(pod.holder, []).append(pod)
+    holders, known = by_holder(victims), cache.records[key].disturbances
+    if holders.pop(key, None) and cache.records[key].status.stopped:
+        known.setdefault(key, Disturbance(EvictionCause.MOVED, None))
+    if not (unchecked := holders.keys() - set(admitted)):
+        return {}
     gang = gang_state.gang if (gang_state := cache.gang_states.get(key)) else None
-    reasons = {holder: _objection(cache, gang, pods, approved) for holder, pods in by_holder.items()}
-    allowed = {holder for holder, reason in reasons.items() if not reason}
-    if gang and (doubtful := allowed.difference(needed)):
-        claims = {holder: _claims(cache, pods) for holder, pods in by_holder.items()}
-        blocking = await asyncio.to_thread(_in_the_way, _state(cache), gang, claims, allowed, doubtful)
+    if gang is None or gang.policy.shadow:
+        return {pod.uid: "the gang is not being placed" for holder in unchecked for pod in holders[holder]}
+    state, asking = _state(cache), replace(gang, may_move=frozenset(approved))
+    reasons = {holder: _objection(cache, state, asking, holders[holder], known) for holder in unchecked}
+    allowed = {holder for holder in holders if not reasons.get(holder)}
+    if doubtful := {holder for holder in allowed & unchecked if not known[holder].begun}:
+        claims = {holder: _claims(cache, pods) for holder, pods in holders.items()}
+        blocking = await asyncio.to_thread(_in_the_way, state, gang, claims, allowed, doubtful)
         reasons |= dict.fromkeys(doubtful - blocking, "it is not in the way of the gang's placement")
-    return {pod.uid: reasons[holder] for holder, pods in by_holder.items() for pod in pods if reasons[holder]}
+    return {pod.uid: reason for holder, reason in reasons.items() if reason for pod in holders[holder]}
 
 
 def _objection(
-    cache: ClusterCache, gang: Gang | None, pods: list[PodRecord], approved: Collection[str]
+    cache: ClusterCache, state: State, gang: Gang, pods: list[PodRecord], known: dict[str, Disturbance]
 ) -> str:
-    """Return why the policy protects these pods of one holder from the gang, or an empty string."""
+    """Return why these pods of one holder are protected from the gang, or an empty string."""
     if any(pod.permanent for pod in pods):
         return "it is a daemon"
     if pods[0].namespace in cache.scope.ignored_namespaces:
         return "its namespace is ignored"
-    if gang is None or gang.policy.shadow:
-        return "the gang is not being placed"
     holder = pods[0].holder
-    members = cache.live_pods(cache.members.get(holder, ()))
-    if gang.policy.preempts and max(pod.priority for pod in (*pods, *members)) < gang.priority:
+    if holder not in known:
+        staying = {p.uid for p in cache.pods_of(holder) if is_live(p, ()) and not p.gated}
+        whole = staying <= {pod.uid for pod in pods}
+        known[holder] = Disturbance(EvictionCause.PREEMPTED, candidate_of(cache, holder), whole)
+    disturbance = known[holder]
+    disturbance.begun |= any(math.isfinite(pod.deleted_at) for pod in pods)
+    if all(math.isfinite(pod.deleted_at) for pod in pods):
         return ""
-    if holder in approved or (gang.policy.moves_pods and gang.bounds):
-        staying = [pod for pod in pods if math.isinf(pod.deleted_at)]
-        comes_back = all(pod.gate for pod in pods) and cache.can_evict(staying)
-        return "" if comes_back else "it would not come back after a move"
-    return "its priority is not lower" if gang.policy.preempts else "the policy allows no preemption"
+    if victim := disturbance.victim:
+        victim = replace(victim, min_run_time=0.0) if disturbance.begun else victim
+        state = replace(state, snapshot=replace(state.snapshot, evictable={holder: victim}))
+    for cause in (disturbance.cause, *EvictionCause):
+        if all(guard.may_evict(state, gang, holder, cause) for guard in state.rulebook.guards):
+            disturbance.cause = cause
+            return ""
+    return "the policy does not allow it"
 
 
 def _claims(cache: ClusterCache, pods: list[PodRecord]) -> list[Claim]:
@@ -87,9 +101,8 @@ def _claims(cache: ClusterCache, pods: list[PodRecord]) -> list[Claim]:
 
 
 def _state(cache: ClusterCache) -> State:
-    now, room = clock.now(), cache.room
-    bookings = bookings_of(room, tuple(reservations(cache.store, cache.levels)), now)
-    return state_of(Snapshot(room, (), clock.elapsed, round_trips=cache.round_trips), now, bookings)
+    now, snapshot = clock.now(), snapshot_for(cache, ())
+    return state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
 
 
 def _in_the_way(

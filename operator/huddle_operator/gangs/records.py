@@ -9,10 +9,22 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.read.workloads.base import Owner, owner_of
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.gang import PodPlacement
+from huddle_placement.model.plan import EvictionCause
+from huddle_placement.model.snapshot import EvictionCandidate
 
 UID_PREFIX = 12  # this much of a pod's UID is stored with its seat
 #: The first release ended these keys with a JobSet's attempt, a Volcano Job's version or a group's revision.
 _OLD_KEY = re.compile(r"([^/]*/Job(?:Set)?/[^/]+/[^/ ]*) \d*|([^/]*/LeaderWorkerSet/[^/]+/)[^/]+")
+
+
+@dataclass(slots=True)
+class Disturbance:
+    """Why a gang makes one holder's pods go. It is not stored, so a new leader works it out again."""
+
+    cause: EvictionCause
+    victim: EvictionCandidate | None  # the holder as it was before its pods counted as leaving
+    whole: bool = True  # all its pods go
+    begun: bool = False  # some have been stopped
 
 
 @dataclass(slots=True)
@@ -21,6 +33,7 @@ class GangRecord:
     entries: dict[str, api.Entry] = field(default_factory=dict)  # by seat
     may_move: frozenset[str] = frozenset()
     owner: Owner | None = None  # the workload that owns the Gang object
+    disturbances: dict[str, Disturbance] = field(default_factory=dict)  # by the holder of each victim
     #: The earliest pin time seen on each unbound pod, by UID, so that editing the pod cannot put it off.
     pinned_at: dict[str, float] = field(default_factory=dict)
 
@@ -59,6 +72,11 @@ def record_from(obj: Json) -> GangRecord:
 def approved_moves(obj: Json) -> frozenset[str]:
     keys = (dig(obj, "metadata", "annotations", names.MAKE_ROOM) or "").split("\n")
     return frozenset(map(_current_key, filter(None, keys)))
+
+
+def requested_move(obj: Json) -> tuple[str, ...]:
+    """Return the nodes to which an administrator has asked that the gang be moved."""
+    return tuple((dig(obj, "metadata", "annotations", names.MOVE_TO) or "").split())
 
 
 def spot_of(entry: api.Entry) -> PodPlacement:

@@ -47,11 +47,14 @@ async def evict(
     *,
     after_dry_run: Callable[[], Awaitable[None]] | None = None,
     on_gone: Callable[[P], None] | None = None,
+    only_check: bool = False,
 ) -> None:
     """Evict all the pods together, or none if the dry run of any is refused.
 
     `after_dry_run` is awaited before the first real eviction, even if there are no pods. `on_gone` gets each
     pod that was evicted or no longer exists. A later pod of the same name is never touched.
+
+    With `only_check`, nothing follows the dry run.
 
     Raises EvictionRefused. A dry run spends nothing of a disruption budget, so a real eviction can still be
     refused after others have been made.
@@ -78,7 +81,8 @@ async def evict(
     await every(dry_run=True)
     if after_dry_run:
         await after_dry_run()
-    await every(dry_run=False)
+    if not only_check:
+        await every(dry_run=False)
 
 
 async def _post(kube: Kube, pod: PodRef, *, dry_run: bool) -> bool:

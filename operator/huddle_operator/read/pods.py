@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -56,6 +56,7 @@ class PodRecord:
     requests: Resources
     priority: int
     created: float
+    started: float  # when it got its node; infinite if it has none
     node: str  # where it is bound
     pin: str  # the node that it is tied or nominated to, if it is ungated and not yet bound
     unlikely: bool  # kube-scheduler has refused its pin, or the pod names another scheduler
@@ -137,6 +138,7 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
         requests=() if finished else _shared(requests_of(pod)),
         priority=spec.get("priority") or 0,
         created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
+        started=_bound_at(meta, status) if node else math.inf,
         node=node,
         pin=pin,
         unlikely=unlikely,
@@ -154,10 +156,26 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
     )
 
 
+def _bound_at(meta: Json, status: Json) -> float:
+    """Return when the pod got its node. Its owner can write none of these times."""
+    scheduled = (
+        c.get("lastTransitionTime") for c in status.get("conditions") or () if c.get("type") == "PodScheduled"
+    )
+    text = next(scheduled, None) or status.get("startTime") or meta.get("creationTimestamp")
+    return values.timestamp(text) if text else math.inf
+
+
 def _may_be_bound(spec: Json, status: Json) -> bool:
     """Return whether kube-scheduler looks after this pod and has not refused it."""
     refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
     return not refused and spec.get("schedulerName") in (None, "default-scheduler")
+
+
+def by_holder(pods: Iterable[PodRecord]) -> dict[str, list[PodRecord]]:
+    groups: dict[str, list[PodRecord]] = {}
+    for pod in pods:
+        groups.setdefault(pod.holder, []).append(pod)
+    return groups
 
 
 def workload_of_gang(gang: GangId, pods: list[PodRecord]) -> tuple[str, str]:

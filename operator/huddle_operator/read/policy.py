@@ -28,6 +28,7 @@ def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> ResolvedPo
         time_limit=values.duration(spec.solve_time_limit),
         pipeline_weight=round(100 * spec.pipeline_weight),
         preempts=spec.preemption,
+        min_run_time=values.duration(spec.min_run_time) if spec.min_run_time else 0.0,
         hold_after=values.duration(starvation.after) if starvation else math.inf,
         hold_min_pods=starvation.min_pods if starvation else Policy().hold_min_pods,
         max_holds=starvation.max_holds if starvation else Policy().max_holds,

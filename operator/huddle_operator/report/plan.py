@@ -29,7 +29,7 @@ def release_annotations(
 
 
 def victims_of(cache: ClusterCache, placed: Placed) -> list[PodRecord]:
-    return pods_to_evict(cache, placed.victims)
+    return pods_to_evict(cache, placed.evictions)
 
 
 def gang_names(cache: ClusterCache) -> dict[str, str]:
@@ -117,7 +117,9 @@ def _gang(
     labels = [level.label for level in decision.gang.policy.levels]
     matrix = pipeline_spread(cache.cluster, decision.gang, [spot.node for spot in decision.spots])
     causes = {eviction.holder: eviction.cause.value for eviction in decision.evictions}
-    failing = [holder for holder in causes if would_fail(pods_to_evict(cache, [holder]), cache.store)]
+    failing = [
+        e.holder for e in decision.evictions if e.whole and would_fail(pods_to_evict(cache, [e]), cache.store)
+    ]
     return result | {
         "state": "Placed",
         "message": wording.placement(decision, matrix.words() if matrix else "") + wording.failures(failing),

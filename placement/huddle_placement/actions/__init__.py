@@ -9,6 +9,7 @@ from huddle_placement.actions.heal import heal
 from huddle_placement.actions.hold import hold
 from huddle_placement.actions.keep import keep
 from huddle_placement.actions.move_drifted import move_drifted
+from huddle_placement.actions.move_on_request import move_on_request
 from huddle_placement.actions.preempt import preempt
 from huddle_placement.actions.regroup import regroup
 from huddle_placement.actions.relocate import relocate
@@ -39,4 +40,4 @@ FOR_EACH_GANG: tuple[Action, ...] = (
 )
 ONCE_PLACED: tuple[Sequel, ...] = (spares_for_plan,)
 BEFORE_COMMIT: tuple[Sweep, ...] = (share_backups,)
-AFTER: tuple[Sweep, ...] = (renew_backups, move_drifted, renew_spares)
+AFTER: tuple[Sweep, ...] = (renew_backups, move_on_request, move_drifted, renew_spares)

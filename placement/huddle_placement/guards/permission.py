@@ -11,6 +11,8 @@ class EvictionPermission(Guard):
         victim = state.snapshot.evictable.get(holder)
         if victim is None:
             return False
+        if holder == gang.key and holder in state.snapshot.requested_moves:
+            return cause is EvictionCause.MOVED and victim.restart is not None
         if holder == gang.key:  # it restarts whole, or one of its pods has left its latency bound
             return cause is EvictionCause.MOVED and (victim.may_be_moved or gang.policy.moves_pods)
         if holder in borrowers(state, gang):

@@ -136,6 +136,8 @@ class Snapshot:
     monitored: tuple[MonitoredPod, ...] = ()
     movable: frozenset[str] = frozenset()  # the claims of monitored pods that may be moved if out of bounds
     spares: tuple[Spares, ...] = ()  # of each gang that asks for some, as last recorded
+    #: The running gangs that an administrator wants moved, each with the nodes for it.
+    requested_moves: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     reoptimise: bool = False  # spend a solve on making the monitored pods' backup room smaller
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker

@@ -79,6 +79,7 @@ class GangObjects:
                 ranks[key] = rank
                 self._remember(key, obj, await replay.read(obj))
                 self.approvals[key] = records.approved_moves(obj)
+                self._note_request(key, obj)
         await replay.restore_victims(self.approvals)
 
     async def _discard(self, meta: Json) -> None:
@@ -101,7 +102,15 @@ class GangObjects:
         else:
             self._note_approval(key, obj)
 
+    def _note_request(self, key: str, obj: Json) -> None:
+        requests, nodes = self._cache.requested_moves, records.requested_move(obj)
+        if requests.pop(key, ()) != nodes:
+            self._leader.wake()
+        if nodes:
+            requests[key] = nodes
+
     def _note_approval(self, key: str, obj: Json) -> None:
+        self._note_request(key, obj)
         moves = records.approved_moves(obj)
         if (record := self._cache.records.get(key)) and moves != self.approvals.get(key, frozenset()):
             record.may_move = self.approvals[key] = moves
@@ -196,6 +205,7 @@ class GangObjects:
         )
         if gang_state is None or record is None:
             self.approvals.pop(key, None)
+            self._cache.requested_moves.pop(key, None)
             if stored:
                 await _delete(kube, stored.metadata)
                 self._forget(key)
@@ -211,10 +221,8 @@ class GangObjects:
                 "uid": uid,
             }
             meta["ownerReferences"] = [owner | {"name": gang_state.owner["metadata"]["name"]}]
-        if not (record.may_move or status.victims):
-            meta["annotations"] = {
-                k: v for k, v in (meta.get("annotations") or {}).items() if k != names.MAKE_ROOM
-            }
+        used_up = {names.MAKE_ROOM: not (record.may_move or status.victims), names.MOVE_TO: status.stopped}
+        meta["annotations"] = {k: v for k, v in (meta.get("annotations") or {}).items() if not used_up.get(k)}
         body = {
             "apiVersion": names.API_VERSION,
             "kind": "Gang",
@@ -233,6 +241,7 @@ class GangObjects:
             await self._read_again(key, meta)
             return False
         self._remember(key, obj, status)
+        self._note_request(key, obj)
         if _headline(stored.status if stored else None) != _headline(status):
             log.info("%s: %s", status.phase, status.message, extra={"gang": key, "reason": status.reason})
             self._leader.spawn(self._announce(obj, status))

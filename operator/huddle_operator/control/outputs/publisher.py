@@ -149,6 +149,8 @@ class Publisher:
         if gang and gang_state.needs_placing and not (known or (gang.policy.shadow and record.entries)):
             return False
         before = record.entries, record.status.held_nodes
+        if not busy:
+            status.call_off_if_running(self._cache, gang_state, record)
         if gang_state.not_ready and not (gang_state.released or gang_state.keeps_room or busy):
             record.assign({})  # it cannot start, so it holds nothing
         if self.describe(gang_state, record, now) or before != (record.entries, record.status.held_nodes):

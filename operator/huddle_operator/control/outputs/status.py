@@ -14,6 +14,7 @@ from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.gangs.records import GangRecord
+from huddle_operator.gangs.seats import is_live
 from huddle_operator.gangs.state import GangState
 from huddle_operator.report import wording
 from huddle_operator.report.advice import message
@@ -45,6 +46,8 @@ def _state(
     replacing = (status.phase, status.reason) == ("Degraded", "BindDeadlineExceeded")
     if status.victims and (status.phase == "Withdrawn" or (replacing and not gang_state.pods)):
         return None
+    if status.stopped and (gang_state.away or not gang_state.pods):
+        return Phase("Waiting", status.stopped.cause, status.stopped.message)
     if away := gang_state.away and (gang_state.not_ready or gang_state.away):
         return Phase("Waiting", away.reason, away.message)
     if not gang_state.pods:
@@ -176,6 +179,13 @@ def update(
         levels = gang_state.gang.policy.levels
         nodes = np.flatnonzero(cache.cluster.named(pod.place for pod in gang_state.released))
         note_spread(record, gang_state.gang.policy.levels, cache.cluster.tree(levels).spread(nodes))
+
+
+def call_off_if_running(cache: ClusterCache, gang_state: GangState, record: GangRecord) -> None:
+    """Take back the notice of a gang that was spared after all, and with it the destination of its move."""
+    if record.status.stopped and any(is_live(pod, cache.being_evicted) for pod in gang_state.released):
+        record.update(stopped=None)
+        record.assign({})
 
 
 def note_spread(record: GangRecord, levels: tuple[Level, ...], spread: tuple[int, ...]) -> None:

@@ -22,6 +22,7 @@ from huddle_operator.read.workloads.base import (
 JOB = ResourceKind("batch", "Job", "jobs")
 KINDS = (JOB,)
 INDEX = "batch.kubernetes.io/job-completion-index"
+_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"  # how often the pod's index has failed before
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
@@ -70,15 +71,15 @@ def _gaps(spans: list[tuple[int, int]], stop: int) -> Iterator[range]:
     yield range(start, stop)
 
 
-def survives(job: Json, evictions: int) -> bool:
-    """Return whether the Job would make new pods after this many were evicted."""
+def survives(job: Json, evictions: int, pods: Sequence[Json] = ()) -> bool:
+    """Return whether the Job would make new pods after so many were evicted. Those in `pods` are among them."""
     for rule in dig(job, "spec", "podFailurePolicy", "rules") or ():
         if any(each.get("type") == "DisruptionTarget" for each in rule.get("onPodConditions") or ()):
             if rule.get("action") != "Count":
                 return bool(rule.get("action") == "Ignore")
             break
-    if dig(job, "spec", "backoffLimitPerIndex") == 0:
+    per_index = number(job, "spec", "backoffLimitPerIndex", default=sys.maxsize)
+    if any((index_in(pod, _INDEX_FAILURES) or 0) >= per_index for pod in pods):
         return False
-    return number(job, "status", "failed", default=0) + evictions <= number(
-        job, "spec", "backoffLimit", default=6
-    )
+    limit = number(job, "spec", "backoffLimit", default=6 if per_index == sys.maxsize else sys.maxsize)
+    return number(job, "status", "failed", default=0) + evictions <= limit

@@ -1,0 +1,75 @@
+"""Tells a gang that it is being stopped: in its record, and in an Event on its workload."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from huddle_operator import clock
+from huddle_operator.api.gang import Stopped
+from huddle_operator.api.values import rfc3339
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.suspendable import by_workload, would_fail
+from huddle_operator.control import metrics
+from huddle_operator.control.leader import Leader
+from huddle_operator.control.outputs import events
+from huddle_operator.raw import Json
+from huddle_operator.read.pods import PodRecord
+from huddle_operator.report.wording import holder_name
+from huddle_placement.model.plan import EvictionCause, Motive
+
+_WHY = {
+    EvictionCause.PREEMPTED: "{taker} took its place, as it has a higher priority",
+    EvictionCause.MOVED: "it is moved to make room for {taker}",
+}
+
+_MOTIVES = {
+    None: "it is moved to a better place",
+    Motive.BROKEN: "its lost pods cannot be replaced beside the rest",
+    Motive.MAINTENANCE: "its nodes are to be emptied for maintenance",
+    Motive.SPARE: "{taker} needs back the spare node that it had lent",
+}
+
+
+def stop_notice(
+    cache: ClusterCache,
+    pods: Sequence[PodRecord],
+    cause: EvictionCause,
+    taker: str,
+    motive: Motive | None = None,
+) -> Stopped:
+    """Return what to tell the owner of these pods, which are of one holder."""
+    by = "" if taker == pods[0].holder else holder_name(taker)
+    why = _MOTIVES[motive] if motive or not by else _WHY.get(cause, "{taker} took its place")
+    if would_fail([pod for pod in pods if math.isinf(pod.deleted_at)], cache.store):
+        outlook = "it cannot be suspended, so its pods are evicted and may not come back"
+    elif cause is EvictionCause.MOVED:
+        outlook = "it restarts on other nodes"
+    else:
+        outlook = "it is queued again, and keeps its age"
+    message = f"{why.format(taker=by)}; {outlook}"
+    return Stopped(cause=cause.value, by=by, message=message, time=rfc3339(clock.now()))
+
+
+def announce(leader: Leader, pods: Sequence[PodRecord], notice: Stopped) -> None:
+    """Count the disturbance of one holder, and post an Event on each workload that these pods belong to."""
+    metrics.DISTURBANCES.labels(notice.cause).inc()
+    about: dict[str, Json] = {}
+    for workload, its in by_workload(pods, leader.cache.store).items():
+        for pod in its:
+            owner = workload.owner if workload else pod.owner
+            api_version, kind, name, uid = (
+                (owner.api_version, owner.kind, owner.name, owner.uid)
+                if owner
+                else ("v1", "Pod", pod.name, pod.uid)
+            )
+            meta = {"namespace": pod.namespace, "name": name, "uid": uid}
+            about[uid] = {"apiVersion": api_version, "kind": kind, "metadata": meta}
+    mark = max(pod.uid for pod in pods)
+
+    async def post() -> None:
+        for obj in about.values():
+            await events.post(
+                replace(leader.kube, attempts=3), obj, mark, notice.cause, notice.message, warning=True
+            )
+
+    leader.spawn(post())

@@ -1,0 +1,25 @@
+"""Restarts a running gang on the nodes that an administrator has chosen for it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal
+from huddle_placement.model.state import State
+from huddle_placement.solver.solve import solve
+
+
+def move_on_request(state: State) -> Iterator[Proposal]:
+    """A request that cannot be met now stands, and is tried again in each pass."""
+    for holder, nodes in sorted(state.snapshot.requested_moves.items()):
+        victim, pool = state.snapshot.evictable.get(holder), EvictionPool(state)
+        if not (victim and (gang := victim.restart) and holder in pool.claims) or holder in state.plans:
+            continue
+        if state.now < victim.protected_until:
+            yield Proposal(wake_at=victim.protected_until)
+            continue
+        room = pool.without([holder]).seen_by(gang).after_evictions().with_patience()
+        if isinstance(found := solve(room, gang.confined(nodes, "requested nodes")), Placed):
+            claims = tuple(pool.claims[holder])
+            move = Eviction(holder, EvictionCause.MOVED, claims, destination=replace(found, gang=gang))
+            yield Proposal(gang, evictions=(move,))
