@@ -1,5 +1,7 @@
 """A stopped gang does not fail, is told why, and queues again, whenever the operator dies."""
 
+import os
+
 import pytest
 
 from huddle_operator import clock
@@ -237,3 +239,29 @@ async def test_a_victim_comes_back_ahead_of_a_younger_gang(cluster, operator):
     assert status["stopped"]["by"] == f"{cluster.namespace}/urgent"
     await cluster.finish("urgent")
     await running_anew(cluster, "low", 2, first)
+
+
+async def test_pods_that_a_suspension_does_not_stop_are_evicted(cluster, tmp_path):
+    """The PyTorchJob has no controller, so nothing obeys its suspension."""
+    (tmp_path / "sitecustomize.py").write_text(
+        "from huddle_operator.control.stopping import resuming\nresuming.PATIENCE = 1\n"
+    )
+    kind = await cluster.add_crd("kubeflow.org/v1", "PyTorchJob")
+    head = {"apiVersion": kind.api_version, "kind": kind.kind}
+    spec = {"pytorchReplicaSpecs": {"Worker": {"replicas": 1}}}
+    (made,) = await cluster.create(head | {"metadata": {"name": "low"}, "spec": spec})
+    marks = {"job-name": "low", "replica-type": "worker", "replica-index": "0"}
+    worker = pod("low-0", labels={f"training.kubeflow.org/{key}": text for key, text in marks.items()})
+    worker["metadata"]["ownerReferences"] = [head | {"name": "low", "uid": made["metadata"]["uid"]}]
+    paths = filter(None, (str(tmp_path), os.environ.get("PYTHONPATH")))
+    await cluster.start_operator(env={"PYTHONPATH": os.pathsep.join(paths)})
+    await full_of(cluster, worker, size=1)
+    await cluster.create(URGENT)
+    await cluster.bound("urgent", 1)
+
+    async def resumed():
+        return dig(await cluster.kube.get(kind, cluster.namespace, "low"), "spec", "runPolicy") == {
+            "suspend": False
+        }
+
+    await cluster.until(resumed, "the PyTorchJob to be resumed")

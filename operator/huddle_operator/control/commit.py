@@ -17,7 +17,7 @@ from huddle_operator.control import metrics
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
-from huddle_operator.control.stopping.stopper import Stopper
+from huddle_operator.control.stopping.stopper import Stopper, together
 from huddle_operator.control.victims import describe_refusal, refused_victims
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
@@ -102,9 +102,10 @@ class Commits:
 
         async def store() -> None:
             nonlocal undo
-            for each in (*stopped, key):  # the last is the commit point
-                self._objects.withheld.discard(each)
-                await self._objects.commit(each)
+            self._objects.withheld.difference_update(stopped)
+            await together(map(self._objects.commit, stopped))
+            self._objects.withheld.discard(key)
+            await self._objects.commit(key)  # the commit point
             undo = None
 
         try:

@@ -123,12 +123,10 @@ class QuotaReturns:
         self._returns = Counter({key: n for key, n in self._returns.items() if key in self._cache.records})
         least = _BACKOFF * self._returns[gang.key]
         self._returns[gang.key] += 1
-        stopped = asyncio.Event()
-        self._resumer.follow(target, gang.key, partial(self._until_worth_asking, gang, least, stopped))
         try:
             await switches.suspend(self._kube, target, gang.key)
-        finally:
-            stopped.set()
+        finally:  # a request that was not answered may have got through
+            self._resumer.follow(target, gang.key, partial(self._until_worth_asking, gang, least))
         message = (
             "no domain fits it while other jobs wait for its quota, so the quota goes back to Kueue; "
             "it is queued again when it would fit, or within 10 minutes"
@@ -139,8 +137,8 @@ class QuotaReturns:
             record.update(stopped=notice)
             self._cache.touch(gang.key)
 
-    async def _until_worth_asking(self, gang: Gang, least: float, stopped: asyncio.Event) -> None:
-        await stopped.wait()
+    async def _until_worth_asking(self, gang: Gang, least: float) -> None:
+        """Return when the gang would fit or may hold nodes, or has been out for the longest time."""
         now, tried = clock.now(), None
         until = min(now + _LONGEST, gang.starves_at if gang.starves_at > now else math.inf)
         await clock.sleep(min(least, until - now))
@@ -149,7 +147,8 @@ class QuotaReturns:
                 snapshot = replace(
                     snapshot_for(self._cache, (gang.with_short_limit(),)), explain=False, monitored=()
                 )
-                if tried != (tried := (snapshot.room.cluster, snapshot.room.digest)):
+                if (room := (snapshot.room.cluster, snapshot.room.digest)) != tried:
+                    tried = room
                     decisions = await asyncio.to_thread(decide, snapshot, clock.now())
                     if isinstance(decisions.gangs[0], Placed):
                         return

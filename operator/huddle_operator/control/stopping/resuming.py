@@ -17,6 +17,7 @@ from huddle_operator.control.stopping import switches
 from huddle_operator.control.stopping.switches import Target
 from huddle_operator.kube.client import ApiError
 from huddle_operator.raw import describe
+from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.suspension import KUEUE, SWITCHES, Switch
 
 log = logging.getLogger(__name__)
@@ -76,17 +77,22 @@ class Resumer:
         self._following.discard(target.uid)
 
     async def _until_pods_have_gone(self, holder: str) -> None:
-        """Pods that are stuck or on a failed node are not waited for. Nor, for long, are those that nobody stops."""
+        """Pods that nobody is stopping are not waited for long."""
         cache, deadline = self._leader.cache, clock.elapsed() + PATIENCE
         while clock.elapsed() < deadline:
-            now = clock.now()
-            left = [p for p in cache.pods_of(holder) if not (p.gated or p.finished) and now < p.deleted_at]
-            left = [p for p in left if not p.node or ((node := cache.cluster.node(p.node)) and node.ready)]
+            left = list(filter(self._may_yet_go, cache.pods_of(holder)))
             if not left:
                 return
             if any(math.isfinite(pod.deleted_at) or pod.uid in cache.being_evicted for pod in left):
                 deadline = clock.elapsed() + PATIENCE
             await clock.sleep(POLL_SECONDS * (1 + len(left) // 100))
+
+    def _may_yet_go(self, pod: PodRecord) -> bool:
+        """Return whether the pod was released and is worth waiting for. One that is stuck terminating is not."""
+        if pod.gated or pod.finished or math.isinf(pod.deleted_at):
+            return not (pod.gated or pod.finished)
+        node = self._leader.cache.cluster.node(pod.place)
+        return bool(node and node.ready) and clock.now() < pod.deleted_at
 
     async def _without_quota(self, target: Target) -> Target | None:
         """Return the target once Kueue has taken its quota back. Resumed sooner, Kueue might miss the stop."""

@@ -1,11 +1,12 @@
 """Makes a gang's victims go. A workload that can be suspended is suspended, and other pods are evicted."""
 
+import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from huddle_operator import clock
 from huddle_operator.api.gang import Stopped
@@ -22,6 +23,9 @@ from huddle_operator.read.pods import PodRecord, by_holder
 from huddle_placement.model.plan import EvictionCause
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+_REQUESTS_AT_ONCE = 16
 
 
 class _Suspension(NamedTuple):
@@ -59,8 +63,7 @@ class Stopper:
         evicted = [pod for pod in pods if pod.uid not in suspended]
         if pending := [each for each in suspensions if not each.target.switch.is_stopped(each.target.obj)]:
             await check_budgets(self._cache, [*evicted, *(pod for each in pending for pod in each.pods)])
-        for target, its in pending:
-            await switches.suspend(self._kube, target, its[0].holder, dry_run=True)
+            await together(switches.suspend(self._kube, t, its[0].holder, dry_run=True) for t, its in pending)
 
         def begun(holder: str) -> None:
             if holder in notices and not disturbances[holder].begun:
@@ -73,11 +76,7 @@ class Stopper:
 
         # Evictions come first, as a budget may still refuse one.
         await evict(self._leader.kube, evicted, after_dry_run=after_checks, on_gone=gone)
-        for target, its in suspensions:
-            rivalry = None if all(pod.gate for pod in its) else partial(self._until_bound, taker)
-            self.resumer.follow(target, its[0].holder, rivalry)
-            await switches.suspend(self._kube, target, its[0].holder)
-            begun(its[0].holder)
+        await together(self._suspend(target, its, taker, begun) for target, its in suspensions)
         if staying := await self._still_running(suspended):
             log.warning(
                 "evicting %d pods that a suspension did not stop", len(staying), extra={"gang": taker}
@@ -90,12 +89,23 @@ class Stopper:
         return (record and record.status.stopped) or stop_notice(self._cache, pods, cause, taker)
 
     async def _suspensions(self, holders: Sequence[list[PodRecord]]) -> list[_Suspension]:
-        found = []
-        for pods in holders:
-            for workload, its in by_workload(pods, self._cache.store).items():
-                if workload and (target := await switches.locate(self._kube, *workload)):
-                    found.append(_Suspension(target, its))
-        return found
+        """Return the objects that stop these holders' pods, where there are any."""
+        groups = [
+            (w, its) for pods in holders for w, its in by_workload(pods, self._cache.store).items() if w
+        ]
+        targets = await together(switches.locate(self._kube, *workload) for workload, _ in groups)
+        return [_Suspension(target, its) for target, (_, its) in zip(targets, groups, strict=True) if target]
+
+    async def _suspend(
+        self, target: Target, pods: list[PodRecord], taker: str, then: Callable[[str], None]
+    ) -> None:
+        holder = pods[0].holder
+        try:
+            await switches.suspend(self._kube, target, holder)
+            then(holder)
+        finally:  # a request that was not answered may have got through
+            rivalry = None if all(pod.gate for pod in pods) else partial(self._until_bound, taker)
+            self.resumer.follow(target, holder, rivalry)
 
     async def _still_running(self, uids: set[str]) -> list[PodRecord]:
         """Wait while these pods' controllers delete them. Return those that are left when that stalls."""
@@ -115,3 +125,16 @@ class Stopper:
             p.node or p.finished for p in self._cache.pods_of(taker)
         ):
             await clock.sleep(5 * POLL_SECONDS)
+
+
+async def together(requests: Iterable[Awaitable[T]]) -> list[T]:
+    """Make the requests a few at a time. If one fails, raise its error once all have ended."""
+    slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+
+    async def one(request: Awaitable[T]) -> T:
+        async with slots:
+            return await request
+
+    tasks = [asyncio.create_task(one(request)) for request in requests]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
