@@ -7,7 +7,11 @@ from pathlib import Path
 from huddle_operator.api import reference
 from huddle_operator.api.crds import custom_resources
 from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Entry, pack, unpack
+from huddle_operator.control.stopping.switches import Target
 from huddle_operator.files.manifests import read_objects
+from huddle_operator.gangs.records import gang_key, record_from
+from huddle_operator.kube.resources import JOBS
+from huddle_operator.read.suspension import SWITCHES
 from tests.unit.planning import run_plan
 
 ROOT = Path(__file__).parents[2]
@@ -66,3 +70,10 @@ def test_links_in_the_docs_lead_somewhere():
                     page.name,
                     anchor,
                 )
+
+
+def test_a_stopped_workload_is_recognised():
+    job, gang = (obj for _, obj in read_objects([str(ROOT / "tests" / "stored" / "stopped.yaml")]))
+    target = Target(SWITCHES["batch", "Job"], JOBS, job)
+    assert (target.is_marked, target.holder) == (True, gang_key(gang))
+    assert record_from(gang).status.stopped.by == "infer/hotfix"
