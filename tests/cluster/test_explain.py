@@ -86,3 +86,10 @@ async def test_a_researcher_learns_why_and_when(
     assert not (status.get("queuePosition") or status.get("expectedStart") or status["remedies"])
     screen = await cluster.huddle("explain", "train", "-n", cluster.namespace, "--kubeconfig", researcher)
     assert "train: Bound" in screen.stdout and "b1-r1-n2" in screen.stdout
+
+    await cluster.kubectl("patch", "job", "train", "-p", '{"spec": {"suspend": true}}')
+    await cluster.created("train", 0)
+    await cluster.gang_in("train", "Waiting", "Suspended")
+    whole = json.loads((await cluster.huddle("explain", f"{cluster.namespace}/train", "-o", "json")).stdout)
+    for account in (whole, await explain("train")):
+        assert (account["state"], account["reason"]) == ("Waiting", "Suspended")

@@ -191,3 +191,14 @@ def test_a_workload_with_no_pods_is_told_why_it_has_no_gang(huddle):
     assert "once the queue gpus admits it" in huddle.json(objects, "explain", "queued")["message"]
     assert "has ended" in huddle.text(objects, "explain", "done", code=2)
     assert "has no pod that came through" in huddle.text(objects, "explain", "empty", code=2)
+
+
+def test_a_maintenance_window_is_waited_out(huddle):
+    window = {"maintenance": True, "start": "2026-01-31T08:00:00Z", "end": "2026-01-31T12:00:00Z"}
+    objects = [
+        *tree(1, 1, 1),
+        custom("Reservation", "works", nodeNames=["b1-r1-n1"], **window),
+        job("train", 1),
+    ]
+    remedies = huddle.json(objects, "explain", "train")["remedies"]
+    assert remedies == ["wait until 2026-01-31T12:00:00Z", "add 1 node like b1-r1-n1"]

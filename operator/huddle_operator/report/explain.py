@@ -33,7 +33,11 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     if decision:
         result |= {name: value for name, value in dry_run.entries[key].items() if name != "pods"}
         result["queuePosition"] = result["queuePosition"] or list(dry_run.decided).index(key) + 1
-    if isinstance(decision, Waiting):
+    if gang_state.away:
+        reason, message, _ = gang_state.not_ready or gang_state.away
+        result |= {"state": "Waiting", "reason": reason, "message": message, "why": message.split("; ")}
+        result |= {"queuePosition": None, "heldNodes": gang_state.kept_nodes or result["heldNodes"]}
+    elif isinstance(decision, Waiting):
         result |= _wait(dry_run, gang_state, decision)
     elif isinstance(decision, Placed):
         spots = zip(gang_state.seats, decision.spots, strict=True)
@@ -47,9 +51,7 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
         result |= {"state": state, "reason": reason, "message": message, "why": [message]}
     elif gang_state.gang:
         result["why"] = _why_here(result, gang_state.gang, recorded=True)
-    if (
-        record and record.status.phase == "Degraded" and result["state"] == "Placed"
-    ):  # its repair is under way
+    if record and record.status.phase == "Degraded" and result["state"] == "Placed":  # it is being repaired
         result |= {"state": "Degraded", "reason": record.status.reason}
         result["why"] = [record.status.message, *result["why"]]
     return result

@@ -56,11 +56,11 @@ class _Search:
             yield from self._first(Remedy(Kind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
-        """A gang is told to use its own namespace's reservation, and never to end it."""
+        """A gang is told to use its own namespace's reservation, and never to end that or a maintenance window."""
         in_the_way = {detail for cause, detail in self._exclusions() if cause is Cause.RESERVED}
         for name, booking in sorted(self._state.bookings.items()):
             if self._gang.namespace not in booking.reservation.namespaces:
-                if name in in_the_way:
+                if name in in_the_way and not booking.reservation.maintenance:
                     yield from self._first(Remedy(Kind.END_RESERVATION, nodes=booking.nodes, name=name))
             elif name != self._gang.reservation and not self._is_running:
                 yield from self._first(Remedy(Kind.USE_RESERVATION, name=name))
