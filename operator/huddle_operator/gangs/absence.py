@@ -8,17 +8,20 @@ workload that is suspended again and again runs out of it.
 """
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from huddle_operator.api import values
-from huddle_operator.api.gang import Absence, Standing
+from huddle_operator.api.gang import Absence, Entry, Standing
 from huddle_operator.api.policy import PolicySpec
 from huddle_operator.gangs.membership import Membership
 from huddle_operator.gangs.records import GangRecord
-from huddle_operator.gangs.state import NotReadyReason
+from huddle_operator.gangs.state import GangState, NotReadyReason
 from huddle_operator.raw import dig
 from huddle_operator.read.workloads import kueue
 from huddle_operator.words import counted
+from huddle_placement.model.gang import Gang
 
 #: A gang earns back one second of grace in this many seconds.
 _RECOVERY = 4
@@ -63,27 +66,39 @@ def grace_of(record: GangRecord, membership: Membership, policy: PolicySpec, now
     return Grace(absence, until) if now < until else None
 
 
-def after_return(standing: Standing, absence: Absence, now: float) -> Standing:
-    """Return the standing of a gang that has come back in time, with the grace that it has used."""
-    used = _used(standing, values.timestamp(absence.since)) + max(now - _seconds(absence.emptied, now), 0)
-    return standing.model_copy(update={"grace_restored_at": _text(now + _RECOVERY * used)})
+def keep(
+    state: GangState, gang: Gang, membership: Membership, entries: Mapping[str, Entry], grace: Grace
+) -> None:
+    """Note in the state that the gang keeps its entries, or else the nodes that were held for it.
+
+    Only a queued gang can have nodes held for it. So it stays in the queue, as pods that do not exist.
+    """
+    state.absence, state.wake_at = grace.absence, min(state.wake_at, grace.until)
+    if state.not_ready is None or state.not_ready.reason == "OtherGate":
+        return
+    nodes = counted(len({entry.node for entry in entries.values()} or gang.held_nodes), "node")
+    kept = f"its {'room' if entries else 'hold'} on {nodes} is kept until {values.rfc3339(grace.until)}"
+    state.away = state.not_ready = describe(membership, kept)
+    if not entries and len(gang.pods) == state.size:
+        pods = tuple(replace(pod, exists=False) for pod in gang.pods)
+        state.gang = replace(gang, pods=pods, policy=replace(gang.policy, preempts=False))
+        state.seats, state.not_ready = [replace(seat, pod=None) for seat in state.seats], None
 
 
-def describe(membership: Membership, grace: Grace | None, nodes: int) -> NotReadyReason:
-    """Return what to tell the user about an absent gang that keeps room on so many nodes."""
+def end(state: GangState, record: GangRecord, now: float, *, in_time: bool) -> None:
+    """Charge the gang for the grace that it has used. One that has lost its room starts with a full grace."""
+    if (absence := record.status.absence) and (standing := state.standing):
+        used = _used(standing, values.timestamp(absence.since)) + max(now - _seconds(absence.emptied, now), 0)
+        restored_at = _text(now + _RECOVERY * used) if in_time else None
+        state.standing = standing.model_copy(update={"grace_restored_at": restored_at})
+
+
+def describe(membership: Membership, kept: str = "it keeps its age, and no room") -> NotReadyReason:
+    """Return what to tell the user about an absent gang."""
     if membership.suspended:
-        reason, cause = "Suspended", "its workload is suspended"
-    elif membership.superseded and membership.live and membership.absent <= 0:
-        reason, cause = "Restarting", "it waits for the pods of its last run to go"
-    else:
-        reason, cause = (
-            "Restarting",
-            f"{len(membership.live)} of {counted(membership.size or 0, 'pod')} exist",
-        )
-    if grace is None:
-        return NotReadyReason(reason, f"{cause}; it keeps its age, and no room")
-    kept = f"its room on {counted(nodes, 'node')} is kept until {values.rfc3339(grace.until)}"
-    return NotReadyReason(reason, f"{cause}; {kept}")
+        return NotReadyReason("Suspended", f"its workload is suspended; {kept}")
+    cause = membership.presence if membership.absent > 0 else "it waits for the pods of its last run to go"
+    return NotReadyReason("Restarting", f"{cause}; {kept}")
 
 
 def _must_make_way(record: GangRecord, membership: Membership) -> bool:

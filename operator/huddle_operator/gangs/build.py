@@ -37,7 +37,7 @@ from huddle_operator.read.slowdown import slowdown_by_level
 from huddle_operator.read.workloads import member_from_key
 from huddle_operator.read.workloads.base import Member, Owner, owner_of
 from huddle_operator.words import counted
-from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Shape
+from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Policy, Replica, Shape
 from huddle_placement.model.ledger import Claim, seat_claim_id
 from huddle_placement.model.selectors import NODE_NAME, Requirement
 
@@ -108,7 +108,7 @@ class _Builder:
             state.seats, state.lapsed = [], {} if membership.leaving else dict(self._stored)
             return
         if empty:
-            state.away = absence.describe(membership, None, 0)
+            state.away = absence.describe(membership)
         state.seats, state.size, state.missing = membership.seats, membership.size, membership.missing
 
         sources = membership.annotation_sources(state.id.namespace)
@@ -119,7 +119,13 @@ class _Builder:
         if state.not_ready is None or self.entries or self.running or grace:
             self._find_overdue(values.duration(applied.spec.bind_deadline))
             self._build(applied, settings, kept=grace is not None)
-        self._settle_absence(grace)
+        if grace and state.gang:
+            absence.keep(state, state.gang, membership, self.entries, grace)
+        elif self.running or self.entries:
+            absence.end(state, self.record, self.now, in_time=True)
+        else:
+            state.lapsed = dict(self._stored)
+            absence.end(state, self.record, self.now, in_time=state.needs_placing and not self._stored)
 
     def _read_workload(self) -> None:
         state, membership = self.state, self.membership
@@ -151,32 +157,6 @@ class _Builder:
         if has_room:
             self.entries = dict(self._stored) if grace else {}
         return grace
-
-    def _settle_absence(self, grace: absence.Grace | None) -> None:
-        """Note what the gang keeps from its last run, or else what it has given up."""
-        state, status = self.state, self.record.status
-        if grace and state.gang:
-            state.absence, state.wake_at = grace.absence, min(state.wake_at, grace.until)
-            if state.not_ready:
-                self._wait_for_pods(state.gang, grace)
-            return
-        if not (self.running or self.entries):
-            state.lapsed = dict(self._stored)
-        if status.absence and state.standing:
-            back = self.running or self.entries or (status.held_nodes and not state.not_ready)
-            fresh = state.standing.model_copy(update={"grace_restored_at": None})  # it queues like any other
-            state.standing = absence.after_return(state.standing, status.absence, self.now) if back else fresh
-
-    def _wait_for_pods(self, gang: Gang, grace: absence.Grace) -> None:
-        """Report the absence. A gang with held nodes stays in the queue, as pods that cannot be released."""
-        state = self.state
-        nodes = {entry.node for entry in self.entries.values()} or gang.held_nodes
-        if state.not_ready and state.not_ready.reason != "OtherGate":
-            state.away = state.not_ready = absence.describe(self.membership, grace, len(nodes))
-        if state.away and not self.entries and len(gang.pods) == state.size:
-            pods = tuple(replace(pod, exists=False) for pod in gang.pods)
-            state.gang = replace(gang, pods=pods, policy=replace(gang.policy, preempts=False))
-            state.seats, state.not_ready = [replace(seat, pod=None) for seat in state.seats], None
 
     def _settings(self, applied: ResolvedPolicy, sources: list[Json]) -> dict[str, Any]:
         expected_pods = self.membership.expected_pods
@@ -337,7 +317,15 @@ class _Builder:
     def _next_to_place(self, pods: list[Pod], granted: Granted) -> tuple[dict[int, Pod], bool]:
         """Return a running gang's fixed pods and those to place now, by position, and whether that is growth."""
         promised = promises.promised(pods, granted, self.entries) | self._backups.keys()
-        new = {pod.seat for pod in pods if not pod.fixed} - promised
+        unplaced = [pod.seat for pod in pods if not pod.fixed]
+        if self.membership.overlaps:  # one at a time; see `deployments`
+            first = min(unplaced, key=lambda seat: (seat not in promised, seat not in self.entries))
+            chosen = {i: pod for i, pod in enumerate(pods) if pod.fixed or pod.seat == first}
+            if first in promised:
+                return chosen, False
+            self.entries.pop(first, None)
+            return {i: replace(pod, held=None) for i, pod in chosen.items()}, True
+        new = set(unplaced) - promised
         for seat in new:
             self.entries.pop(seat, None)
         if promised or not any(pod.exists and pod.seat in new for pod in pods):
@@ -388,12 +376,21 @@ class _Builder:
             duration=settings.get(names.DURATION, membership.duration()),
             slowdown=slowdown_by_level(policy.levels, settings.get(names.SLOWDOWN, {}), names.SLOWDOWN),
             restart_cost=settings.get(names.RESTART_COST, math.inf),
+            replica=self._replica(settings.get(names.SPREAD_LEVEL), policy),
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),
             may_move=self.record.may_move,
             failover=tuple(room.backup for room in self._backups.values()),
             replaces=frozenset(stuck | held | {room.id for room in self._backups.values()}),
+        )
+
+    def _replica(self, word: str | None, policy: Policy) -> Replica | None:
+        if not word:
+            return None
+        workload = "/".join((self.state.id.namespace, *self.state.workload))
+        return Replica(
+            workload, self.membership.revision, find_level(policy.levels, word, names.SPREAD_LEVEL)
         )
 
     def _drawn_into(self) -> str:

@@ -54,7 +54,7 @@ def charge(
         if not claim.leaving:
             ends_at = min(claim.ends_at, pinned_at(pod, now) + (gang.duration if gang else math.inf))
             backup = entry.backup if entry and placed and placed.shape.backup is not False else ""
-            claim = replace(claim, ends_at=ends_at, backup=backup)
+            claim = replace(claim, ends_at=ends_at, backup=backup, replica=gang.replica if gang else None)
         state.claims[claim.id] = claim
         if gang and placed and placed.fixed and (placed.shape.bounds or placed.shape.backup is not False):
             state.monitored.append(MonitoredPod(claim, gang, placed.shape))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from huddle_operator.api import names
 from huddle_operator.errors import InputError, NotReady
+from huddle_operator.gangs import deployments
 from huddle_operator.gangs.promises import accelerators
 from huddle_operator.gangs.seats import Seat, Vacancies, in_rank_order, is_live, seating_of
 from huddle_operator.gangs.state import NotReadyReason
@@ -42,7 +43,9 @@ class Membership:
         self.size: int | None = None
         self.absent = 0
         self.is_exact = False  # whether the workload's spec tells just which pods it wants now
-        self._sort(_of_current_attempt(members, being_evicted))
+        self._sort(deployments.of_whole_revision(_of_current_attempt(members, being_evicted), being_evicted))
+        #: Whether old pods serve on while new ones start, as a Deployment's do.
+        self.overlaps = deployments.owns_all(members)
 
     def _sort(self, members: list[PodRecord]) -> None:
         """Take these as the pods of the gang's present run."""
@@ -91,6 +94,18 @@ class Membership:
     @property
     def created(self) -> float:
         return min((pod.created for pod in self.live), default=math.inf)
+
+    @property
+    def presence(self) -> str:
+        return f"{len(self.live)} of {counted(self.size or 0, 'pod')} exist"
+
+    @property
+    def revision(self) -> str:
+        """What tells the workload's newest pods from those of its other revisions."""
+        pod = max(self.live, key=lambda pod: (pod.gated, pod.created), default=None)
+        if pod and pod.owner and self.overlaps:
+            return pod.owner.name
+        return pod.member.attempt if pod and pod.member else ""
 
     @property
     def succeeded(self) -> int:
@@ -181,10 +196,9 @@ class Membership:
             )
         from_templates = expected_pods.staged and all(each.role.template for each in self.vacancies)
         if self.absent > 0 and not (self.released_pods or from_templates):
-            return NotReadyReason(
-                "AwaitingPods", f"{len(self.live)} of {counted(self.size or 0, 'pod')} exist", "Forming"
-            )
-        if self.superseded and not self.released_pods:
+            hint = deployments.SURGE_HINT if self.overlaps and self.origin.gang.kind != "Deployment" else ""
+            return NotReadyReason("AwaitingPods", self.presence + hint, "Forming")
+        if self.superseded and not (self.released_pods or self.overlaps):
             return NotReadyReason("Restarting", "it waits for the pods of its last run to go")
         if self.gated and self.size is None and quiet_for > 0:
             return NotReadyReason(

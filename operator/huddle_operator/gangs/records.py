@@ -13,8 +13,11 @@ from huddle_placement.model.plan import EvictionCause
 from huddle_placement.model.snapshot import EvictionCandidate
 
 UID_PREFIX = 12  # this much of a pod's UID is stored with its seat
-#: The first release ended these keys with a JobSet's attempt, a Volcano Job's version or a group's revision.
-_OLD_KEY = re.compile(r"([^/]*/Job(?:Set)?/[^/]+/[^/ ]*) \d*|([^/]*/LeaderWorkerSet/[^/]+/)[^/]+")
+#: The first release ended these keys with a JobSet's attempt, a Volcano Job's version or the revision
+#: of a LeaderWorkerSet or a Deployment.
+_OLD_KEY = re.compile(
+    r"([^/]*/Job(?:Set)?/[^/]+/[^/ ]*) \d*|([^/]*/(?:LeaderWorkerSet|Deployment)/[^/]+/)(?!alone-)[^/]+"
+)
 
 
 @dataclass(slots=True)

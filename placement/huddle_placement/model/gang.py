@@ -120,6 +120,15 @@ class Together:
 
 
 @dataclass(frozen=True, slots=True)
+class Replica:
+    """Marks a gang as one of several of a workload, which go to different domains of the level where they can."""
+
+    of: str  # names the workload
+    revision: str
+    level: Level
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     """What an administrator allows a gang."""
 
@@ -161,6 +170,7 @@ class Gang:
     ] = ()  # what crossing each of the policy's levels costs, as a share of its time
     restart_cost: float = math.inf  # the seconds that a restart loses; if finite, Huddle may move the gang
     spares: int = 0  # how many idle nodes to keep beside it
+    replica: Replica | None = None
     reservation: str = ""
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved

@@ -18,7 +18,7 @@ import numpy as np
 
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Cluster, Ints, Memo, Resources, is_accelerator
-from huddle_placement.model.gang import Gang, Pod, PodPlacement, PodTerm
+from huddle_placement.model.gang import Gang, Pod, PodPlacement, PodTerm, Replica
 from huddle_placement.model.layered import LayeredMap
 
 
@@ -49,6 +49,7 @@ class Claim:
     ends_at: float = math.inf
     leaving: bool = False  # being deleted or evicted
     permanent: bool = False  # a daemon: waiting will not free it
+    replica: Replica | None = None
 
     @property
     def is_pod(self) -> bool:
@@ -88,6 +89,7 @@ def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Clai
         spot.cards,
         spot.backup,
         ends_at=now + gang.duration,
+        replica=gang.replica,
     )
 
 

@@ -32,7 +32,8 @@ def member(pod: Json, owner: Owner | None) -> Member:
     meta = pod["metadata"]
     kind, name = workload_of(pod, owner)
     if owner and (owner.kind not in ("ReplicaSet", "DaemonSet") or mark(pod, names.GANG_SIZE)):
-        return Member(GangId(meta["namespace"], kind, name, owner.uid), sys.modules[__name__])
+        run = "" if kind == "Deployment" else owner.uid  # all its revisions are one gang
+        return Member(GangId(meta["namespace"], kind, name, run), sys.modules[__name__])
     part = meta["name"].removeprefix(f"{name}-") if owner else ""
     return Member(GangId(meta["namespace"], kind, name, _ALONE + meta["uid"], part), sys.modules[__name__])
 
