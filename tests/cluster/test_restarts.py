@@ -2,10 +2,12 @@
 
 import pytest
 
-from huddle_operator.kube.resources import JOBS
+from huddle_operator.kube.resources import GANGS, JOBS
 from tests.cluster.controllers import jobset, kueue, lws
-from tests.cluster.harness import gated, job, template
+from tests.cluster.harness import custom, gated, job, template
 from tests.cluster.test_controllers import change, running_anew, status_when
+from tests.unit.planning import with_meta
+from tests.unit.test_absence import stored
 
 
 async def add_rival(cluster):
@@ -94,3 +96,45 @@ async def test_a_job_that_kueue_preempts_keeps_only_its_age(cluster, operator):
     await cluster.running("urgent", 2)
     status = await cluster.gang_in("low", "Waiting", "Suspended")
     assert (status["standing"]["since"], status.get("assignment", "")) == (since, "")
+
+
+async def test_a_hold_survives_a_requeue(cluster, operator):
+    busy, _ = nodes = await cluster.add_tree(blocks=1, racks=1, nodes=2)
+    await cluster.occupy(busy)
+    await cluster.create(custom("PlacementPolicy", "default", starvation={"after": "1s", "minPods": 2}))
+    await cluster.create(job("train", 2))
+
+    async def holds():
+        status = await cluster.gang_in("train", "Waiting")
+        return status.get("heldNodes") == nodes
+
+    await cluster.until(holds, "the hold")
+    await add_rival(cluster)
+    await change(cluster, JOBS, "train", suspend=True)
+    await cluster.created("train", 0)
+    assert (await cluster.gang_in("train", "Waiting", "Suspended"))["heldNodes"] == nodes
+    await change(cluster, JOBS, "train", suspend=False)
+    await cluster.gang_in("train", "Waiting", "NoRoom")
+    assert await holds()
+    assert await rival_waits(cluster)
+
+
+async def test_room_that_the_first_release_recorded_is_kept_and_can_be_preempted(cluster):
+    await cluster.start_controller(jobset.JobSetController())
+    await cluster.add_tree(blocks=1, racks=1, nodes=2)
+    (made,) = await cluster.create(jobset.job_set("w", jobset.replicated(job("work", 2)), suspend=True))
+    key = f"JobSet/w/{made['metadata']['uid']}"
+    attempts = stored(made, f"{key} 0", ["work-0/0", "work-0/1"]), stored(made, f"{key} 1", [])
+    await cluster.create(*(with_meta(each, namespace=cluster.namespace) for each in attempts))
+    await cluster.start_operator()
+    await add_rival(cluster)
+
+    async def ids():
+        found = {gang["spec"]["id"] for gang in await cluster.kube.items(GANGS, cluster.namespace)}
+        return {each for each in found if each.startswith("JobSet")} == {key}
+
+    await cluster.until(ids, "one Gang with the present key")
+    boss = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "boss"}}
+    await cluster.create(custom("PlacementPolicy", "default", preemption=True), boss | {"value": 9})
+    await cluster.create(job("boss", 1, priorityClassName="boss"))
+    await cluster.running("boss", 1)

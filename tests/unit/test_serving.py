@@ -6,7 +6,7 @@ from huddle_operator.api import names
 from huddle_operator.sandbox.workloads import pod, template
 from tests.cluster.harness import custom
 from tests.unit.planning import plan, running, tree, where, with_meta
-from tests.unit.test_restarts import RELEASED, workload
+from tests.unit.test_absence import RELEASED, workload
 
 APART = {names.SPREAD_LEVEL: "rack"}
 

@@ -30,7 +30,7 @@ class Evictable:
         self._selectors: dict[str, dict[str, Selector]] = {}  # by namespace, then by budget
         self._budgets_read: int | None = None
         self._copy: tuple[set[str], Mapping[str, EvictionCandidate]] | None = None  # and who it leaves out
-        self._changed = cache.changed_holders = set(cache.index.holders())
+        self._changed = cache.changed_holders = {*cache.index.holders(), *cache.gang_states}
 
     def update(self) -> Iterator[None]:
         """Catch up with the cache. The caller may pause at each yield."""
