@@ -14,7 +14,7 @@ from huddle_placement.cycle import Pass, decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.cluster import NODE, Cluster
 from huddle_placement.model.gang import LatencyBound, Pod, PodTerm
-from huddle_placement.model.ledger import ClaimKind, LedgerView
+from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.plan import (
     Placed,
 )
@@ -32,6 +32,8 @@ NAMES = [node.name for node in CLUSTER.nodes]
 TIMES = np.array([[0 if a == b else 1000 if a[:2] == b[:2] else 9000 for a in NAMES] for b in NAMES])
 TRIPS = (RoundTrips(NAMES, TIMES),)
 RESERVATION = Reservation("kept", frozenset({"ml"}), 1, (NAMES[-1],), (NAMES[-1],), start=20, end=60)
+WINDOW = Reservation("fix", frozenset(), 0, (NAMES[2],), start=30, end=40, maintenance=True)
+ANNOUNCED = 15
 BUDGET = 2
 
 
@@ -66,6 +68,8 @@ def random_gang(rng, name, now, others):
         created=now,
         duration=rng.choice([math.inf, 10]),
         reservation="kept" if rng.random() < 0.08 else "",
+        restart_cost=rng.choice([math.inf, 1]),
+        spares=rng.choice([0, 0, 0, 1]),
     )
 
 
@@ -95,10 +99,12 @@ def broken_rules(plan, claims, now):
     yield from overcommitted(claims)
     if job.together and len({spot.node[:5] for spot in plan.spots}) > 1:
         yield "required level"
-    for mine, pod in zip(plan.claims(now), job.pods, strict=True):
+    for mine, pod in zip(plan.claims(now), [pod for pod in job.pods if not pod.fixed], strict=True):
         others, needs = [claim for claim in claims if claim.id != mine.id], pod.shape
         places = {mine.node, mine.backup or mine.node}
         during = now < RESERVATION.end and RESERVATION.start < now + job.duration
+        closed = now >= ANNOUNCED and now < WINDOW.end and WINDOW.start < now + job.duration
+        stays = now < WINDOW.start and any(pod.fixed in WINDOW.named for pod in job.pods)
         origins = [c.node for bound in needs.bounds for c in others if c.workload == bound.origin]
 
         def beside(rule, selected, mine=mine):
@@ -111,6 +117,7 @@ def broken_rules(plan, claims, now):
             "backup": needs.backup and len(places) < 2,
             "cards": [grant.cores for grant in mine.cards] != [ask.cores for ask in needs.asks],
             "reservation": places != {NAMES[-1]} if job.reservation else during and NAMES[-1] in places,
+            "maintenance": closed and not stays and not places.isdisjoint(WINDOW.named),
             "bound": any(origin[:2] != place[:2] for origin in origins for place in places),
             "affinity": any(
                 not beside(t, matching(t)) and not t.selects("ml", mine.labels) for t in needs.affinity
@@ -124,20 +131,27 @@ def broken_rules(plan, claims, now):
 
 
 class History:
-    """Gangs come, finish and are deleted while they wait. Each pass is carried out at once."""
+    """Gangs come, finish, lose pods and are deleted while they wait. Each pass is carried out at once."""
 
     def __init__(self, seed):
         self.rng, self.now, self.names = random.Random(seed), 0.0, []
         self.queue, self.running, self.room = {}, {}, LedgerView(CLUSTER)
+        self.spares, self.lost = {}, []
 
     def advance(self):
         rng = self.rng
         self.now += rng.choice([0.01, 1, 4])
         if self.queue and rng.random() < 0.3:
             for key in rng.sample(sorted(self.queue), rng.randint(1, len(self.queue))):
-                del self.queue[key]
+                if key not in self.running:
+                    del self.queue[key]
         if self.running and rng.random() < 0.5:
             self.stop(rng.choice(sorted(self.running)))
+        if self.lost and rng.random() < 0.2:
+            self.room = self.room.change(remove=[self.lost.pop(0)])
+        pairs = sorted(key for key, (job, its) in self.running.items() if len(its) == 2 and job.together)
+        if pairs and rng.random() < 0.5:
+            self.lose_a_pod(rng.choice(pairs))
         for _ in range(rng.choice([0, 0, 1, 4]) if len(self.queue) < 5 else 0):
             name = f"g{len(self.names):03}"
             self.queue[name] = random_gang(rng, name, self.now, self.names)
@@ -145,35 +159,85 @@ class History:
 
     def stop(self, key):
         self.room = self.room.change(remove=self.running.pop(key)[1])
+        self.queue.pop(key, None)
+        self.spares.pop(key, None)
+
+    def lose_a_pod(self, key):
+        """The pod's room stays out of use for a while, as if its GPUs had failed."""
+        job, (first, second) = self.running[key]
+        self.lost.append(Claim(f"fault at {self.now}", second.node, second.resources, "fault"))
+        self.room = self.room.change(self.lost[-1:], [second])
+        self.running[key] = job, [first]
+        self.queue[key] = replace(
+            job, pods=(replace(job.pods[0], fixed=first.node), job.pods[1]), repair=True
+        )
 
     def snapshot(self, **fields):
         evictable = {
-            key: EvictionCandidate(job.priority, {"pdb": len(job.pods)} if job.duration == 10 else {})
+            key: EvictionCandidate(
+                job.priority,
+                {"pdb": len(job.pods)} if job.duration == 10 else {},
+                job,
+                restart_cost=job.restart_cost,
+            )
             for key, (job, _) in self.running.items()
         }
-        gangs = tuple(self.queue.values())
-        return Snapshot(
-            self.room, gangs, time.perf_counter, (RESERVATION,), evictable, {"pdb": BUDGET}, TRIPS, **fields
-        )
+        gangs, spares = tuple(self.queue.values()), tuple(self.spares.values())
+        reservations = (RESERVATION, WINDOW) if self.now >= ANNOUNCED else (RESERVATION,)
+        fields |= {"budgets": {"pdb": BUDGET}, "round_trips": TRIPS, "spares": spares}
+        return Snapshot(self.room, gangs, time.perf_counter, reservations, evictable, **fields)
 
-    def check_and_carry_out(self, plans):
-        victims = [victim for plan in plans for victim in plan.victims]
+    def check_and_carry_out(self, decisions):
+        plans = plans_of(decisions)
+        evictions = [*decisions.moves, *(eviction for plan in plans for eviction in plan.evictions)]
+        victims = [eviction.holder for eviction in evictions]
+        destinations = [eviction.destination for eviction in evictions if eviction.destination]
         assert len(set(victims)) == len(victims)
         assert sum(self.snapshot().evictable[v].disruptions.get("pdb", 0) for v in victims) <= BUDGET
         staying = [claim for claim in self.room.claims() if claim.holder not in victims]
-        claims = staying + [claim for plan in plans for claim in plan.claims(self.now)]
-        for plan in plans:
-            assert not list(broken_rules(plan, claims, self.now)), plan
+        claims = staying + [claim for plan in plans + destinations for claim in plan.claims(self.now)]
+        for plan in plans + destinations:
+            later = {"backup"} if plan in destinations else set()  # a mover gets one as it restarts
+            assert set(broken_rules(plan, claims, self.now)) <= later, plan
             for victim in plan.victims:
                 job, its = self.running[victim]
-                assert plan.gang.policy.preempts and job.priority < plan.gang.priority
+                assert self.may_stop(plan.gang, job, its)
                 assert list(broken_rules(plan, claims + its, self.now)), f"{victim} is evicted needlessly"
+        for move in decisions.moves:
+            job, its = self.running[move.holder]
+            in_window = any(claim.node in WINDOW.named for claim in its)
+            assert job.restart_cost < math.inf and (in_window or len(its) < len(job.pods))
+        self.check_spares(decisions.state.spares, plans, victims)
+        self.carry_out(plans + destinations, victims)
+        self.spares = {key: each for key, each in decisions.state.spares.items() if key in self.running}
+
+    def may_stop(self, taker, job, its):
+        lent = self.spares[taker.key].nodes if taker.repair and taker.key in self.spares else ()
+        must_return = any(
+            c.node in lent and (job.restart_cost < math.inf or c.ends_at < self.now) for c in its
+        )
+        return must_return or (taker.policy.preempts and job.priority < taker.priority)
+
+    def check_spares(self, spares, plans, victims):
+        """No node is a spare twice over, and a spare that is kept is lent only to those that can give it back."""
+        assert max(Counter(node for each in spares.values() for node in each.nodes).values(), default=1) == 1
+        for key, each in spares.items():
+            assert len(each.nodes) <= (0 if key in victims else each.gang.spares)
+            assert not each.gang.together or all(n[:5] == each.gang.pods[0].fixed[:5] for n in each.nodes)
+            for plan in (plan for plan in plans if plan.gang.key != key):
+                on_spare = any(c.node in each.nodes and c.milli_gpus for c in plan.claims(self.now))
+                assert not on_spare or min(plan.gang.duration, plan.gang.restart_cost) < math.inf
+
+    def carry_out(self, plans, victims):
         for victim in victims:
-            self.queue[victim] = replace(self.running[victim][0], held_nodes=())
+            job = replace(self.running[victim][0], held_nodes=())
             self.stop(victim)
+            self.queue[victim] = job
         for plan in plans:
             bound = [replace(claim, kind=ClaimKind.BOUND) for claim in plan.claims(self.now)]
-            self.running[plan.gang.key] = self.queue.pop(plan.gang.key), bound
+            job, before = self.running.get(plan.gang.key, (self.queue[plan.gang.key], []))
+            del self.queue[job.key]
+            self.running[job.key] = job, before + bound
             self.room = self.room.change(bound)
 
 
@@ -196,15 +260,21 @@ def test_every_rule_holds_and_remembered_refusals_change_nothing(seeds):
             decisions = decide(snapshot, history.now, memory)
             plans = plans_of(decisions)
             assert outline(plans) == outline(plans_of(decide(snapshot, history.now))), (seed, step)
-            live = state_of(snapshot, history.now, decisions.bookings)
+            spares = tuple(
+                replace(each, nodes=decisions.spares.get(each.gang.key, each.nodes))
+                for each in snapshot.spares
+            )
+            live = state_of(replace(snapshot, spares=spares), history.now, decisions.bookings)
             for proposal in decisions.proposals:  # as the operator does
-                assert isinstance(live := admit(live, proposal), State), (seed, step, live)
-            history.check_and_carry_out(plans)
+                assert isinstance(live := admit(live, proposal), State), (seed, step, live.detail)
+            history.check_and_carry_out(decisions)
             seen.update(
                 victims=sum(len(plan.victims) for plan in plans),
                 backups=sum(bool(plan.spots[0].backup) for plan in plans),
                 cards=sum(bool(plan.spots[0].cards) for plan in plans),
                 followers=sum(bool(plan.gang.pods[0].shape.affinity) for plan in plans),
+                moves=len(decisions.moves),
+                spares=sum(map(len, decisions.spares.values())),
                 waits=len(history.queue),
             )
     assert min(seen.values()) >= 3, seen
@@ -216,7 +286,7 @@ def test_every_rule_holds_when_searches_end_late(seed):
     for _ in range(30):
         history.advance()
         decisions = Pass(history.snapshot(explain=False, first_try=0), history.now, memory).run()
-        history.check_and_carry_out(plans_of(decisions))
+        history.check_and_carry_out(decisions)
         for search in searches:
             search.run()
         searches = decisions.searches

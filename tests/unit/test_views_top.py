@@ -46,7 +46,7 @@ def test_every_gpu_is_free_used_held_or_down(huddle):
     assert largest["block"] == {"nodes": 3, "domain": "b2"}
     assert largest["rack"] == {"nodes": 2, "domain": "b2/b2-r2"}
     assert top["gangsWaiting"] == 1
-    assert top["heldFor"] == {"reserved": 8, "waiting": 8, "placed": 0, "backup": 0}
+    assert top["heldFor"] == {"reserved": 8, "waiting": 8, "placed": 0, "backup": 0, "spare": 0}
     assert "HELD GPUs: 8 idle in reservations, 8 kept for gangs that have waited too long" in huddle.rows(
         objects, "top"
     )

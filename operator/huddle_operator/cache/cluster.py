@@ -27,7 +27,7 @@ from huddle_operator.cache.pods import PodIndex
 from huddle_operator.cache.remade import would_be_remade
 from huddle_operator.cache.settings import chosen_spec, cluster_levels, round_trips
 from huddle_operator.errors import MALFORMED, InputError
-from huddle_operator.gangs.allowances import Allowances
+from huddle_operator.gangs.allowances import SPARES, Allowances
 from huddle_operator.gangs.build import assemble
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import Seat, is_live
@@ -76,6 +76,7 @@ class ClusterCache:
         self.gang_states: dict[str, GangState] = {}  # of the gangs that have or await pods of Huddle's
         self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
         self.monitored: dict[str, list[MonitoredPod]] = {}
+        self.with_spares: dict[str, Gang] = {}  # the gangs that have spare nodes, or should have
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
         self.requested_moves: dict[str, tuple[str, ...]] = {}  # the nodes that `move-to` names
         self.arrivals: dict[str, int] = {}
@@ -318,6 +319,7 @@ class ClusterCache:
             built = self._unreadable(key, old)
         self.queue.pop(key, None)
         self.monitored.pop(key, None)
+        self.with_spares.pop(key, None)
         self._holder_changed(key)
         if built:
             self._keep(key, built, now)
@@ -327,6 +329,8 @@ class ClusterCache:
             self.allowances.forget(key)
             self.arrivals.pop(key, None)
             self.last_arrival.pop(key, None)
+        if not (built and built.gang):
+            self.allowances.forget(key + SPARES)
         self._deadlines.set(key, built.wake_at if built else math.inf)
         self._swap_claims(key, old.claims if old else {}, built.claims if built else {}, now)
         self.allowances.settle()
@@ -339,6 +343,8 @@ class ClusterCache:
         self.gang_states[key] = state
         if state.monitored:
             self.monitored[key] = state.monitored
+        if state.gang and ((state.gang.spares and state.claims) or self.spares_of(key)):
+            self.with_spares[key] = state.gang
         if state.gang and state.needs_placing:
             self.queue[key] = state.gang
         if state.not_ready or state.needs_placing:
@@ -414,6 +420,10 @@ class ClusterCache:
     def can_evict(self, pods: Sequence[PodRecord]) -> bool:
         """Return whether evicting all these pods is harmless, because their controllers will replace them."""
         return would_be_remade(pods, self.store)
+
+    def spares_of(self, key: str) -> tuple[str, ...]:
+        """Return the spare nodes that the gang's record names."""
+        return tuple(record.status.spares) if (record := self.records.get(key)) else ()
 
     def pods_of(self, holder: str) -> list[PodRecord]:
         return self.index.of_holder(holder)

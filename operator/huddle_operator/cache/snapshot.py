@@ -1,21 +1,23 @@
 """Takes the input of a planning pass from a ClusterCache."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from huddle_operator import clock
+from huddle_operator.api.reservation import Reservation
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.evictable import Evictable, eviction_candidates
 from huddle_operator.cache.settings import reservations
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.snapshot import Snapshot, Spares
 
 
 def snapshot_of(cache: ClusterCache) -> Snapshot:
     """Return a snapshot of the whole queue, for a command that plans once."""
     gangs = gangs_to_plan(cache, cache.queue)
     snapshot = snapshot_for(cache, gangs)
-    if not may_evict(gangs):
+    if not (may_evict(gangs) or may_move_running(cache)):
         return snapshot
     evictable, budgets = eviction_candidates(cache)
     return replace(snapshot, evictable=evictable, budgets=budgets)
@@ -38,6 +40,7 @@ def snapshot_for(
         cache.round_trips,
         tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
         requested_moves=dict(cache.requested_moves),
+        spares=tuple(Spares(gang, cache.spares_of(key)) for key, gang in cache.with_spares.items()),
     )
 
 
@@ -53,4 +56,16 @@ def gangs_to_plan(cache: ClusterCache, keys: Iterable[str], skip: Collection[str
 
 def may_evict(gangs: Iterable[Gang]) -> bool:
     """Return whether a pass over these gangs could evict a pod, and so needs to know the candidates."""
-    return any(g.policy.preempts or g.may_move or (g.policy.moves_pods and g.bounds) for g in gangs)
+    return any(
+        g.policy.preempts
+        or g.may_move
+        or (g.repair and g.restart_cost < math.inf)
+        or (g.policy.moves_pods and g.bounds)
+        for g in gangs
+    )
+
+
+def may_move_running(cache: ClusterCache) -> bool:
+    """Return whether a pass needs to know the candidates whatever its queue, to look after gangs that run."""
+    windows = (each.spec.maintenance for each in cache.store.models(Reservation).values())
+    return bool(cache.requested_moves or cache.with_spares) or any(windows)

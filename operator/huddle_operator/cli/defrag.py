@@ -29,9 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hold", metavar="TIME", help=f"how long freed nodes are reserved (default: {_HOLD})"
     )
-    parser.add_argument(
-        "--time-limit", metavar="TIME", default="10s", help="how long to search (default: %(default)s)"
-    )
+    add_time_limit(parser)
     inputs.add_inputs(parser, "the gang's namespace, or the one that freed nodes are reserved for")
     options.add_output(parser)
 
@@ -41,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         recover_gang(args)
     _check(args)
     hold = _duration("--hold", args.hold or _HOLD, _LEAST_HOLD)
-    seconds = _duration("--time-limit", args.time_limit, "10ms")
+    seconds = time_limit(args)
 
     from huddle_operator.read.levels import find_level
     from huddle_operator.report.defrag import find_moves, moves_for_gang, moves_json, whole_nodes
@@ -84,6 +82,20 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("name a gang, or give both --nodes and --level")
     if args.nodes is not None and not 1 <= args.nodes <= names.MAX_GANG_SIZE:
         raise InputError(f"--nodes: {args.nodes} is not between 1 and {names.MAX_GANG_SIZE}")
+    check_apply(args)
+
+
+def add_time_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-limit", metavar="TIME", default="10s", help="how long to search (default: %(default)s)"
+    )
+
+
+def time_limit(args: argparse.Namespace) -> float:
+    return _duration("--time-limit", args.time_limit, "10ms")
+
+
+def check_apply(args: argparse.Namespace) -> None:
     if args.apply and (args.files or args.now or args.latency_matrix):
         raise InputError(
             "--apply acts on the live cluster as it is, so -f, --now and --latency-matrix cannot be used"

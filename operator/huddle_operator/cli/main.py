@@ -18,6 +18,7 @@ COMMANDS = {
     "explain": "say why a gang waits, or why it is where it is",
     "top": "show free and held capacity along the tree",
     "defrag": "find the fewest gangs to move so that another fits",
+    "move": "restart a gang whole in the best other place",
     "release": "lift Huddle's gates in an emergency",
     "inject": "add a GPU network profile to manifests",
     "simulate": "replay a trace through the real planner",

@@ -14,7 +14,7 @@ from functools import partial
 
 from huddle_operator import clock
 from huddle_operator.cache.evictable import Evictable
-from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, snapshot_for
+from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, may_move_running, snapshot_for
 from huddle_operator.control import metrics
 from huddle_operator.control.agenda import Agenda
 from huddle_operator.control.commit import Commits
@@ -23,6 +23,7 @@ from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.publisher import Publisher
 from huddle_operator.control.outputs.reservations import Reservations
+from huddle_operator.control.outputs.spares import record_spares
 from huddle_operator.control.recording import Recorder
 from huddle_operator.control.refresh import rebuild, refresh, sized
 from huddle_operator.control.searches import SearchWorker
@@ -154,7 +155,7 @@ class Planner:
         cache, busy, now = self._cache, self._commits.busy, clock.now()
         gangs = gangs_to_plan(cache, cache.queue if keys is None else keys, busy)
         movable = self._edge.movable(now)
-        evicting = bool(movable or cache.requested_moves) or may_evict(gangs)
+        evicting = bool(movable) or may_move_running(cache) or may_evict(gangs)
         if evicting and self._evictable is None:
             self._evictable = Evictable(cache)
         await self._update_evictable()
@@ -174,6 +175,7 @@ class Planner:
 
     async def _carry_out(self, decisions: Decisions) -> None:
         self._reservations.publish(decisions.bookings, clock.now())
+        record_spares(self._cache, decisions.spares)
         for error in decisions.errors:
             self._cache.failures.report("", error, "looking after the running pods")
         async for proposal in sliced(await self._admitted(decisions)):

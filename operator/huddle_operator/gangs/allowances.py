@@ -17,6 +17,9 @@ from huddle_operator.raw import Json
 from huddle_operator.read.quotas import Headroom, Quota, Usage, quota_of
 from huddle_placement.model.cluster import Cluster
 
+#: A gang asks for its spare nodes' share under its key with this suffix.
+SPARES = " spares"
+
 
 class Request(NamedTuple):
     """The absent pods that one gang wants room for."""
@@ -74,7 +77,7 @@ class Allowances:
         with self._lock:
             stale, self._stale = self._stale, set()
         for key in sorted(stale):
-            self._touch(key)
+            self._touch(key.removesuffix(SPARES))
         return bool(stale)
 
     # For a build

@@ -24,6 +24,7 @@ from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership
 from huddle_operator.gangs.records import UID_PREFIX, GangRecord
 from huddle_operator.gangs.seats import Seat, in_rank_order
+from huddle_operator.gangs.spares import with_allowed_spares
 from huddle_operator.gangs.state import GangState, NotReadyReason, Promise
 from huddle_operator.gangs.topology import together
 from huddle_operator.gangs.vacancies import Absentees, Expected
@@ -211,7 +212,8 @@ class _Builder:
         if self.running and not all(pod.fixed for pod in pods):
             chosen, growing = self._next_to_place(pods, granted)
             seats, specs, pods = [seats[i] for i in chosen], [specs[i] for i in chosen], list(chosen.values())
-        state.gang = self._gang(seats, specs, pods, applied, settings, growing=growing)
+        gang = self._gang(seats, specs, pods, applied, settings, growing=growing)
+        state.gang = with_allowed_spares(self.inputs, gang, specs, self.now)
         state.seats = seats
         state.unmodelled = [
             *self._shaper.unmodelled,
@@ -376,7 +378,11 @@ class _Builder:
             duration=settings.get(names.DURATION, membership.duration()),
             slowdown=slowdown_by_level(policy.levels, settings.get(names.SLOWDOWN, {}), names.SLOWDOWN),
             restart_cost=settings.get(names.RESTART_COST, math.inf),
+<<<<<<< Updated upstream
             replica=self._replica(settings.get(names.SPREAD_LEVEL), policy),
+=======
+            spares=settings.get(names.SPARES, 0),
+>>>>>>> Stashed changes
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),

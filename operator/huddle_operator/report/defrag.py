@@ -10,15 +10,15 @@ from huddle_operator.errors import InputError
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.report.dry_run import DryRun
-from huddle_operator.report.ranks import by_domain
-from huddle_operator.report.usage import Meter, outage, units
-from huddle_operator.report.wording import holder_name, spread_words
+from huddle_operator.report.moves import move_json, place_json
+from huddle_operator.report.usage import Meter, outage
+from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
 from huddle_placement.actions.relocate import with_fewest_moves
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.diagnose import never_fits
 from huddle_placement.model.cards import CardRequest
-from huddle_placement.model.cluster import Cluster, Level, Node, Resources, resources
+from huddle_placement.model.cluster import Level, Node, Resources, resources
 from huddle_placement.model.gang import Gang, Pod, Policy, Shape
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Waiting
 from huddle_placement.model.selectors import Taint, Toleration
@@ -117,30 +117,6 @@ def moves_json(dry_run: DryRun, moves: Moves) -> Json:
         "feasible": moves.feasible,
         "message": moves.message,
         "provenFewest": moves.feasible and (not moves.movers or bool(placed and placed.cheapest_victims)),
-        "room": _where(cluster, placed.gang, [spot.node for spot in placed.spots]) if placed else None,
-        "moves": [_move(dry_run, mover) for mover in moves.movers],
-    }
-
-
-def _move(dry_run: DryRun, mover: Placed) -> Json:
-    cache, gang = dry_run.cache, mover.gang
-    gang_state, meter = cache.gang_states[gang.key], Meter(cache.cluster)
-    return {
-        "namespace": gang.namespace,
-        "name": dry_run.names[gang.key],
-        "pods": [pod.name for pod in gang_state.pods],
-        "gpus": units(meter.total(gang_state.claims.values())) if meter.unit == "GPU" else 0,
-        "from": _where(cache.cluster, gang, [pod.place for pod in gang_state.released]),
-        "to": _where(cache.cluster, gang, [spot.node for spot in mover.spots]),
-    }
-
-
-def _where(cluster: Cluster, gang: Gang, nodes: list[str]) -> Json:
-    tree, nodes = cluster.tree(gang.policy.levels), list(dict.fromkeys(nodes))
-    depth = (tree.distinct[:-1] or tree.distinct)[-1]
-    return {
-        "nodes": nodes,
-        "level": tree.levels[depth].name,
-        "domains": list(by_domain(tree, depth, [{"node": node} for node in nodes])),
-        "spreadSummary": spread_words(tree.levels, tree.spread(cluster.named(nodes).nonzero()[0])),
+        "room": place_json(cluster, placed.gang, [spot.node for spot in placed.spots]) if placed else None,
+        "moves": [move_json(dry_run.cache, dry_run.names[mover.gang.key], mover) for mover in moves.movers],
     }

@@ -13,6 +13,7 @@ from huddle_operator.report import advice, wording
 from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.pipelines import pipeline_spread
+from huddle_operator.report.plan import spares_of
 from huddle_operator.report.usage import Meter, units
 from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
@@ -30,6 +31,7 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     decision, record = dry_run.decided.get(key), dry_run.cache.records.get(key)
     result = _standing(dry_run, gang_state, record or GangRecord())
     result["phase"] = record.status.phase if record else None
+    result["spares"] = spares_of(dry_run.decisions, key)
     if decision:
         result |= {name: value for name, value in dry_run.entries[key].items() if name != "pods"}
         result["queuePosition"] = result["queuePosition"] or list(dry_run.decided).index(key) + 1
@@ -82,6 +84,7 @@ def blank_account(namespace: str, name: str, kind: str, workload: str) -> Json:
         "victims": [],
         "pods": [],
         "heldNodes": [],
+        "spares": [],
         "expectedStart": None,
         "unmodelled": [],
     }

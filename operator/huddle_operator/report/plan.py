@@ -11,6 +11,8 @@ from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.report import advice, wording
+from huddle_operator.report.maintenance import occupants_json
+from huddle_operator.report.moves import move_json
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_placement.advice.outlook import Outlooks
 from huddle_placement.decisions import Decisions
@@ -51,6 +53,10 @@ def gang_names(cache: ClusterCache) -> dict[str, str]:
     }
 
 
+def spares_of(decisions: Decisions, key: str) -> list[str]:
+    return list(spares.nodes) if (spares := decisions.state.spares.get(key)) else []
+
+
 def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: float) -> Json:
     decided = {decision.gang.key: decision for decision in decisions.gangs}
     stalled = sorted(
@@ -60,7 +66,9 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
     )
     shown_as = gang_names(cache)
     gangs = [
-        _gang(cache, cache.gang_states[k], shown_as[k], decided.get(k), now) for k in (*decided, *stalled)
+        _gang(cache, cache.gang_states[k], shown_as[k], decided.get(k), now)
+        | {"spares": spares_of(decisions, k)}
+        for k in (*decided, *stalled)
     ]
     queue = [
         (entry, each)
@@ -75,10 +83,17 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
         entry["queuePosition"] = position
     reservations = [
         {"name": booking.reservation.name, "phase": phase, "message": message, "nodes": list(booking.nodes)}
+        | occupants_json(booking)
         for booking in decisions.bookings
         for phase, message in (wording.booking_state(booking, now),)
     ]
-    return {"gangs": gangs, "reservations": reservations} if reservations else {"gangs": gangs}
+    moves = [
+        move_json(cache, shown_as[move.holder], move.destination) | {"motive": move.motive}
+        for move in decisions.moves
+        if move.destination
+    ]
+    optional = {"reservations": reservations, "moves": moves}
+    return {"gangs": gangs} | {field: entries for field, entries in optional.items() if entries}
 
 
 def _gang(

@@ -40,6 +40,7 @@ def _from_status(record: GangRecord) -> Json:
         "spread": status.spread,
         "victims": [{"namespace": victim.namespace, "name": victim.name} for victim in status.victims],
         "heldNodes": status.held_nodes,
+        "spares": status.spares,
         "expectedStart": status.expected_start,
         "unmodelled": status.unmodelled,
     }

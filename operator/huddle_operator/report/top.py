@@ -27,6 +27,7 @@ class _Use(NamedTuple):
     waiting: int
     placed: int
     backup: int
+    spare: int
 
 
 def present_room(cache: ClusterCache, now: float) -> LedgerView:
@@ -46,7 +47,10 @@ def present_room(cache: ClusterCache, now: float) -> LedgerView:
 def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Json:
     """Return the report. Domains are listed down to `deepest`, or else to the last level that groups nodes."""
     meter, tree = Meter(room.cluster), room.cluster.tree(cache.levels)
-    rows = [_use(meter, node, room.load(node.name)) for node in room.cluster.nodes]
+    spares = {node for key in cache.with_spares for node in cache.spares_of(key)}
+    rows = [
+        _use(meter, node, room.load(node.name), is_spare=node.name in spares) for node in room.cluster.nodes
+    ]
     uses = np.array(rows, np.int64).reshape(-1, len(_Use._fields))
     sums = [np.stack([tree.totals(d, column) for column in uses.T], axis=1) for d in range(len(tree.levels))]
     depths = tree.distinct[:-1] or tree.distinct
@@ -64,7 +68,7 @@ def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Js
         "unit": meter.unit,
         "cluster": _figures(uses.sum(axis=0)),
         "heldFor": {
-            name: units(getattr(whole, name)) for name in ("reserved", "waiting", "placed", "backup")
+            name: units(getattr(whole, name)) for name in ("reserved", "waiting", "placed", "backup", "spare")
         },
         "gangsWaiting": sum(
             any(pod.gated for pod in gang_state.pods) for gang_state in cache.gang_states.values()
@@ -74,7 +78,7 @@ def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Js
     }
 
 
-def _use(meter: Meter, node: Node, load: Load) -> _Use:
+def _use(meter: Meter, node: Node, load: Load, *, is_spare: bool) -> _Use:
     total, kinds = meter.capacity(node), {claim.kind for claim in load.claims}
     used = min(meter.total(c for c in load.claims if c.kind in (ClaimKind.BOUND, ClaimKind.PINNED)), total)
     down = total - used if outage(node) else 0
@@ -83,7 +87,8 @@ def _use(meter: Meter, node: Node, load: Load) -> _Use:
     backup = min(meter.taken(Claim("", node.name, resources(backup_room(load.wards)), "")), left - placed)
     reserved = left - placed - backup if ClaimKind.RESERVED in kinds else 0
     waiting = left - placed - backup - reserved if ClaimKind.STARVATION in kinds else 0
-    held = (reserved, waiting, placed, backup)
+    spare = left - placed - backup - reserved - waiting if is_spare else 0
+    held = (reserved, waiting, placed, backup, spare)
     free = left - sum(held)
     return _Use(total > 0, 0 < total == free, total, free, used, sum(held), down, *held)
 

@@ -8,7 +8,7 @@ from huddle_operator.api.values import rfc3339, shown
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
-from huddle_placement.model.snapshot import Booking, Occupant
+from huddle_placement.model.snapshot import Booking
 
 _CAUSES = {
     Cause.SELECTOR: "outside the {}",
@@ -224,14 +224,10 @@ def _maintenance(booking: Booking, now: float) -> str:
         parts.append(f"unknown nodes: {listed(unknown)}")
     if not booking.nodes:
         return "; ".join(parts) or "no node matches nodeSelector"
-    if staying := [holder_name(each.holder) for each in booking.occupants if is_staying(each)]:
+    if staying := [holder_name(each.holder) for each in booking.occupants if each.stays]:
         parts.append(
             f"{'still there' if now >= wanted.start else 'will still be there'}: {listed(staying, 8)}"
         )
-    if moving := [holder_name(each.holder) for each in booking.occupants if not is_staying(each)]:
+    if moving := [holder_name(each.holder) for each in booking.occupants if not each.stays]:
         parts.append(f"to be moved: {listed(moving, 8)}")
     return "; ".join(parts)
-
-
-def is_staying(occupant: Occupant) -> bool:
-    return bool(occupant.obstacle) or occupant.moves_at == math.inf

@@ -1,4 +1,4 @@
-"""`huddle defrag` for a terminal."""
+"""`huddle defrag` and `huddle move` for a terminal."""
 
 from huddle_operator.raw import Json
 from huddle_operator.views.terminal import Terminal
@@ -9,21 +9,18 @@ def show_moves(out: Terminal, goal: str, plan: Json) -> None:
     out.sentence(f"{goal}: {plan['message']}", indent="")
     if plan["moves"]:
         out.line()
-        rows = (
-            (
-                m["namespace"],
-                m["name"],
-                str(len(m["pods"])),
-                str(m["gpus"]),
-                _where(m["from"]),
-                _where(m["to"]),
-            )
-            for m in plan["moves"]
-        )
-        out.table(("NAMESPACE", "GANG", "PODS", "GPUS", "FROM", "TO"), rows, right={2, 3})
-    if room := plan["room"]:
+        show_movers(out, plan["moves"])
+    if room := plan.get("room"):
         out.line()
         out.sentence(f"The room: {room['spreadSummary']} ({listed(room['nodes'], 8)})", indent="")
+
+
+def show_movers(out: Terminal, moves: list[Json]) -> None:
+    rows = (
+        (m["namespace"], m["name"], str(len(m["pods"])), str(m["gpus"]), _where(m["from"]), _where(m["to"]))
+        for m in moves
+    )
+    out.table(("NAMESPACE", "GANG", "PODS", "GPUS", "FROM", "TO"), rows, right={2, 3})
 
 
 def _where(place: Json) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from huddle_operator.raw import Json
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.wording import spread_words
+from huddle_operator.views.defrag import show_movers
 from huddle_operator.views.ranks import show_ranks
 from huddle_operator.views.terminal import Cell, Terminal, state
 from huddle_operator.words import counted, listed
@@ -29,6 +30,9 @@ def show_plan(out: Terminal, dry_run: DryRun) -> None:
         if decision and gang["pods"]:
             tree = dry_run.cache.cluster.tree(decision.gang.policy.levels)
             show_ranks(out, tree, gang["pods"], _MOST_DOMAINS)
+    if moves := dry_run.report.get("moves"):
+        out.heading("Gangs that restart elsewhere")
+        show_movers(out, moves)
     if reservations := dry_run.report.get("reservations"):
         out.line()
         rows = ((r["name"], r["phase"], listed(r["nodes"]) or "-", r["message"]) for r in reservations)
@@ -44,12 +48,13 @@ def _row(gang: Json, decision: Decision | None) -> Sequence[Cell]:
 
 
 def notes(gang: Json) -> list[str]:
-    """Return sentences about a gang's victims, held nodes, backups and unmodelled rules, if it has any."""
+    """Return sentences about a gang's victims, held nodes, spares, backups and unmodelled rules, if it has any."""
     victims = [f"{pod['namespace']}/{pod['name']}" for pod in gang["victims"]]
     backups = [f"{pod['backupNode']} for {pod['name']}" for pod in gang["pods"] if pod["backupNode"]]
     lists = {
         f"victims ({counted(len(victims), 'pod')})": victims,
         "held nodes": gang["heldNodes"],
+        "spare nodes": gang["spares"],
         "backup nodes": backups,
         "not modelled, so left to kube-scheduler": gang["unmodelled"],
     }

@@ -13,6 +13,7 @@ _HELD_FOR = {
     "reserved": "idle in reservations",
     "waiting": "kept for gangs that have waited too long",
     "placed": "promised to pods that are about to start",
+    "spare": "kept as spare nodes",
     "backup": "kept as backup room",
 }
 

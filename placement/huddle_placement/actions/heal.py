@@ -17,7 +17,7 @@ def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
     """The gang stays if room for the repair will come free in less time than a restart would lose."""
     if not (why and gang.repair and (why.reason in SHORT_OF_ROOM or why.reason is Reason.NEVER_FITS)):
         return
-    if gang.policy.shadow or len(gang.unplaced) == len(gang.pods) or not (whole := movable(state, gang.key)):
+    if len(gang.unplaced) == len(gang.pods) or not (whole := movable(state, gang.key)):
         return
     if state.now < (allowed_at := state.snapshot.evictable[gang.key].protected_until):
         yield replace(why, retry_at=min(why.retry_at, allowed_at), protected=(allowed_at, gang.key))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from huddle_placement.actions.move_whole import moving, vacated
 from huddle_placement.actions.victims import EvictionPool
-from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal
+from huddle_placement.model.plan import Placed, Proposal
 from huddle_placement.model.state import State
 from huddle_placement.solver.solve import solve
 
@@ -18,8 +19,6 @@ def move_on_request(state: State) -> Iterator[Proposal]:
         if state.now < victim.protected_until:
             yield Proposal(wake_at=victim.protected_until)
             continue
-        room = pool.without([holder]).seen_by(gang).after_evictions().with_patience()
+        room = vacated(state, holder).seen_by(gang).after_evictions().with_patience()
         if isinstance(found := solve(room, gang.confined(nodes, "requested nodes")), Placed):
-            claims = tuple(pool.claims[holder])
-            move = Eviction(holder, EvictionCause.MOVED, claims, destination=replace(found, gang=gang))
-            yield Proposal(gang, evictions=(move,))
+            yield moving(state, replace(found, gang=gang))

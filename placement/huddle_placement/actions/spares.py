@@ -52,7 +52,7 @@ def allocate_beside_spares(state: State, gang: Gang, why: Waiting | None, memory
 
 def spares_for_plan(state: State, plan: Placed) -> Iterator[Proposal]:
     """Give a gang its spares as soon as it is placed, before the gangs behind it can take those nodes."""
-    if (gang := plan.gang).spares and not gang.policy.shadow:
+    if (gang := plan.gang).spares and not (gang.policy.shadow or plan.waits_for_room):
         pods = tuple(replace(pod, fixed=spot.node) for pod, spot in zip(gang.pods, plan.spots, strict=True))
         before = state.spares.get(gang.key)
         spares = Spares(replace(gang, pods=pods), before.nodes if before else ())
@@ -89,12 +89,14 @@ def _renew_all(state: State, least_priority: float) -> Iterator[Proposal]:
 def _renewed(state: State, spares: Spares, *, may_add: bool) -> Spares:
     """Keep the spares that still serve, and choose the rest as near to the gang's pods as can be."""
     gang, cluster = spares.gang, state.cluster
-    if not (gang.spares and spares.has_owner(state.room)):
+    if gang.policy.shadow or not (gang.spares and spares.has_owner(state.room)):
         return Spares(gang)
     own = [pod.node for pod in gang.pods if pod.node]
     usable = _usable(state, gang) & ~cluster.named(own)
     kept = [name for name in spares.nodes if name in cluster.index and usable[cluster.index[name]]]
     kept = [name for name in kept if _can_be_had(state, gang, name)]
+    recalled = {pod.node for pod in gang.pods if not pod.fixed}  # they stay spares until the pod is released
+    kept = [name for name in spares.nodes if name in recalled and gang.repair] + kept
     if may_add and len(kept) < gang.spares:
         awaited = [node for other in state.snapshot.gangs for node in other.held_nodes]
         awaited += [node for hold in state.holds for node in hold.nodes]
@@ -126,7 +128,8 @@ def _idle(state: State, gang: Gang) -> Mask:
     accelerated = _is_accelerated(shape)
 
     def is_idle(node: Node, load: Load) -> bool:
-        return not (load.wards or _in_the_way(load, accelerated=accelerated))
+        promised = load.wards or any(claim.kind is ClaimKind.HELD for claim in load.claims)
+        return not (promised or _in_the_way(load, accelerated=accelerated))
 
     idle: Mask = np.array(per_node(state.room, ("idle", accelerated), is_idle), np.bool_)
     theirs = (node for owner, spares in state.spares.items() if owner != gang.key for node in spares.nodes)

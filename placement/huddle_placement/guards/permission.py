@@ -9,7 +9,7 @@ from huddle_placement.model.state import State
 class EvictionPermission(Guard):
     def may_evict(self, state: State, gang: Gang, holder: str, cause: EvictionCause) -> bool:
         victim = state.snapshot.evictable.get(holder)
-        if victim is None:
+        if victim is None or holder in _moving(state):
             return False
         if holder == gang.key and holder in state.snapshot.requested_moves:
             return cause is EvictionCause.MOVED and victim.restart is not None
@@ -21,6 +21,12 @@ class EvictionPermission(Guard):
             return gang.policy.preempts and victim.priority < gang.priority
         approved = holder in gang.may_move if gang.may_move else gang.policy.moves_pods and bool(gang.bounds)
         return approved and victim.restart is not None and not victim.fragile and holder not in state.plans
+
+
+def _moving(state: State) -> set[str]:
+    """Return the holders that this pass has moved. Their destinations are not to be taken from them."""
+    moved = (eviction.holder for eviction in state.evictions if eviction.destination)
+    return state.room.memo(("moving", len(state.evictions)), lambda: set(moved))
 
 
 def borrowers(state: State, gang: Gang) -> set[str]:

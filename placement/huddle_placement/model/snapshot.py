@@ -36,7 +36,8 @@ class EvictionCandidate:
     @property
     def may_be_moved(self) -> bool:
         """Whether its owner lets Huddle restart it elsewhere, and it would come back."""
-        return self.restart is not None and self.restart_cost < math.inf and not self.fragile
+        comes_back = self.restart is not None and not self.restart.policy.shadow
+        return comes_back and self.restart_cost < math.inf and not self.fragile
 
     def lost_seconds(self, now: float) -> float:
         """Return the time that it would lose by a stop now: its restart cost, or else its whole run so far."""
@@ -88,6 +89,11 @@ class Occupant:
     ends_at: float
     moves_at: float = math.inf  # when Huddle will move it
     obstacle: str = ""  # why it cannot be moved in time, although it has a restart cost
+
+    @property
+    def stays(self) -> bool:
+        """Whether it will still be there when the window opens, as things stand."""
+        return bool(self.obstacle) or self.moves_at == math.inf
 
 
 @dataclass(frozen=True, slots=True)

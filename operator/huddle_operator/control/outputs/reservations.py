@@ -16,9 +16,13 @@ from huddle_operator.raw import Json
 from huddle_operator.read.pins import reservation_toleration
 from huddle_operator.read.policy import reservation_of
 from huddle_operator.report import wording
+from huddle_operator.report.maintenance import occupants_json
 from huddle_placement.model.snapshot import Booking, Reservation
 
 log = logging.getLogger(__name__)
+
+#: A merge patch keeps what it does not name, so these go if a Reservation stops being for maintenance.
+_UNSET: Json = {"remaining": None, "moving": None}
 
 
 class Reservations:
@@ -52,7 +56,9 @@ class Reservations:
                     "phase": phase,
                     "message": message,
                     "nodes": list(booking.nodes),
+                    "size": len(booking.nodes),
                     "nodesInUse": booking.in_use,
+                    **occupants_json(booking),
                 }
                 if model.spec.taint and phase == "Active" and not cache.shadow:
                     self._taints |= dict.fromkeys(booking.nodes, str(reservation_toleration(name)["value"]))
@@ -61,7 +67,13 @@ class Reservations:
                     reservation_of(model, cache.levels)
                     continue
                 except InputError as error:
-                    status = {"phase": "Refused", "message": str(error), "nodes": [], "nodesInUse": 0}
+                    status = {
+                        "phase": "Refused",
+                        "message": str(error),
+                        "nodes": [],
+                        "size": 0,
+                        "nodesInUse": 0,
+                    }
             statuses[name, self._uid(name)] = status
         changed = [key for key, status in statuses.items() if self._statuses.get(key) != status]
         self._statuses = statuses
@@ -87,7 +99,7 @@ class Reservations:
                 for key in changed:
                     if status := self._statuses.get(key):
                         await self._leader.kube.patch(
-                            RESERVATIONS, None, key[0], {"status": status}, "status"
+                            RESERVATIONS, None, key[0], {"status": _UNSET | status}, "status"
                         )
                 for name in self._mistainted():
                     await self._retaint(name)

@@ -168,6 +168,7 @@ def update(
         pods=f"{bound if placed else len(gang_state.pods)}/{size or 0}",
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
+        spares=status.spares if gang_state.gang else [],
         held_nodes=list(waiting.held_nodes) if waiting else [],
         **status_fields(gang_state, waiting, advice),
     )
