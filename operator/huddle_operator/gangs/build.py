@@ -378,11 +378,8 @@ class _Builder:
             duration=settings.get(names.DURATION, membership.duration()),
             slowdown=slowdown_by_level(policy.levels, settings.get(names.SLOWDOWN, {}), names.SLOWDOWN),
             restart_cost=settings.get(names.RESTART_COST, math.inf),
-<<<<<<< Updated upstream
             replica=self._replica(settings.get(names.SPREAD_LEVEL), policy),
-=======
             spares=settings.get(names.SPARES, 0),
->>>>>>> Stashed changes
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),
