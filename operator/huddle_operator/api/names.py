@@ -7,6 +7,9 @@ PREFIX = f"{GROUP}/"
 SYSTEM_NAMESPACE = "huddle-system"
 
 HOSTNAME = "kubernetes.io/hostname"
+#: The node labels that `huddle import topology` writes are this prefix and a level. The levels run fine to coarse.
+TOPOLOGY_PREFIX = f"topology.{PREFIX}"
+TOPOLOGY_LEVELS = ("rack", "block", "zone", "level-4", "level-5", "level-6", "level-7", "level-8")
 
 GATE = PREFIX + "placement"
 GKE_GATE_PREFIX = "gke.io/topology-aware-auto-"

@@ -5,6 +5,7 @@ A command's module has `configure(parser)` and `run(args) -> int`.
 
 import argparse
 import importlib
+import keyword
 import os
 import sys
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ COMMANDS = {
     "move": "restart a gang whole in the best other place",
     "release": "lift Huddle's gates in an emergency",
     "inject": "add a GPU network profile to manifests",
+    "import": "convert a network's topology, or another scheduler's queues",
     "simulate": "replay a trace through the real planner",
     "demo": "take a short tour on a local control plane",
     "sandbox": "run a local control plane with simulated GPU nodes",
@@ -39,7 +41,7 @@ def execute(argv: Sequence[str]) -> int:
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if argv and argv[0] == name:
-            module = importlib.import_module(f"huddle_operator.cli.{name}")
+            module = importlib.import_module(f"huddle_operator.cli.{name}{'_' * keyword.iskeyword(name)}")
             module.configure(command)
     args = parser.parse_args(argv)
     if args.version:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from huddle_operator.api.names import TOPOLOGY_LEVELS, TOPOLOGY_PREFIX
 from huddle_operator.api.policy import LevelSpec
 from huddle_operator.api.settings import did_you_mean
 from huddle_operator.api.values import shown
@@ -18,6 +19,7 @@ def _under(prefix: str, *names: str) -> tuple[str, ...]:
 
 #: Coarse to fine. The set found on most nodes is used; of equals, the first.
 LABEL_SETS = (
+    _under(TOPOLOGY_PREFIX, *reversed(TOPOLOGY_LEVELS)),
     _under("cloud.google.com/gce-topology-", "block", "subblock", "host"),
     ("cloud.google.com/gke-placement-group", *_under("topology.gke.io/", "cluster", "rack", "host")),
     ("topology.k8s.aws/zone-id", *_under("topology.k8s.aws/network-node-layer-", "1", "2", "3", "4")),
