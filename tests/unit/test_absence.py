@@ -1,11 +1,14 @@
 """What a gang keeps between two runs, on a full cluster with a younger rival waiting."""
 
+from pathlib import Path
+
 import pytest
 
 from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry, Stopped, pack
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.snapshot import snapshot_of
+from huddle_operator.files.manifests import read_objects
 from huddle_operator.gangs import promises, records
 from huddle_operator.sandbox.workloads import job, pod, template
 from huddle_placement.cycle import decide
@@ -17,7 +20,7 @@ START = values.timestamp(NOW)
 NODES = ["b1-r1-n1", "b1-r1-n2"]
 RELEASED = {names.RELEASED_GATE: names.GATE}
 INDEX = "batch.kubernetes.io/job-completion-index"
-JOBSET, LWS = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"
+JOBSET = "jobset.sigs.k8s.io/"
 
 
 def workload(api_version, kind, **spec):
@@ -327,3 +330,9 @@ def test_an_old_attempts_job_does_not_shrink_a_restarting_jobset():
     pods = [pod(f"w-{n}", labels=marks(0, 1) | {INDEX: str(n)}) for n in (0, 1)]
     gang = plan(*tree([4]), job_set(2, 2), jobs[0], jobs[1] | done, *pods)["w"]
     assert (gang["reason"], gang["message"]) == ("AwaitingPods", "2 of 4 pods exist")
+
+
+def test_a_stored_absence_keeps_its_clock():
+    ((_, record),) = read_objects([str(Path(__file__).parents[1] / "stored" / "absent-gang.yaml")])
+    gang = plan(*tree([2]), job_set(1, 2), record)["w"]
+    assert gang["message"] == "0 of 2 pods exist; its room on 2 nodes is kept until 2026-01-01T12:01:10Z"
