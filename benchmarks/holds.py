@@ -4,27 +4,25 @@ from dataclasses import replace
 from statistics import mean
 
 from benchmarks import lingjun, planners
-from benchmarks.markdown import section, skipped, table, verdict
+from benchmarks.markdown import section, table, verdict
 from benchmarks.options import Options
-from benchmarks.replays import SEEDS
 from huddle_operator.simulate import jobs
 from huddle_operator.simulate.replay import Rules, replay
 from huddle_operator.simulate.result import HOUR, figures
 from huddle_placement.model.gang import Policy
 
 TITLE = "Holds"
+SEEDS = range(1000, 1002)
 _LOAD, _LARGE, _HOLD_AFTER = 0.95, 64, 600
 _ALL, _SOME, _STRICT = "holds for every gang", f"holds, `minPods: {_LARGE}`", "first come, first served"
 
 
 def run(options: Options) -> str:
-    if not (path := options.file(lingjun.FILE)):
-        return skipped(TITLE, lingjun.FILE)
-    site = lingjun.site(path)
+    site = lingjun.shape()
     count, seeds = (60, SEEDS[:1]) if options.quick else (2000, SEEDS)
-    plain = Rules(Policy(site.levels), durations=True)
+    plain = Rules(Policy(site.levels))
     holding = replace(plain, policy=Policy(site.levels, hold_after=_HOLD_AFTER, max_holds=1))
-    works = [jobs.generate(site, count, _LOAD, 128, seed) for seed in seeds]
+    works = [jobs.with_true_durations(jobs.generate(site, count, _LOAD, 128, seed)) for seed in seeds]
     contenders = {
         "no holds": (plain, None),
         _ALL: (holding, None),

@@ -1,9 +1,9 @@
 """Two production traces, replayed on one block of the Lingjun tree."""
 
-from benchmarks import kueue, lingjun, planners
+from benchmarks import lingjun
 from benchmarks.markdown import section, skipped, table, verdict
 from benchmarks.options import Options
-from huddle_operator.simulate import jobs
+from huddle_operator.simulate import jobs, kueue
 from huddle_operator.simulate.replay import Rules, replay
 from huddle_operator.simulate.result import figures
 from huddle_placement.model.gang import Policy
@@ -19,9 +19,9 @@ def run(options: Options) -> str:
         if not topology or not path:
             return skipped(TITLE, f"itp/{trace}.csv" if topology else lingjun.FILE)
         site = lingjun.site(topology, block)
-        work = jobs.from_trace(str(path), site)[: 200 if options.quick else None]
+        work = jobs.from_trace(str(path), site).jobs[: 200 if options.quick else None]
         scores = []
-        for rule, planner in (("Huddle", None), ("Kueue's rule", planners.one_by_one(kueue.place))):
+        for rule, planner in (("Huddle", None), (kueue.NAME, kueue.decide)):
             done = replay(site, work, Rules(Policy(site.levels)), planner)
             racks = figures(site, [run for run in done.runs if run.job.pods > 1]).spread["rack"]
             mean, p95 = done.result.overall.mean_wait_seconds, done.result.overall.p95_wait_seconds

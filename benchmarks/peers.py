@@ -5,10 +5,11 @@ from collections import defaultdict
 from statistics import mean, median
 from typing import Any
 
-from benchmarks import cases, gke, kueue, planners
+from benchmarks import cases, gke, planners
 from benchmarks.markdown import ms, section, skipped, table, verdict
 from benchmarks.options import Options
 from huddle_operator.files.traces import Host
+from huddle_operator.simulate import kueue
 from huddle_operator.simulate.site import Site, of_hosts
 
 TITLE = "Best placement of one gang"

@@ -1,23 +1,17 @@
 """Other placement rules behind the signature of `decide`, so that the same replay runs them."""
 
 import random
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from huddle_operator.simulate.replay import Planner
 from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.cluster import Ints, Tree
-from huddle_placement.model.gang import PodPlacement
 from huddle_placement.model.plan import Decision, Placed
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.queue.order import in_order
-
-#: Given how many pods each node takes and how many there are: pods by node, or None.
-Rule = Callable[[Tree, Ints, int], dict[int, int] | None]
 
 
 def blind(tree: Tree, room_for: Ints, pods: int) -> dict[int, int] | None:
@@ -33,25 +27,6 @@ def blind(tree: Tree, room_for: Ints, pods: int) -> dict[int, int] | None:
 
 def spread_of(tree: Tree, counts: dict[int, int]) -> tuple[int, ...]:
     return tree.spread(np.array(list(counts)))
-
-
-def one_by_one(rule: Rule) -> Planner:
-    """Takes gangs of like pods in Huddle's order. As in Huddle, one that does not fit blocks nobody."""
-
-    def plan(snapshot: Snapshot, now: float) -> Decisions:
-        room, nodes = snapshot.room, snapshot.room.cluster.nodes
-        decisions: list[Decision] = []
-        for gang in in_order(snapshot.gangs, now):
-            tree, room_for = room.cluster.tree(gang.policy.levels), room.room_for(gang.pods[0].shape.requests)
-            if room_for.sum() >= len(gang.pods) and (counts := rule(tree, room_for, len(gang.pods))):
-                spots = tuple(
-                    PodPlacement(nodes[node].name) for node, pods in counts.items() for _ in range(pods)
-                )
-                decisions.append(placed := Placed(gang, spots, spread_of(tree, counts), (), False))
-                room = room.change(placed.claims(now))
-        return Decisions(state_of(replace(snapshot, room=room), now), decisions)
-
-    return plan
 
 
 def first_come_first_served(snapshot: Snapshot, now: float) -> Decisions:

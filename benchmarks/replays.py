@@ -1,108 +1,96 @@
-"""Generated weeks on the Lingjun tree: whether the best placement for each gang adds up."""
+"""Generated weeks on the Lingjun tree: the GPU-hours lost under Huddle, against those under Kueue's rule."""
 
-from statistics import mean
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-from benchmarks import kueue, lingjun, planners
-from benchmarks.markdown import section, skipped, table, verdict
+from benchmarks import lingjun, weeks
+from benchmarks.markdown import section, table, verdict
 from benchmarks.options import Options
-from huddle_operator.simulate import jobs
-from huddle_operator.simulate.replay import Planner, Replay, Rules, replay
-from huddle_operator.simulate.result import figures
-from huddle_operator.simulate.site import Site
-from huddle_placement.model.gang import Policy
+from benchmarks.weeks import BOTH, DURATIONS, MOVABLE, NOTHING, Case, Ratio
 
-TITLE = "Generated replays"
-SEEDS = range(1000, 1002)  # rule 3 was tuned on seeds below 1000
-_LOADS = (0.6, 0.8, 0.9)
-_LARGE, _TARGET, _PATIENCE = 8, 0.1, 3600
-
-
-class _Figures(NamedTuple):
-    racks: float
-    least_racks: float
-    crossing: float
-    wait: float
-    utilisation: float
+TITLE = "Lost GPU-hours over a week"
+#: The settings were tuned on seeds below 1000.
+SEEDS = range(1000, 1021)
+_FURTHER_SEEDS = SEEDS[:6]
+_TARGETS = {NOTHING: 0.9, DURATIONS: 0.55, MOVABLE: 0.35, BOTH: 0.30}
+_LONGER_TAIL = 1.1
+_TITLES = ("lost GPU-hours", "submission to end", "large gangs' p95 wait")
 
 
 def run(options: Options) -> str:
-    if not (path := options.file(lingjun.FILE)):
-        return skipped(TITLE, lingjun.FILE)
-    site = lingjun.site(path)
-    count, seeds = (60, SEEDS[:1]) if options.quick else (2000, SEEDS)
-    policy = Policy(site.levels)
-    contenders: dict[str, tuple[Rules, Planner | None]] = {
-        "Kueue's rule": (Rules(policy), planners.one_by_one(kueue.place)),
-        "Huddle": (Rules(policy), None),
-        "Huddle, durations": (Rules(policy, durations=True), None),
-        "Huddle, durations, waiting": (Rules(policy, True, None, site.level("block"), _PATIENCE), None),
-        "blind": (Rules(policy), planners.one_by_one(planners.blind)),
-    }
-    rows, ceilings, met = [], [], []
-    for load in _LOADS:
-        works = [jobs.generate(site, count, load, 128, seed) for seed in seeds]
-        found = {
-            name: _mean([_figures(site, replay(site, work, rules, planner)) for work in works])
-            for name, (rules, planner) in contenders.items()
-        }
-        peer = found["Kueue's rule"]
-        rows += [_row(load, name, own, peer) for name, own in found.items()]
-        ceilings.append(f"{1 - peer.least_racks / peer.racks:.1%} at {load:.0%}")
-        met.append(any(_meets(own, peer) for own in found.values()))
+    base = Case(jobs=60) if options.quick else Case()
+    seeds, fewer = (SEEDS[:2], SEEDS[:1]) if options.quick else (SEEDS, _FURTHER_SEEDS)
+    found = {says: weeks.compare(replace(base, says=says), seeds) for says in _TARGETS}
+    rows = [
+        (says, *_cells(each), " / ".join(f"{ratio:.2f}" for ratio in each.by_load), f"{_TARGETS[says]:.2f}")
+        for says, each in found.items()
+    ]
+    lost = ", ".join(f"{says}: {verdict(each.lost.value <= _TARGETS[says])}" for says, each in found.items())
+    further = _further(base, options)
     return section(
         TITLE,
-        f"The jobs of `huddle simulate`'s generator: {count:,} gangs of 1 to 128 whole nodes on {len(site.cluster)} "
-        f"nodes, the mean of {len(seeds)} seeds that were not used for tuning. All rules take the queue in the "
-        "same order, with no holds. With *durations*, every gang declares its true run time. With *waiting*, "
-        f"it also waits up to an hour for one block. Racks are the mean over gangs of {_LARGE} nodes or more, "
-        "weighted by GPU-hours.",
-        table(
-            ("load", "rule", "racks", "against Kueue", "GPU-hours across blocks", "mean wait", "utilisation"),
-            rows,
+        f"Each replay has {base.jobs:,} generated gangs of 1 to 128 nodes, on a tree with the shape of Lingjun's "
+        f"{len(lingjun.shape().cluster)} nodes. Spread slows every gang by `block=10%,rack=3%`, and every gang "
+        f"declares that. There are {len(seeds)} seeds that were not used for tuning. Each is replayed at one "
+        "load, in turn 60, 80 and 90%. Declared durations are 1 to 3 times the truth. A movable gang has "
+        "`restart-cost: 10m`, and its restarts count as lost. Both rules take the queue in the same order, with "
+        f"no holds for starving gangs. Large gangs have {weeks.LARGE} nodes or more.",
+        "Each figure is a ratio to Kueue's rule on the same jobs, pooled over the seeds. In brackets is its 95% "
+        "confidence interval, by a bootstrap over the seeds. Where that includes 1, there is no difference.",
+        table(("what jobs say", *_TITLES, "lost, by load", "target"), rows),
+        f"Kueue's rule loses {found[NOTHING].rival_share:.1%} of the GPU-hours of work, so that is the most there "
+        f"is to gain. With both, Huddle moves {found[BOTH].moves:.0f} gangs in a replay, which takes "
+        f"{found[BOTH].cpu_seconds:.1f} s of CPU (target 15: {verdict(found[BOTH].cpu_seconds < 15)}).",
+        f"Targets for lost GPU-hours: {lost}. Target, no longer from submission to end in any row: "
+        f"{verdict(all(each.completion.value <= 1 for each in found.values()))}. Target, large gangs' 95th "
+        f"percentile at most 10% longer: {verdict(all(e.large_wait.value <= _LONGER_TAIL for e in found.values()))}.",
+        f"Further cases have {len(fewer)} seeds, so their intervals are wide. Jobs say both, unless a row says "
+        "otherwise. Faults come at the published rate of 4.2 in 1,000 node-days, with a median repair of 20 "
+        "hours. The work that they destroy counts as lost under both rules. "
+        + (
+            "The Helios trace has no topology, so we pair it with 2 blocks of 4 racks of 4 nodes. Its seeds "
+            "vary only what the jobs declare."
+            if options.file(weeks.HELIOS)
+            else f"The Helios rows need `--data` with `{weeks.HELIOS}`."
         ),
-        f"Target, {_TARGET:.0%} fewer racks than Kueue's rule with no more GPU-hours across blocks, and waits "
-        f"and utilisation within 1%: {verdict(all(met))}. If every gang had only full racks of 8, the saving "
-        f"would be {', '.join(ceilings)} load; and such racks hold only {_in_full_racks(site):.0%} of the nodes. "
-        "The fewest racks for one gang are usually in the emptiest block, which a later, larger gang then "
-        "lacks; Kueue's rule takes the fullest block that fits. Waiting for one block trades those crossings "
-        "for longer waits.",
+        table(
+            ("case", *_TITLES),
+            [(name, *_cells(weeks.compare(case, fewer))) for name, case in further.items()],
+        ),
     )
 
 
-def _figures(site: Site, done: Replay) -> _Figures:
-    large = figures(site, [run for run in done.runs if run.job.pods >= _LARGE])
-    overall = done.result.overall
-    return _Figures(
-        large.spread["rack"],
-        large.spread["node"] / 8,
-        overall.crossing["block"],
-        overall.mean_wait_seconds,
-        done.result.utilisation,
-    )
+def _further(base: Case, options: Options) -> dict[str, Case]:
+    both = replace(base, says=BOTH)
+    cases = {
+        "an even tree of 8 blocks, with gangs of up to 64 nodes": replace(
+            both, layout="8x13x8", sizes=(1, 2, 4, 8, 16, 32, 64)
+        ),
+        "sizes that are not powers of two": replace(both, sizes=(1, 3, 5, 10, 20, 36, 72, 120)),
+        "a block costs 2%": replace(both, block=0.02),
+        "a block costs 30%": replace(both, block=0.3),
+        "the price is declared 3 times too high": replace(both, misjudged=3),
+        "the price is declared 3 times too low": replace(both, misjudged=1 / 3),
+        "node faults": replace(both, faults=True),
+        "jobs say nothing, and declare no price": replace(base, misjudged=0),
+    }
+    if helios := options.file(weeks.HELIOS):
+        cases["the Helios slice"] = replace(both, layout="2x4x4", helios=helios)
+        cases["the Helios slice, and jobs say nothing"] = replace(base, layout="2x4x4", helios=helios)
+    return cases
 
 
-def _mean(by_seed: list[_Figures]) -> _Figures:
-    return _Figures(*map(mean, zip(*by_seed, strict=True)))
+def _cells(found: weeks.Comparison) -> Sequence[str]:
+    return _cell(found.lost, 2), _cell(found.completion, 3), _cell(found.large_wait, 2)
 
 
-def _meets(own: _Figures, peer: _Figures) -> bool:
+def _cell(ratio: Ratio, digits: int) -> str:
+    if math.isnan(ratio.value):  # Kueue's rule has nothing to compare with
+        return "-"
+    interval = f"({ratio.low:.{digits}f} to {ratio.high:.{digits}f})"
     return (
-        own.racks <= (1 - _TARGET) * peer.racks
-        and own.crossing <= peer.crossing
-        and own.wait <= 1.01 * peer.wait
-        and own.utilisation >= 0.99 * peer.utilisation
+        f"no difference {interval}"
+        if ratio.low <= 1 <= ratio.high
+        else f"{ratio.value:.{digits}f} {interval}"
     )
-
-
-def _row(load: float, name: str, own: _Figures, peer: _Figures) -> tuple[str, ...]:
-    change = "" if own is peer else f"{own.racks / peer.racks - 1:+.1%}"
-    return (
-        *(f"{load:.0%}", name, f"{own.racks:.2f}", change),
-        *(f"{own.crossing:.1%}", f"{own.wait:,.0f} s", f"{own.utilisation:.1%}"),
-    )
-
-
-def _in_full_racks(site: Site) -> float:
-    gpus = site.cluster.tree(site.levels).totals(1, site.cluster.allocatable(site.gpu))
-    return float(gpus[gpus >= 64].sum() / gpus.sum())

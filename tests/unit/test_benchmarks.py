@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks import kueue, planners
+from benchmarks import planners
 from benchmarks.__main__ import main, write
+from huddle_operator.simulate import kueue
 from huddle_operator.simulate.site import generated
 
 #: Two blocks whose racks have 2, 2, 2, 2 and 5, 4 free nodes: the tighter block needs more racks.

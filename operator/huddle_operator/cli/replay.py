@@ -3,16 +3,21 @@
 import argparse
 import json
 import math
+import sys
+from dataclasses import replace
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from huddle_operator.errors import InputError
-from huddle_operator.files.text import MANIFEST_SUFFIXES
-from huddle_operator.simulate import jobs, report, site
-from huddle_operator.simulate.jobs import Job
-from huddle_operator.simulate.replay import NAMESPACE, Replay, Rules, replay
+from huddle_operator.cli.no_effect import without_effect
+from huddle_operator.errors import InputError, for_terminal
+from huddle_operator.files import runs
+from huddle_operator.files.faults import read_faults
+from huddle_operator.read.slowdown import slowdown_by_level
+from huddle_operator.simulate import faults, jobs, kueue, report, site
+from huddle_operator.simulate.jobs import Trace
+from huddle_operator.simulate.replay import Planner, Replay, Rules, World, replay
 from huddle_operator.simulate.site import Site
 from huddle_operator.views.page import write_page
 from huddle_placement.model.fill import FillPolicy
@@ -20,28 +25,48 @@ from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
 
 _GENERATED_JOBS, _MOST_JOBS = 1000, 1_000_000
+#: The parser leaves these unset, so that a flag that is given to no effect can be reported.
+_DEFAULTS = {"gpus_per_node": 8, "load": 0.8, "max_nodes": 128, "seed": 0, "max_holds": Policy().max_holds}
 
 
-def run(args: argparse.Namespace) -> int:
-    _check(args)
+def run(given: argparse.Namespace) -> int:
+    unset = {name: value for name, value in _DEFAULTS.items() if getattr(given, name) is None}
+    _check(args := argparse.Namespace(**vars(given) | unset))
     where = _site(args)
-    work = _jobs(args, where)
+    trace = _trace(args, where)
+    work = _as_flagged(args, trace.jobs)
     if any(job.shape.asks for job in work):
+        if args.compare:
+            raise InputError("--compare: Kueue's rule has no shares of GPUs, which this trace asks for")
         where = where.with_cards()
-    rules = _rules(args, where)
+    rules = _rules(args, where, work)
+    recorded = read_faults(args.failures) if args.failures else []
+    world = World(rules.slowdown, faults.on_site(recorded, where, args.seed))
+    replays = {"Huddle": _replay(where, work, rules, world)}
+    if args.compare:
+        replays[kueue.NAME] = _replay(where, work, rules, world, kueue.decide)
+    for remark in without_effect(given, where, trace, recorded, replays["Huddle"].result):
+        print(f"warning: {for_terminal(remark)}", file=sys.stderr)
+    _print(replays, args.output)
+    if args.runs:
+        _write(args.runs, runs.encode(run.record(trace.origin) for run in replays["Huddle"].runs))
+    if args.plot or args.html:
+        _draw(replays, where, args)
+    return 0
+
+
+def _replay(
+    where: Site, work: list[jobs.Job], rules: Rules, world: World, planner: Planner | None = None
+) -> Replay:
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Replaying", total=len(work))
-        done = replay(where, work, rules, progress=lambda settled: bar.update(task, completed=settled))
-    _print(done, args.output)
-    if args.plot or args.html:
-        _draw(done, where, args)
-    return 0
+        return replay(where, work, rules, planner, world, lambda settled: bar.update(task, completed=settled))
 
 
 def _check(args: argparse.Namespace) -> None:
-    """Refuses what would otherwise be ignored, or fail only after a long replay."""
+    """Refuse what would otherwise be ignored, or fail only after a long replay."""
     if bool(args.preferred_level) != bool(args.max_wait):
         raise InputError("--preferred-level and --max-wait go together")
     if args.hold_after is None and args.hold_min_pods > 1:
@@ -56,7 +81,7 @@ def _check(args: argparse.Namespace) -> None:
         from huddle_operator.simulate import plot  # matplotlib takes half a second to import
 
         plot.format_of(args.plot)
-    for path in filter(None, (args.plot, args.html)):
+    for path in filter(None, (args.plot, args.html, args.runs)):
         if not path.parent.is_dir() or path.is_dir():
             raise InputError(f"{path}: not a file in a folder that exists")
 
@@ -64,8 +89,7 @@ def _check(args: argparse.Namespace) -> None:
 def _site(args: argparse.Namespace) -> Site:
     if site.is_layout(args.topology):
         return site.generated(args.topology, args.gpus_per_node)
-    path = Path(args.topology)
-    if path.suffix.lower() in MANIFEST_SUFFIXES or path.is_dir():
+    if site.is_manifests(args.topology):
         found = site.from_manifests(args.topology)
     else:
         found = site.from_table(args.topology, args.gpus_per_node)
@@ -74,11 +98,16 @@ def _site(args: argparse.Namespace) -> Site:
     return found
 
 
-def _jobs(args: argparse.Namespace, where: Site) -> list[Job]:
-    if args.trace:
-        work = jobs.from_trace(args.trace, where)[: args.jobs]
-    else:
-        work = jobs.generate(where, args.jobs or _GENERATED_JOBS, args.load, args.max_nodes, args.seed)
+def _trace(args: argparse.Namespace, where: Site) -> Trace:
+    if not args.trace:
+        return Trace(jobs.generate(where, args.jobs or _GENERATED_JOBS, args.load, args.max_nodes, args.seed))
+    whole = jobs.from_trace(args.trace, where)
+    return replace(whole, jobs=whole.jobs[: args.jobs])
+
+
+def _as_flagged(args: argparse.Namespace, work: list[jobs.Job]) -> list[jobs.Job]:
+    if args.durations:
+        work = jobs.with_true_durations(work)
     if args.priorities:
         return jobs.with_priorities(work, args.priorities, args.seed)
     if args.preempt and len({job.priority for job in work}) == 1:
@@ -86,7 +115,7 @@ def _jobs(args: argparse.Namespace, where: Site) -> list[Job]:
     return work
 
 
-def _rules(args: argparse.Namespace, where: Site) -> Rules:
+def _rules(args: argparse.Namespace, where: Site, work: list[jobs.Job]) -> Rules:
     policy = Policy(
         where.levels,
         preempts=args.preempt,
@@ -96,20 +125,20 @@ def _rules(args: argparse.Namespace, where: Site) -> Rules:
     )
     return Rules(
         policy,
-        args.durations,
+        slowdown_by_level(where.levels, args.slowdown or {}, "--slowdown"),
         where.level(args.required_level, "--required-level") if args.required_level else None,
         where.level(args.preferred_level, "--preferred-level") if args.preferred_level else None,
         args.max_wait,
-        _reservation(args, where) if args.reserve else None,
+        _reservation(args, where, work) if args.reserve else None,
     )
 
 
-def _reservation(args: argparse.Namespace, where: Site) -> Reservation:
+def _reservation(args: argparse.Namespace, where: Site, work: list[jobs.Job]) -> Reservation:
     if args.reserve > (most := int((where.cluster.allocatable(where.gpu) > 0).sum())):
         raise InputError(f"--reserve: only {most:,} nodes have GPUs")
     return Reservation(
         "reserved",
-        frozenset([NAMESPACE]),
+        frozenset(job.team for job in work),
         args.reserve,
         levels=where.levels,
         start=args.reserve_from,
@@ -118,30 +147,41 @@ def _reservation(args: argparse.Namespace, where: Site) -> Reservation:
     )
 
 
-def _print(done: Replay, output: str) -> None:
+def _print(replays: dict[str, Replay], output: str) -> None:
+    result, rival = replays["Huddle"].result, replays.get(kueue.NAME)
     if output == "json":
-        print(json.dumps(report.as_json(done.result)))
+        print(json.dumps(report.as_json(result) | ({"kueue": report.as_json(rival.result)} if rival else {})))
         return
-    for label, value in report.summary(done.result).items():
+    for label, value in report.summary(result).items():
         print(f"{label + ':':<16}{value}")
-    print()
-    Console(highlight=False, markup=False).print(report.by_size(done.result))
+    for table in (report.by_size(result), *([report.comparison(result, rival.result)] if rival else [])):
+        print()
+        Console(highlight=False, markup=False).print(table)
 
 
-def _draw(done: Replay, where: Site, args: argparse.Namespace) -> None:
+def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> None:
     from huddle_operator.simulate import plot
 
+    done = replays["Huddle"]
+
+    def image(form: str) -> bytes:
+        return plot.draw_comparison(replays, form) if args.compare else plot.draw(done.result, form)
+
     if args.plot:
-        try:
-            args.plot.write_bytes(plot.draw(done.result, plot.format_of(args.plot)))
-        except OSError as error:
-            raise InputError(f"{args.plot}: cannot be written: {error.strerror}") from None
+        _write(args.plot, image(plot.format_of(args.plot)))
     if args.html:
         write_page(
             args.html,
             "A replay, with the cluster at peak load",
             done.peak,
             where.levels,
-            plots=[plot.draw(done.result, "svg").decode()],
+            plots=[image("svg").decode()],
             summary=report.summary(done.result),
         )
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

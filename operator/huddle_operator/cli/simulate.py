@@ -24,15 +24,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a table of hosts and their domains, openb's node list, node manifests, "
         "or blocks x racks x nodes (default: %(default)s)",
     )
-    add("--gpus-per-node", metavar="N", type=positive, default=8, help="where not given (default: 8)")
+    add("--gpus-per-node", metavar="N", type=positive, help="where not given (default: 8)")
+    add("--failures", metavar="FILE", help="node faults to replay, as in the InfiniteHBD trace")
 
     add = parser.add_argument_group("jobs").add_argument
     add("--trace", metavar="FILE", help="ITP jobs or openb pods (default: generated gangs)")
     add("--jobs", metavar="N", type=positive, help="how many (default: the whole trace, or 1000)")
-    add("--load", metavar="SHARE", type=_flag(_load), default=0.8, help="generated demand (default: 80%%)")
-    add("--max-nodes", metavar="N", type=positive, default=128, help="largest generated gang (default: 128)")
-    add("--seed", metavar="N", type=int, default=0, help="of all that is drawn at random (default: 0)")
+    add("--load", metavar="SHARE", type=_flag(_load), help="generated demand (default: 80%%)")
+    add("--max-nodes", metavar="N", type=positive, help="largest generated gang (default: 128)")
+    add("--seed", metavar="N", type=int, help="of all that is drawn at random (default: 0)")
     add("--durations", action="store_true", help="jobs declare their true run time")
+    add(
+        "--slowdown",
+        metavar="LEVEL=N%,...",
+        type=_flag(values.slowdown),
+        help="spread slows every job by this, such as block=10%%,rack=3%%, and each declares it",
+    )
     add("--priorities", metavar="N", type=positive, help="give each job one of N priorities at random")
     add("--required-level", metavar="LEVEL", help="each gang sits in one domain of this level")
     add("--preferred-level", metavar="LEVEL", help="each gang waits up to --max-wait for one such domain")
@@ -41,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("policy").add_argument
     add("--hold-after", metavar="DURATION", type=duration, help="hold room for a gang that waits this long")
     add("--hold-min-pods", metavar="N", type=positive, default=1, help="only for gangs this large")
-    add("--max-holds", metavar="N", type=positive, default=4, help="holds at one time (default: 4)")
+    add("--max-holds", metavar="N", type=positive, help="holds at one time (default: 4)")
     add("--preempt", action="store_true", help="evict gangs of lower priority, which then start over")
     add("--reserve", metavar="NODES", type=positive, help="reserve this many nodes")
     add("--reserve-from", metavar="DURATION", type=duration, default=0.0, help="after the first arrival")
@@ -55,6 +62,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--pods", metavar="FILE", help="a file or folder of Deployments, which arrive in random order")
 
     options.add_output(parser)
+    parser.add_argument("--compare", action="store_true", help="replay under Kueue's rule too")
+    parser.add_argument("--runs", metavar="FILE", type=Path, help="write every run, as JSON Lines")
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw the result: .png, .svg or .pdf")
     parser.add_argument("--html", metavar="FILE", type=Path, help="a page with the cluster at peak load")
 
@@ -65,8 +74,12 @@ def run(args: argparse.Namespace) -> int:
 
     if not edge.wanted(args):
         return replay.run(args)
-    if args.trace or args.plot or args.html:
-        raise InputError("--trace, --plot and --html do not apply to latency-bounded pods")
+    if any((args.trace, args.plot, args.html, args.slowdown, args.failures, args.compare, args.runs)):
+        raise InputError(
+            "--trace, --slowdown, --failures, --compare, --runs, --plot and --html "
+            "do not apply to latency-bounded pods"
+        )
+    args.seed = args.seed or 0
     return edge.run(args)
 
 

@@ -1,5 +1,6 @@
 """Reads topologies and the public job traces, ITP and openb. Columns are found by title, and others ignored."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -26,6 +27,7 @@ _COLUMNS: dict[Format, tuple[str, ...]] = {
     ),
     "openb-nodes": ("sn", "cpu_milli", "memory_mib", "gpu"),
 }
+_ITP_EXTRAS = ("declared_duration", "restart_cost", "team", "priority")
 _NOTE_TITLES = frozenset(("note", "notes", "comment", "comments", "remark", "remarks", "description"))
 _QOS_CLASSES = {name.casefold(): name for name in ("LS", "BE", "Burstable", "Guaranteed")}
 
@@ -36,6 +38,10 @@ class ItpJob:
     submitted: float  # seconds
     duration: float
     gpus: int
+    declared_duration: float = math.inf  # infinite for an empty cell, as is the next
+    restart_cost: float = math.inf
+    team: str = ""
+    priority: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +96,24 @@ def format_of(table: Table) -> Format:
 
 def itp_jobs(table: Table) -> list[ItpJob]:
     return [
-        ItpJob(row.name(), row.number("submission_time"), row.number("duration"), row.whole("num_gpu"))
-        for row in _records(table, "itp")
+        ItpJob(
+            row.name(),
+            row.number("submission_time"),
+            row.number("duration"),
+            row.whole("num_gpu"),
+            row.number("declared_duration") if row.text("declared_duration") else math.inf,
+            row.number("restart_cost") if row.text("restart_cost") else math.inf,
+            row.text("team"),
+            row.whole("priority") if row.text("priority") else 0,
+        )
+        for row in _records(table, "itp", *_ITP_EXTRAS)
     ]
+
+
+def unread_itp_columns(table: Table) -> list[str]:
+    """Return the titles of the columns that `itp_jobs` ignores."""
+    known = {fold(title) for title in (*_COLUMNS["itp"], *_ITP_EXTRAS)} | _NOTE_TITLES
+    return [title for title in table.header.cells if title and fold(title) not in known]
 
 
 def openb_pods(table: Table) -> list[OpenbPod]:

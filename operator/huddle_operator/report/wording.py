@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339, shown
+from huddle_operator.report import payoffs
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
@@ -64,6 +65,8 @@ def placement(placed: Placed, pipelines: str = "") -> str:
         text += f"; {pipelines}"
     if placed.optimal:
         text += "; proven optimal"
+    elif placed.spared:
+        text += f"; it would be tighter in {placed.spared}, but that room is worth more to later gangs"
     elif placed.gang.pipeline_size and not placed.kept:
         text += "; the spread of its pipelines is the least found, but not proven"
     elif not placed.kept:
@@ -131,6 +134,7 @@ _SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
         if w.detail
         else f"the search for its best place goes on, for at most {w.gang.policy.time_limit:g} s"
     ),
+    Reason.WAIT_PAYS: lambda w: payoffs.of_waiting(w.payoff) if w.payoff else "",
     Reason.RESERVATION: lambda w: f"the reservation {w.gang.reservation} {_RESERVATION[w.detail]}",
     Reason.ORIGIN: lambda w: (
         f"the latency origin {w.detail} is no node, site or running workload of this namespace"

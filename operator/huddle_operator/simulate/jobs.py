@@ -15,6 +15,9 @@ from huddle_placement.model.cluster import resources
 from huddle_placement.model.gang import NodeRule, Shape
 from huddle_placement.model.selectors import Requirement
 
+#: The team, and so the namespace, of a job that names none.
+NAMESPACE = "simulated"
+
 _MEDIAN_SECONDS, _LONGEST_SECONDS = 2 * 3600, 48 * 3600
 _QOS_PRIORITY = {"BE": 0, "Burstable": 1, "LS": 2, "Guaranteed": 2}
 
@@ -23,20 +26,29 @@ _QOS_PRIORITY = {"BE": 0, "Burstable": 1, "LS": 2, "Guaranteed": 2}
 class Job:
     name: str
     submitted: float  # seconds
-    duration: float
+    duration: float  # of its work, in the best place there could be
     pods: int
     shape: Shape
     gpus: float  # of all its pods
     priority: int = 0
+    declared_duration: float = math.inf
+    restart_cost: float = math.inf
+    team: str = NAMESPACE
 
 
-def from_trace(source: str, site: Site) -> list[Job]:
-    """In order of submission, the first at time zero."""
-    table = traces.read_table(source)
+@dataclass(frozen=True, slots=True)
+class Trace:
+    jobs: list[Job]  # in order of submission, the first at time zero
+    origin: float = 0.0  # what the trace's own clock reads then
+    unread_columns: Sequence[str] = ()
+
+
+def from_trace(source: str, site: Site) -> Trace:
+    table, unread = traces.read_table(source), list[str]()
     match traces.format_of(table):
         case "itp":
-            gpu, per_node = site.gpu, site.gpus_per_node
-            jobs = [_itp_job(job, gpu, per_node) for job in traces.itp_jobs(table)]
+            jobs = [_itp_job(job, site) for job in traces.itp_jobs(table)]
+            unread = traces.unread_itp_columns(table)
         case "openb-pods":
             jobs = [_openb_job(pod) for pod in traces.openb_pods(table)]
         case _:
@@ -45,17 +57,20 @@ def from_trace(source: str, site: Site) -> list[Job]:
                 "job_id, submission_time, duration, num_gpu"
             )
     jobs.sort(key=lambda job: job.submitted)
-    return [replace(job, submitted=job.submitted - jobs[0].submitted) for job in jobs]
+    origin = jobs[0].submitted
+    return Trace([replace(job, submitted=job.submitted - origin) for job in jobs], origin, unread)
 
 
-def generate(site: Site, count: int, load: float, largest: int, seed: int) -> list[Job]:
-    """Gangs of whole nodes that arrive at random, and ask for `load` of the GPUs until the last arrives.
+def generate(
+    site: Site, count: int, load: float, largest: int, seed: int, sizes: Sequence[int] = ()
+) -> list[Job]:
+    """Return gangs of whole nodes that arrive at random, and ask for `load` of the GPUs until the last arrives.
 
-    Sizes are the powers of two up to `largest`, each as likely as one over its square root.
+    Unless given, sizes are the powers of two up to `largest`. Each is as likely as one over its square root.
     Run times are log-normal.
     """
     rng, per_node = random.Random(seed), site.gpus_per_node
-    sizes = [1 << power for power in range(min(largest, site.gpus // per_node).bit_length())]
+    sizes = sizes or [1 << power for power in range(min(largest, site.gpus // per_node).bit_length())]
     pods = rng.choices(sizes, [size**-0.5 for size in sizes], k=count)
     durations = [math.ceil(min(_MEDIAN_SECONDS * rng.lognormvariate(0, 1), _LONGEST_SECONDS)) for _ in pods]
     times = list(accumulate((rng.expovariate(1) for _ in pods[1:]), initial=0.0))
@@ -72,16 +87,31 @@ def with_priorities(jobs: Sequence[Job], classes: int, seed: int) -> list[Job]:
     return [replace(job, priority=rng.randrange(classes)) for job in jobs]
 
 
+def with_true_durations(jobs: Sequence[Job]) -> list[Job]:
+    """Return the jobs, with those that declare no duration declaring the length of their work."""
+    return [replace(j, declared_duration=j.duration) if math.isinf(j.declared_duration) else j for j in jobs]
+
+
 @cache
 def _whole_gpus(resource: str, gpus: int) -> Shape:
     return Shape(resources({resource: gpus, "pods": 1}))
 
 
-def _itp_job(job: traces.ItpJob, resource: str, per_node: int) -> Job:
-    """The fewest equal pods that have the job's GPUs."""
-    pods = max(-(-job.gpus // per_node), 1)
-    each = -(-job.gpus // pods)
-    return Job(job.id, job.submitted, job.duration, pods, _whole_gpus(resource, each), pods * each)
+def of_gpus(site: Site, name: str, submitted: float, duration: float, gpus: int) -> Job:
+    """Return a job of the fewest equal pods that have this many GPUs."""
+    pods = max(-(-gpus // site.gpus_per_node), 1)
+    each = -(-gpus // pods)
+    return Job(name, submitted, duration, pods, _whole_gpus(site.gpu, each), pods * each)
+
+
+def _itp_job(job: traces.ItpJob, site: Site) -> Job:
+    return replace(
+        of_gpus(site, job.id, job.submitted, job.duration, job.gpus),
+        priority=job.priority,
+        declared_duration=job.declared_duration,
+        restart_cost=job.restart_cost,
+        team=job.team or NAMESPACE,
+    )
 
 
 def _openb_job(pod: traces.OpenbPod) -> Job:

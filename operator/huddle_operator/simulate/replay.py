@@ -1,6 +1,7 @@
 """The event loop. The planner runs whenever a job arrives or ends, and when it asks to be woken.
 
-Planning, starting and evicting take no simulated time. An evicted job queues again and starts over.
+Planning and stopping take no simulated time. Spread slows a run by its price. A job that is stopped and has a
+restart cost keeps its progress, and spends that time at its next start. One without starts over.
 """
 
 import heapq
@@ -11,6 +12,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from huddle_operator.files.faults import Fault
+from huddle_operator.files.runs import Outcome
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.result import Result, Run, Sample, summarise
 from huddle_operator.simulate.site import Site
@@ -18,14 +21,15 @@ from huddle_placement.admit import state_of
 from huddle_placement.cycle import decide
 from huddle_placement.decisions import Decisions
 from huddle_placement.diagnose import never_fits
-from huddle_placement.model.cluster import Level
+from huddle_placement.loss.footprint import footprint_of
+from huddle_placement.model.cluster import Cluster, Level
 from huddle_placement.model.gang import Gang, Pod, Policy, Shape
+from huddle_placement.model.history import History, past_run
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
-from huddle_placement.model.plan import Placed
+from huddle_placement.model.plan import Eviction, Placed
+from huddle_placement.model.price import price
 from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.queue.refusals import RefusalCache
-
-NAMESPACE = "simulated"
 
 Planner = Callable[[Snapshot, float], Decisions]
 
@@ -35,7 +39,7 @@ class Rules:
     """What every job of a replay declares, and what the administrator has set."""
 
     policy: Policy
-    durations: bool = False
+    slowdown: tuple[float, ...] = ()  # by level
     required: Level | None = None
     preferred: Level | None = None
     max_wait: float = 0.0
@@ -43,9 +47,17 @@ class Rules:
 
 
 @dataclass(frozen=True, slots=True)
+class World:
+    """What really befalls the jobs, whatever they declare."""
+
+    slowdown: tuple[float, ...] = ()  # by level
+    faults: Sequence[Fault] = ()  # those of one node must not overlap
+
+
+@dataclass(frozen=True, slots=True)
 class Replay:
     result: Result
-    runs: list[Run]
+    runs: list[Run]  # in the order in which they ended
     peak: LedgerView  # when most GPUs were in use
 
 
@@ -54,56 +66,82 @@ def replay(
     jobs: Sequence[Job],
     rules: Rules,
     planner: Planner | None = None,
+    world: World | None = None,
     progress: Callable[[int], object] = lambda settled: None,
 ) -> Replay:
     """`jobs` are in order of submission. `progress` is told how many no longer wait or are to come."""
-    state = _State(site, jobs, rules, planner or partial(decide, memory=RefusalCache()))
-    while (now := state.next_event()) < math.inf:
-        state.step(now)
-        progress(len(jobs) - len(state.arrivals) - len(state.queue))
-    result = summarise(site, jobs, state.runs, state.series, state.planning_seconds)
-    return Replay(result, state.runs, state.peak)
+    loop = _Loop(site, jobs, rules, world or World(), planner or partial(decide, memory=RefusalCache()))
+    while (now := loop.next_event()) < math.inf:
+        loop.step(now)
+        progress(len(jobs) - len(loop.arrivals) - len(loop.queue))
+    return Replay(summarise(site, jobs, loop.runs, loop.series, loop.planning_seconds), loop.runs, loop.peak)
+
+
+@dataclass(slots=True)
+class _Progress:
+    """How far a job has come."""
+
+    job: Job
+    gang: Gang
+    least: tuple[int, ...]  # the fewest domains that could hold it, by level
+    work_left: float
+    ran: float = 0.0  # the seconds of its earlier runs, if their work was kept
+    stopped: bool = False  # at least once
 
 
 @dataclass(frozen=True, slots=True)
 class _Running:
-    gang: Gang
-    run: Run
+    run: Run  # as it will be if nothing stops it
+    works_from: float  # when its restart is over
     claims: list[Claim]
+    slowed: bool
 
 
-class _State:
-    def __init__(self, site: Site, jobs: Sequence[Job], rules: Rules, planner: Planner) -> None:
-        self.jobs, self.rules, self.planner = jobs, rules, planner
+class _Loop:
+    def __init__(self, site: Site, jobs: Sequence[Job], rules: Rules, world: World, planner: Planner) -> None:
+        self.site, self.jobs, self.rules, self.world, self.planner = site, jobs, rules, world, planner
         self.room = self.peak = LedgerView(site.cluster)
         self.empty = state_of(Snapshot(self.room, (), time.process_time), 0.0)
         self.reservations: tuple[Reservation, ...] = (rules.reservation,) if rules.reservation else ()
         self.arrivals = deque(range(len(jobs)))
+        self.progress: dict[str, _Progress] = {}  # this and the next three are by gang
         self.queue: dict[str, Gang] = {}
         self.running: dict[str, _Running] = {}
         self.evictable: dict[str, EvictionCandidate] = {}
-        self.ends: list[tuple[float, str]] = []  # a heap; an evicted run leaves its entry behind
+        self.ends: list[tuple[float, str]] = []  # a heap; a stopped run leaves its entry behind
+        changes = (((f.start, False, f.node), (f.end, True, f.node)) for f in world.faults)
+        self.node_changes = deque(
+            sorted(change for pair in changes for change in pair)
+        )  # when, is it up, node
+        self.down: set[str] = set()
+        self.history = History()
         self.wake_at = math.inf
         self.runs: list[Run] = []
         self.series: list[Sample] = []
         self.peak_gpus = self.planning_seconds = 0.0
-        self._can_run: dict[tuple[Shape, int], bool] = {}
+        self._least: dict[tuple[Shape, int], tuple[int, ...] | None] = {}
 
     def next_event(self) -> float:
+        while self.ends and not self._is_current(*self.ends[0]):
+            heapq.heappop(self.ends)
+        if not (self.arrivals or self.progress):
+            return math.inf
         return min(
             self.jobs[self.arrivals[0]].submitted if self.arrivals else math.inf,
             self.ends[0][0] if self.ends else math.inf,
-            self.wake_at if self.queue else math.inf,
+            self.node_changes[0][0] if self.node_changes else math.inf,
+            self.wake_at,
         )
 
     def step(self, now: float) -> None:
         while self.ends and self.ends[0][0] <= now:
-            end, key = heapq.heappop(self.ends)
-            if key in self.running and self.running[key].run.end == end:
-                self.runs.append(self._stop(key).run)
+            if self._is_current(*(end := heapq.heappop(self.ends))):
+                self._finish(end[1])
+        self._change_nodes(now)
         while self.arrivals and self.jobs[self.arrivals[0]].submitted <= now:
             self._submit(self.arrivals.popleft())
-        if self.queue:
+        self.wake_at = math.inf
+        if self.queue or any(r.slowed and r.run.job.restart_cost < math.inf for r in self.running.values()):
             self._plan(now)
         busy = sum(running.run.job.gpus for running in self.running.values())
         asked = sum(self.jobs[gang.arrival].gpus for gang in self.queue.values())
@@ -111,15 +149,31 @@ class _State:
         if busy > self.peak_gpus:
             self.peak_gpus, self.peak = busy, self.room
 
+    def _is_current(self, end: float, key: str) -> bool:
+        return key in self.running and self.running[key].run.end == end
+
+    def _change_nodes(self, now: float) -> None:
+        """Apply the faults and repairs that are due. A fault stops every gang that has a pod on the node."""
+        before = self.down.copy()
+        while self.node_changes and self.node_changes[0][0] <= now:
+            _, up, node = self.node_changes.popleft()
+            (self.down.discard if up else self.down.add)(node)
+            for key in sorted({claim.holder for claim in self.room.load(node).claims}) if not up else ():
+                self._stop(key, now, Outcome.FAILED)
+        if self.down != before:
+            nodes = (replace(n, ready=False) if n.name in self.down else n for n in self.site.cluster.nodes)
+            self.room = self.room.on(Cluster(nodes))
+
     def _submit(self, number: int) -> None:
-        """Queues the job, unless it would not fit even the empty cluster."""
+        """Queue the job, unless it would not fit even the empty cluster."""
         job, rules = self.jobs[number], self.rules
         if job.pods > len(self.room.cluster) and job.pods > self.room.cluster.allocatable("pods").sum():
             return
+        name = f"{job.name} #{number}"  # a trace may use a name twice
         gang = Gang(
-            f"{NAMESPACE}/{job.name}" + (f" #{number}" if self._is_taken(job.name) else ""),
-            NAMESPACE,
-            job.name,
+            f"{job.team}/{name}",
+            job.team,
+            name,
             tuple(Pod(str(rank), job.shape) for rank in range(job.pods)),
             rules.policy,
             preferred=rules.preferred,
@@ -127,22 +181,28 @@ class _State:
             priority=job.priority,
             created=job.submitted,
             arrival=number,
-            duration=job.duration if rules.durations else math.inf,
+            duration=job.declared_duration,
+            slowdown=rules.slowdown,
+            restart_cost=job.restart_cost,
         )
         if rules.required:
             gang = replace(gang, together=(gang.within(rules.required),))
-        if (job.shape, job.pods) not in self._can_run:
-            self._can_run[job.shape, job.pods] = not never_fits(self.empty, gang)
-        if self._can_run[job.shape, job.pods]:
+        if (kind := (job.shape, job.pods)) not in self._least:
+            self._least[kind] = None if never_fits(self.empty, gang) else footprint_of(self.empty, gang).least
+        if least := self._least[kind]:
+            self.progress[gang.key] = _Progress(job, gang, least, job.duration)
             self.queue[gang.key] = gang
 
-    def _is_taken(self, name: str) -> bool:
-        return f"{NAMESPACE}/{name}" in self.queue or f"{NAMESPACE}/{name}" in self.running
-
     def _plan(self, now: float) -> None:
-        gangs = tuple(self.queue.values())
+        gangs, evictable = tuple(self.queue.values()), dict(self.evictable)
         snapshot = Snapshot(
-            self.room, gangs, time.process_time, self.reservations, dict(self.evictable), explain=False
+            self.room,
+            gangs,
+            time.process_time,
+            self.reservations,
+            evictable,
+            explain=False,
+            history=self.history,
         )
         began = time.process_time()
         decisions = self.planner(snapshot, now)
@@ -152,29 +212,70 @@ class _State:
         for decision in decisions.gangs:
             gang = self.queue[decision.gang.key]
             if isinstance(decision, Placed):
-                for victim in decision.victims:
-                    self._evict(victim, now)
-                self._start(gang, decision, now)
+                self._evict(decision.evictions, now)
+                self._start(decision, now)
             elif decision.held_nodes != gang.held_nodes:
                 self.queue[gang.key] = replace(gang, held_nodes=decision.held_nodes)
+        for proposal in decisions.swept:
+            self._evict(proposal.evictions, now)
 
-    def _start(self, gang: Gang, placed: Placed, now: float) -> None:
-        job = self.jobs[gang.arrival]
-        claims = [replace(claim, kind=ClaimKind.BOUND) for claim in placed.claims(now)]
-        run = Run(job, now, now + job.duration, placed.spread, placed.optimal)
+    def _evict(self, evictions: Sequence[Eviction], now: float) -> None:
+        for eviction in evictions:
+            self._stop(eviction.holder, now, Outcome(eviction.cause))
+            self.wake_at = now  # what it leaves may suit another gang, and it may fit elsewhere
+        for eviction in evictions:
+            if eviction.destination:
+                self._start(eviction.destination, now)
+                self.history = self.history.with_moves([eviction.destination.gang], now)
+
+    def _start(self, placed: Placed, now: float) -> None:
+        key = placed.gang.key
+        so_far = self.progress[key]
+        job, gang = so_far.job, so_far.gang
+        slower = price(self.world.slowdown, placed.spread, so_far.least)
+        works_from = now + (job.restart_cost if so_far.stopped and job.restart_cost < math.inf else 0.0)
+        by_rank = tuple(spot.node for spot in placed.spots)
+        run = Run(
+            job,
+            now,
+            works_from + so_far.work_left + so_far.work_left * slower,
+            tuple(dict.fromkeys(by_rank)),
+            placed.spread,
+            placed.optimal,
+            so_far.work_left,
+            max(now - job.submitted - so_far.ran, 0.0),
+        )
+        claims = placed.claims(now, ClaimKind.BOUND)
         self.room = self.room.change(claims)
-        self.running[gang.key] = _Running(self.queue.pop(gang.key), run, claims)
-        self.evictable[gang.key] = EvictionCandidate(gang.priority)
-        heapq.heappush(self.ends, (run.end, gang.key))
+        del self.queue[key]
+        self.running[key] = _Running(
+            run, works_from, claims, price(gang.slowdown, run.spread, so_far.least) > 0
+        )
+        self.evictable[key] = EvictionCandidate(
+            gang.priority, restart=gang, started=now, restart_cost=job.restart_cost, nodes=by_rank
+        )
+        heapq.heappush(self.ends, (run.end, key))
 
-    def _stop(self, key: str) -> _Running:
+    def _vacate(self, key: str) -> _Running:
         running = self.running.pop(key)
         del self.evictable[key]
         self.room = self.room.change(remove=running.claims)
         return running
 
-    def _evict(self, key: str, now: float) -> None:
-        running = self._stop(key)
-        self.runs.append(replace(running.run, end=now, evicted=True))
-        self.queue[key] = replace(running.gang, held_nodes=())
-        self.wake_at = now  # it may fit elsewhere
+    def _finish(self, key: str) -> None:
+        run, so_far = self._vacate(key).run, self.progress.pop(key)
+        self.runs.append(run)
+        seconds = math.inf if so_far.stopped else run.end - run.start
+        self.history = self.history.with_run(so_far.gang.namespace, past_run(so_far.gang, seconds))
+
+    def _stop(self, key: str, now: float, outcome: Outcome) -> None:
+        """End the gang's run early, and put it back in the queue with its age."""
+        running, so_far = self._vacate(key), self.progress[key]
+        run, work = running.run, 0.0
+        if run.job.restart_cost < math.inf:
+            so_far.ran += now - run.start
+            if now > running.works_from:
+                work = run.work * (now - running.works_from) / (run.end - running.works_from)
+        so_far.work_left, so_far.stopped = so_far.work_left - work, True
+        self.runs.append(replace(run, end=now, work=work, outcome=outcome))
+        self.queue[key] = so_far.gang

@@ -1,5 +1,6 @@
 """A replay's result as text and as JSON."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -7,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from rich import box
 from rich.table import Table
 
+from huddle_operator.simulate import kueue
 from huddle_operator.simulate.result import Result
 
 
@@ -27,9 +29,31 @@ def summary(result: Result) -> dict[str, str]:
     }
     if result.never_started:
         lines["Never started"] = f"{result.never_started:,}, for want of nodes that could hold them"
-    if result.evictions:
-        lines["Evictions"] = f"{result.evictions:,}, which lost {result.lost_gpu_hours:,.0f} GPU-hours"
+    stops = {"Evictions": result.evictions, "Moves": result.moves, "Hit by a fault": result.failures}
+    lines |= {label: f"{count:,}" for label, count in stops.items() if count}
+    if result.lost_gpu_hours:
+        lines["Lost"] = f"{result.lost_gpu_hours:,.0f} GPU-hours, to spread and restarts"
     return lines
+
+
+def comparison(huddle: Result, rival: Result) -> Table:
+    """Return the two results side by side."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in ("", "Huddle", kueue.NAME, "ratio"):
+        table.add_column(title.upper(), justify="right" if title else "left")
+    largest = list(huddle.by_size.keys() & rival.by_size.keys())
+    rows: list[tuple[str, Callable[[Result], float], Callable[[float], str]]] = [
+        ("lost GPU-hours", lambda r: r.lost_gpu_hours, "{:,.0f}".format),
+        ("mean time from submission to end", lambda r: r.overall.mean_completion_seconds, span),
+        ("mean wait", lambda r: r.overall.mean_wait_seconds, span),
+        ("utilisation", lambda r: r.utilisation, "{:.1%}".format),
+    ]
+    if size := max(largest, key=lambda size: int(size.partition("-")[0]), default=""):
+        rows.append((f"p95 wait at {size} pods", lambda r: r.by_size[size].p95_wait_seconds, span))
+    for label, measure, show in rows:
+        ours, theirs = measure(huddle), measure(rival)
+        table.add_row(label, show(ours), show(theirs), f"{ours / theirs:.2f}" if theirs else "")
+    return table
 
 
 def by_size(result: Result) -> Table:

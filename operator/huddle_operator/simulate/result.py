@@ -1,11 +1,13 @@
 """What a replay measured."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 import numpy as np
 
+from huddle_operator.files.runs import Outcome, RunRecord
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.site import Site
 
@@ -14,22 +16,44 @@ HOUR = 3600
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One start of a job."""
+    """One stretch that a job spent on one set of nodes."""
 
     job: Job
     start: float
     end: float
+    nodes: tuple[str, ...]
     spread: tuple[int, ...]
     optimal: bool
-    evicted: bool = False
+    work: float  # the seconds of the job's duration that it got done and kept
+    wait: float  # since submission, less the earlier runs whose work was kept
+    outcome: Outcome = Outcome.FINISHED
 
     @property
     def gpu_hours(self) -> float:
         return self.job.gpus * (self.end - self.start) / HOUR
 
     @property
-    def wait(self) -> float:
-        return self.start - self.job.submitted
+    def lost_gpu_hours(self) -> float:
+        return max(self.gpu_hours - self.job.gpus * self.work / HOUR, 0.0)
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome is Outcome.FINISHED
+
+    def record(self, origin: float) -> RunRecord:
+        """Return the run as a line of a file of runs. `origin` is what the trace's clock reads at time zero."""
+        job = self.job
+        return RunRecord(
+            job=job.name,
+            team=job.team,
+            submitted=origin + job.submitted,
+            start=origin + self.start,
+            end=origin + self.end,
+            gpus=job.gpus,
+            nodes=self.nodes,
+            outcome=self.outcome,
+            work=self.work,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +68,14 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Figures:
-    """About some finished gangs. A wait lasts until the start of the run that finished."""
+    """About some finished gangs. A run whose work was thrown away counts as part of the wait."""
 
     gangs: int
     gpu_hours: float
     mean_wait_seconds: float
     p95_wait_seconds: float
     longest_wait_seconds: float
+    mean_completion_seconds: float  # from submission to end
     spread: dict[str, float]  # by level: the mean number of domains, weighted by GPU-hours
     crossing: dict[str, float]  # by level: the share of GPU-hours in gangs that span several domains
 
@@ -65,7 +90,9 @@ class Result:
     utilisation: float  # the share of GPUs in use, from the first arrival to the last
     proven: float  # the share of placements that were proven optimal
     evictions: int
-    lost_gpu_hours: float
+    moves: int
+    failures: int  # runs that a node's fault ended
+    lost_gpu_hours: float  # those that runs held, less those of their work
     planning_seconds: float  # CPU time
     overall: Figures
     by_size: dict[str, Figures]  # by pods, in ranges that double: "1", "2-3", "4-7"...
@@ -75,9 +102,10 @@ class Result:
 def summarise(
     site: Site, jobs: Sequence[Job], runs: Sequence[Run], series: list[Sample], planning_seconds: float
 ) -> Result:
-    finished = [run for run in runs if not run.evicted]
+    kept = [run for run in runs if run.finished or run.work]
+    outcomes = Counter(run.outcome for run in runs)
     by_size: dict[str, list[Run]] = {}
-    ordered = sorted(finished, key=lambda run: run.job.pods)
+    ordered = sorted(kept, key=lambda run: run.job.pods)
     for group in (list(same) for _, same in groupby(ordered, lambda run: run.job.pods.bit_length())):
         least, most = group[0].job.pods, group[-1].job.pods
         by_size[f"{least}-{most}" if least < most else str(least)] = group
@@ -89,30 +117,34 @@ def summarise(
         nodes=len(site.cluster),
         gpus=site.gpus,
         jobs=len(jobs),
-        never_started=len(jobs) - len(finished),
+        never_started=len(jobs) - outcomes[Outcome.FINISHED],
         seconds=last_end - first,
         utilisation=_share(busy, site.gpus * (until - first)),
         proven=_share(sum(run.optimal for run in runs), len(runs)),
-        evictions=len(runs) - len(finished),
-        lost_gpu_hours=sum(run.gpu_hours for run in runs if run.evicted),
+        evictions=outcomes[Outcome.PREEMPTED],
+        moves=outcomes[Outcome.MOVED],
+        failures=outcomes[Outcome.FAILED],
+        lost_gpu_hours=round(sum(run.lost_gpu_hours for run in runs), 6),
         planning_seconds=planning_seconds,
-        overall=figures(site, finished),
+        overall=figures(site, kept),
         by_size={size: figures(site, group) for size, group in by_size.items()},
         series=series,
     )
 
 
 def figures(site: Site, runs: Sequence[Run]) -> Figures:
-    waits = np.array([run.wait for run in runs] or [0.0])
+    finished = [run for run in runs if run.finished]
+    waits = np.array([run.wait for run in finished] or [0.0])
     hours = np.array([run.gpu_hours for run in runs])
     weights = hours if hours.any() else np.ones(len(runs))
     spreads = {level.name: np.array([r.spread[i] for r in runs]) for i, level in enumerate(site.levels)}
     return Figures(
-        len(runs),
+        len(finished),
         float(hours.sum()),
         float(waits.mean()),
         float(np.percentile(waits, 95)),
         float(waits.max()),
+        _share(sum(run.end - run.job.submitted for run in finished), len(finished)),
         {name: _share((weights * used).sum(), weights.sum()) for name, used in spreads.items()},
         {name: _share(weights[used > 1].sum(), weights.sum()) for name, used in spreads.items()},
     )

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from math import prod
+from pathlib import Path
 
 from huddle_operator.api.values import shown
 from huddle_operator.cache.objects import Store
@@ -13,6 +15,7 @@ from huddle_operator.cache.settings import cluster_levels
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
 from huddle_operator.files.manifests import read_objects
+from huddle_operator.files.text import MANIFEST_SUFFIXES
 from huddle_operator.offline import schema
 from huddle_operator.read.levels import find_level
 from huddle_operator.read.nodes import node_of
@@ -29,12 +32,12 @@ _HOST = {"cpu": 128_000, "memory": 1 << 40, "pods": 110}  # of a node that the i
 _LEVEL_NAMES = ("zone", "block", "rack")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Site:
     cluster: Cluster
     levels: tuple[Level, ...]
 
-    @property
+    @cached_property
     def gpu(self) -> str:
         """The accelerator that jobs ask for: the one that the cluster has most of."""
         return max(self.cluster.accelerators(), key=lambda r: self.cluster.allocatable(r).sum(), default=GPU)
@@ -43,7 +46,7 @@ class Site:
     def gpus(self) -> int:
         return int(self.cluster.allocatable(self.gpu).sum())
 
-    @property
+    @cached_property
     def gpus_per_node(self) -> int:
         """On the kind of node that has most of the GPUs."""
         nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
@@ -64,6 +67,10 @@ class Site:
 
 def is_layout(text: str) -> bool:
     return bool(re.fullmatch(r"\d{1,9}(x\d{1,9})*", text, re.ASCII))
+
+
+def is_manifests(source: str) -> bool:
+    return Path(source).suffix.lower() in MANIFEST_SUFFIXES or Path(source).is_dir()
 
 
 def generated(layout: str, gpus: int) -> Site:

@@ -8,6 +8,8 @@ from huddle_placement.actions.give_back import give_back
 from huddle_placement.actions.heal import heal
 from huddle_placement.actions.hold import hold
 from huddle_placement.actions.keep import keep
+from huddle_placement.actions.least_loss import at_least_loss
+from huddle_placement.actions.make_room import make_room
 from huddle_placement.actions.move_drifted import move_drifted
 from huddle_placement.actions.move_on_request import move_on_request
 from huddle_placement.actions.preempt import preempt
@@ -20,6 +22,7 @@ from huddle_placement.actions.spares import (
     renew_spares_in_turn,
     spares_for_plan,
 )
+from huddle_placement.actions.tighten import tighten
 from huddle_placement.actions.vacate import vacate
 
 BEFORE: tuple[Sweep, ...] = (book,)
@@ -27,12 +30,13 @@ AHEAD_OF_QUEUE: tuple[Sweep, ...] = (vacate, renew_spares_in_turn)
 FOR_EACH_GANG: tuple[Action, ...] = (
     keep,
     wait_for_rules,
-    resume,
+    at_least_loss(resume),
     allocate_beside_spares,
-    continued_in_background(allocate),
+    at_least_loss(continued_in_background(allocate)),
     regroup,
     give_back,
     continued_in_background(relocate),
+    make_room,
     continued_in_background(preempt),
     explain,
     heal,
@@ -40,4 +44,4 @@ FOR_EACH_GANG: tuple[Action, ...] = (
 )
 ONCE_PLACED: tuple[Sequel, ...] = (spares_for_plan,)
 BEFORE_COMMIT: tuple[Sweep, ...] = (share_backups,)
-AFTER: tuple[Sweep, ...] = (renew_backups, move_on_request, move_drifted, renew_spares)
+AFTER: tuple[Sweep, ...] = (renew_backups, move_on_request, move_drifted, tighten, renew_spares)

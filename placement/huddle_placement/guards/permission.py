@@ -19,7 +19,9 @@ class EvictionPermission(Guard):
             return holder not in state.plans
         if cause is EvictionCause.PREEMPTED:
             return gang.policy.preempts and victim.priority < gang.priority
-        approved = holder in gang.may_move if gang.may_move else gang.policy.moves_pods and bool(gang.bounds)
+        approved = (
+            holder in gang.may_move if gang.may_move else has_own_permission(gang) or victim.may_be_moved
+        )
         return approved and victim.restart is not None and not victim.fragile and holder not in state.plans
 
 
@@ -27,6 +29,11 @@ def _moving(state: State) -> set[str]:
     """Return the holders that this pass has moved. Their destinations are not to be taken from them."""
     moved = (eviction.holder for eviction in state.evictions if eviction.destination)
     return state.room.memo(("moving", len(state.evictions)), lambda: set(moved))
+
+
+def has_own_permission(gang: Gang) -> bool:
+    """Return whether an administrator or its policy lets the gang move holders that have no restart cost."""
+    return bool(gang.may_move or (gang.policy.moves_pods and gang.bounds))
 
 
 def borrowers(state: State, gang: Gang) -> set[str]:

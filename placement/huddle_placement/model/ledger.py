@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -74,14 +75,16 @@ def seat_claim_id(gang: str, seat: str) -> str:
     return f"{gang} {seat}"
 
 
-def claim_for_seat(gang: Gang, pod: Pod, spot: PodPlacement, now: float) -> Claim:
+def claim_for_seat(
+    gang: Gang, pod: Pod, spot: PodPlacement, now: float, kind: ClaimKind = ClaimKind.HELD
+) -> Claim:
     """Return the claim that keeps a place for a pod."""
     return Claim(
         seat_claim_id(gang.key, pod.seat),
         spot.node,
         pod.shape.requests,
         gang.key,
-        ClaimKind.HELD,
+        kind,
         gang.namespace,
         gang.workload,
         pod.labels,
@@ -160,6 +163,10 @@ class LedgerView(Memo):
 
     def load(self, node: str) -> Load:
         return self._loads.get(node, _EMPTY)
+
+    def loads(self) -> list[Load]:
+        """Return the load of each node of the cluster. Do not change the list."""
+        return self.memo("loads", lambda: list(map(self._loads.get, self.cluster.index, repeat(_EMPTY))))
 
     def claims(self) -> Iterator[Claim]:
         return (claim for load in self._loads.values() for claim in load.claims)

@@ -22,7 +22,7 @@ def per_node(room: LedgerView, key: Hashable, derive: Callable[[Node, Load], T])
     `key` must stand for all that the value depends on, besides the node and its load.
     """
     nodes = room.cluster.nodes
-    loads = room.memo("loads", lambda: [room.load(node.name) for node in nodes])
+    loads = room.loads()
     latest = room.cluster.memo("per node", dict[Hashable, tuple[list[Load], list[Any]]])
     if (known := latest.get(key)) is None:
         values = list(map(derive, nodes, loads))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from huddle_placement.model.cluster import Level, Mask
 from huddle_placement.model.gang import Gang, LatencyBound, PodPlacement
-from huddle_placement.model.ledger import Claim, claim_for_seat
+from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
 from huddle_placement.model.snapshot import Booking, Spares
 
 
@@ -33,7 +33,13 @@ class Eviction:
     claims: tuple[Claim, ...]
     whole: bool = True  # False: the holder's other pods stay
     destination: "Placed | None" = None  # where a moved holder restarts; that room is held for it at once
+    gain: float = 0.0  # the GPU-seconds that this move and those made with it are expected to save, net
     motive: Motive | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether it is a move that nobody asked for, made only because it pays."""
+        return self.gain > 0
 
     def destination_claims(self, now: float) -> list[Claim]:
         claims = self.destination.claims(now) if self.destination else ()
@@ -52,6 +58,7 @@ class Placed:
     evictions: tuple[Eviction, ...] = ()
     cheapest_victims: bool = True  # whether that is proven
     completed: bool = False  # the rules have added all that it needs; see `Rule.complete`
+    spared: str = ""  # a domain where it would be tighter, and which it leaves to later gangs
     seconds: float = 0.0
 
     @property
@@ -63,9 +70,9 @@ class Placed:
         """Whether the gang is placed from nothing in free room, so that the pass may still move it."""
         return not (self.gang.replaces or self.gang.spares or self.waits_for_room or self.gang.policy.shadow)
 
-    def claims(self, now: float) -> list[Claim]:
+    def claims(self, now: float, kind: ClaimKind = ClaimKind.HELD) -> list[Claim]:
         pods = zip(self.gang.pods, self.spots, strict=True)
-        return [claim_for_seat(self.gang, pod, spot, now) for pod, spot in pods if not pod.fixed]
+        return [claim_for_seat(self.gang, pod, spot, now, kind) for pod, spot in pods if not pod.fixed]
 
 
 class Reason(enum.StrEnum):
@@ -74,6 +81,7 @@ class Reason(enum.StrEnum):
     NO_DOMAIN = "NoDomainFits"
     NOT_TOGETHER = "PodsDoNotFitTogether"
     PREFERRED = "WaitingForPreferredLevel"
+    WAIT_PAYS = "WaitingForBetterPlacement"
     UNDECIDED = "SolveTimedOut"
     SOLVING = "Solving"
     RESERVATION = "ReservationNotReady"
@@ -132,6 +140,17 @@ class Shortage:
 
 
 @dataclass(frozen=True, slots=True)
+class Payoff:
+    """Why a gang that could run now waits for fewer domains. Both amounts are expected seconds."""
+
+    level: Level
+    domains: int
+    wait: float
+    saving: float
+    until: float  # it takes what there is by this time
+
+
+@dataclass(frozen=True, slots=True)
 class Waiting:
     """A refusal: why a gang is not placed, or why a proposal for it is not admitted."""
 
@@ -149,6 +168,7 @@ class Waiting:
     overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now
     protected: tuple[float, str] | None = None  # when the next holder becomes old enough to evict, and who
     unmoved: str = ""  # why a broken gang that has a restart cost is not restarted elsewhere
+    payoff: Payoff | None = None
     error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 

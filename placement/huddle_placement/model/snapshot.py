@@ -8,6 +8,7 @@ from functools import cached_property
 from huddle_placement.model.cluster import NODE, Cluster, Level, Mask
 from huddle_placement.model.fill import FillPolicy
 from huddle_placement.model.gang import Gang, Shape
+from huddle_placement.model.history import History
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Selector
@@ -25,6 +26,7 @@ class EvictionCandidate:
     fragile: bool = False  # its owner allows for no restart, so it is never moved for another's sake
     restart_cost: float = math.inf  # as `Gang.restart_cost`
     min_run_time: float = 0.0  # the seconds of a run during which nothing may disturb it
+    nodes: tuple[str, ...] = ()  # where each pod of `restart` runs now, by rank
 
     @property
     def protected_until(self) -> float:
@@ -148,12 +150,18 @@ class Snapshot:
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
     partial: bool = False  # `gangs` is only a part of the queue
+    history: History = field(default_factory=History)
 
     def can_recall(self, claim: Claim, now: float) -> bool:
         """Return whether the claim's holder may be stopped, if it has borrowed a spare node."""
         victim = self.evictable.get(claim.holder)
         overdue = claim.is_overdue(now) and not claim.leaving
         return victim is not None and (victim.may_be_moved or (overdue and not victim.would_fail))
+
+    @cached_property
+    def restartable(self) -> list[Gang]:
+        """The running gangs that have a restart cost, and so may be moved, as each would come back."""
+        return [each.restart for each in self.evictable.values() if each.restart and each.may_be_moved]
 
     @cached_property
     def lowest_priority(self) -> float:

@@ -10,25 +10,25 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from huddle_placement.model.cluster import Ints, Node, is_accelerator
+from huddle_placement.model.cluster import Ints, Node
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import Load
 from huddle_placement.model.per_node import per_node
+from huddle_placement.model.price import scarce_resource
 from huddle_placement.model.state import State
 
 _STEPS = 8
 
 #: The cost of a rack, for each step that is free now, that comes free during the run, and that it has.
 _RACK_FREE, _RACK_IDLE, _RACK_SIZE = 4, 4, 1.5
-#: The cost of a coarser domain, for the first two of those, and for each step of the largest power of two
-#: that it would no longer hold. Gangs tend to come in such sizes.
-_BLOCK_FREE, _BLOCK_IDLE, _BLOCK_LOST = 0.125, 0.0625, 0.3
+#: The cost of a coarser domain, for the first two of those.
+_BLOCK_FREE, _BLOCK_IDLE = 0.125, 0.0625
 
 
 def tight_fit(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
     room, tree = state.room, state.cluster.tree(gang.policy.levels)
     requests = dict(shape.requests)
-    scarce = next(filter(is_accelerator, requests), "cpu" if "cpu" in requests else "memory")
+    scarce = scarce_resource(requests)
     offered = room.cluster.allocatable(scarce)
     share = np.maximum(room.free(scarce), 0) / np.maximum(offered, 1)
     free = np.ceil(share * _STEPS).astype(np.int64) * (room_for > 0)
@@ -42,8 +42,7 @@ def tight_fit(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: lis
             size = tree.totals(depth, _STEPS * (offered > 0))
             cost = _RACK_FREE * now + _RACK_IDLE * during + _RACK_SIZE * size
         else:
-            taken = _STEPS * gang.demand[scarce] / max(int(offered.max()), 1)
-            cost = _BLOCK_FREE * now + _BLOCK_IDLE * during + _BLOCK_LOST * _power_lost(now, taken)
+            cost = _BLOCK_FREE * now + _BLOCK_IDLE * during
         costs[depth] += np.rint(cost).astype(np.int64)
     if not shape.asks:  # nodes for shares of cards have a score of their own
         costs[-1] += free
@@ -59,17 +58,11 @@ def _idle_during_run(state: State, duration: float, scarce: str, share: NDArray[
     """
 
     def last_end(node: Node, load: Load) -> float:
-        takers = (c for c in load.claims if not c.permanent and any(r == scarce for r, _ in c.resources))
-        return max((c.ends_at for c in takers), default=-math.inf if node.offers(scarce) else math.inf)
+        ends = [c.ends_at for c in load.claims if not c.permanent and scarce in dict(c.resources)]
+        return max(ends) if ends else -math.inf if node.offers(scarce) else math.inf
 
     ends = np.array(per_node(state.room, ("last end", scarce), last_end))
     ends[np.isfinite(ends) & (ends < state.now)] = math.inf  # an overdue pod's end is unknown
     busy = (1 - share) * ((ends - state.now) / duration).clip(0, 1)
     idle: Ints = np.rint((1 - busy) * _STEPS).astype(np.int64)
     return idle
-
-
-def _power_lost(free: Ints, taken: float) -> NDArray[np.floating]:
-    """Return the largest power of two that each domain holds now, where it would not after taking the gang."""
-    power = 2.0 ** np.floor(np.log2(np.maximum(free, 1)))
-    return np.where((taken <= free) & (free - taken < power), power, 0.0)

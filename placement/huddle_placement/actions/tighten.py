@@ -1,0 +1,69 @@
+"""Restarts a running gang in fewer domains, once room has come free and the time saved passes its restart cost."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from huddle_placement.actions.make_room import MARGIN, time_left
+from huddle_placement.actions.move_whole import moving
+from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.guards.move_limit import moves_left, next_move_at
+from huddle_placement.loss.footprint import footprint_of
+from huddle_placement.model.cluster import Memo
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal
+from huddle_placement.model.state import State
+from huddle_placement.solver.solve import solve
+
+_MOST_TRIES = 16  # in one pass
+
+
+def tighten(state: State) -> Iterator[Proposal]:
+    """Only one gang is moved in a pass. Its restart brings on the next pass."""
+    if not state.snapshot.restartable or state.snapshot.partial:
+        return
+    for gang in _worth_a_look(state)[:_MOST_TRIES]:
+        allowed_at = max(
+            state.snapshot.evictable[gang.key].protected_until,
+            state.snapshot.history.movable_from(gang),
+            state.now if moves_left(state, gang) > 0 else next_move_at(state),
+        )
+        if allowed_at > state.now:
+            yield Proposal(wake_at=allowed_at)
+        elif move := _move(EvictionPool(state.with_holds(state.holds).with_patience()), gang):
+            yield Proposal(gang, evictions=(move,))
+            return
+
+
+def _worth_a_look(state: State) -> list[Gang]:
+    """Return the gangs that would gain from a perfect place, with those that would gain most first."""
+    prices = state.cluster.memo("prices of runs", Memo)
+
+    def price(gang: Gang) -> float:
+        return footprint_of(state, gang).price_now(state)
+
+    gains = {}
+    for gang in state.snapshot.restartable:
+        run = gang.key, state.snapshot.evictable[gang.key].started, id(gang)
+        if gang.slowdown and len(gang.pods) > 1 and (paid := prices.memo(run, partial(price, gang))):
+            gains[gang] = len(gang.pods) * (paid * time_left(state, gang) - MARGIN * gang.restart_cost)
+    return sorted((gang for gang, gain in gains.items() if gain > 0), key=lambda gang: -gains[gang])
+
+
+def _move(pool: EvictionPool, gang: Gang) -> Eviction | None:
+    guards, cause = pool.state.rulebook.guards, EvictionCause.MOVED
+    if gang.key not in pool.claims or not pool.allows([gang.key]):
+        return None
+    if not all(guard.may_evict(pool.state, gang, gang.key, cause) for guard in guards):
+        return None
+    state = pool.without([gang.key])
+    footprint = footprint_of(state, gang)
+    paid, left = footprint.price_now(state), time_left(state, gang)
+    if (paid - footprint.likely_price(state)) * left <= MARGIN * gang.restart_cost:
+        return None
+    if not isinstance(found := solve(state, gang), Placed):
+        return None
+    saved = (paid - footprint.price(footprint.spread(found))) * left
+    gain = footprint.gpus * (saved - gang.restart_cost)
+    move = replace(moving(pool.state, found).evictions[0], gain=gain)
+    return move if saved > MARGIN * gang.restart_cost and move.is_automatic else None
