@@ -39,7 +39,9 @@ async def test_the_operator_has_what_it_needs_and_no_more(cluster: Cluster) -> N
         ("create", "pods/exec", "ml"): False,
         ("create", "pods/binding", "ml"): False,
         ("delete", "nodes", ""): False,
-        ("patch", "jobs.batch", "ml"): False,
+        ("patch", "jobs.batch", "ml"): True,  # an admission policy limits this to suspending and resuming
+        ("create", "jobs.batch", "ml"): False,
+        ("delete", "jobs.batch", "ml"): False,
         ("patch", "placementpolicies.huddle.dev", ""): False,
     }
     assert {request: await may(cluster, OPERATOR, *request) for request in expected} == expected
