@@ -55,6 +55,9 @@ async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_m
     await cluster.kubectl("delete", "job/borrower")
 
     await cluster.add_nodes("b1-r2-n1", "b1-r2-n2", "b1-r2-n3")
+    cluster.kubelet.pause("b1-r1-n3")  # the node dies, so its pod stays terminating
+    unready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+    await cluster.kube.patch(NODES, None, "b1-r1-n3", unready, "status")
     await drain(cluster, "train", "b1-r1-n3")
     assert await runs_in(cluster, "train", 2, "b1-r2") == ["b1-r2-n1", "b1-r2-n2"]
     await spares_are(cluster, "train", ["b1-r2-n3"])

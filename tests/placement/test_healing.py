@@ -108,6 +108,12 @@ def test_a_broken_gang_waits_for_a_node_only_if_that_is_quicker_than_a_restart(e
     assert bool(broken(4, 3).run("other", "b1-r1-n4", ends_at=ends_at).decide().moves) == moved
 
 
+def test_a_broken_gang_waits_for_its_own_terminating_pod():
+    site = broken(4, 3)
+    site.claims += busy("a", "b1-r1-n4", leaving=True, ends_at=30)
+    assert (bool(site.decide().moves), bool(site.decide(now=31).moves)) == (False, True)
+
+
 # Spares
 
 
@@ -164,7 +170,9 @@ def test_a_lost_spare_is_replaced_ahead_of_equals_but_not_of_higher_priorities()
 @pytest.mark.parametrize(("racks", "cause"), [((3, 1), EvictionCause.MOVED), ((3,), EvictionCause.PREEMPTED)])
 def test_a_movable_borrower_gives_the_spare_back_whatever_its_priority(racks, cause):
     site = Site(*racks, down=[R1[1]]).run("a", R1[0], lost=1, required=RACK, spare_nodes=[R1[2]])
-    (plan,) = site.run("b", R1[2], restart_cost=60, priority=9).decide().gangs
+    decisions = site.run("b", R1[2], restart_cost=60, priority=9).decide()
+    (plan,) = decisions.gangs
+    assert spares(decisions) == {"a": [R1[2]]}  # the operator checks the eviction against this
     assert where(plan) == [R1[0], R1[2]]
     assert [(each.holder, each.cause, bool(each.destination)) for each in plan.evictions] == [
         ("b", cause, len(racks) > 1)

@@ -147,3 +147,16 @@ def test_the_manuals_window_is_not_offered_as_something_to_end(huddle):
 )
 def test_a_window_that_is_unclear_about_its_nodes_is_refused(huddle, spec, complaint):
     assert complaint in huddle.text([*tree(1, 1, 3), window(**spec)], "plan", code=2)
+
+
+def test_stored_spares_and_windows_keep_their_meaning(huddle):
+    stored = yaml.safe_load_all(
+        (Path(__file__).parents[1] / "stored" / "spares-and-maintenance.yaml").read_text()
+    )
+    marks = {names.RELEASED_GATE: names.GATE, names.SPARES: "1"}
+    train = pod("train", nodeName="b1-r2-n1", annotations=marks)
+    train["metadata"] |= {"namespace": "ml", "uid": "0a1b"}
+    objects = [*tree(1, 2, 3), train, *stored]
+    assert huddle.json(objects, "explain", "ml/train")["spares"] == ["b1-r2-n3"]  # not the nearer node
+    assert huddle.json(objects, "top")["heldFor"]["spare"] == 8
+    assert huddle.json(objects, "plan")["reservations"][0]["nodes"] == R1

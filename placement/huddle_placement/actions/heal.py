@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.actions.hold import soonest
-from huddle_placement.actions.move_whole import movable, moving, other_place
+from huddle_placement.actions.move_whole import movable, moving, other_place, why_nowhere
 from huddle_placement.admit import admit
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Motive, Placed, Reason, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache, everything
+from huddle_placement.solver.solve import solve
 
 
 def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
@@ -23,23 +24,23 @@ def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
         yield replace(why, retry_at=min(why.retry_at, allowed_at), protected=(allowed_at, gang.key))
         return
     state = state.with_patience()
-    if state.now < (repair_at := _repair_time(state, gang)) <= state.now + gang.restart_cost:
-        yield replace(why, retry_at=min(why.retry_at, repair_at + 1))
-    elif isinstance(found := _destination(state, whole, memory), Placed):
-        proposal = moving(state, found, Motive.BROKEN)
-        if isinstance(refusal := admit(state, proposal), Waiting):
-            yield replace(why, unmoved=refusal.detail)
-        else:
-            yield proposal
-            yield Waiting(gang, Reason.MOVED)
+    if isinstance(found := _destination(state, whole, memory), Waiting):
+        yield replace(why, retry_at=min(why.retry_at, found.retry_at), unmoved=why_nowhere(found))
+    elif (repair_at := _repair_time(state, gang)) <= state.now + gang.restart_cost:
+        yield replace(why, retry_at=min(why.retry_at, max(repair_at, state.now) + 1))
+    elif isinstance(refusal := admit(state, proposal := moving(state, found, Motive.BROKEN)), Waiting):
+        yield replace(why, unmoved=refusal.detail)
     else:
-        yield replace(
-            why, retry_at=min(why.retry_at, found.retry_at), unmoved="no other place has room for it"
-        )
+        yield proposal
+        yield Waiting(gang, Reason.MOVED)
 
 
 def _repair_time(state: State, gang: Gang) -> float:
-    hold = soonest(state.with_holds(state.holds).without_replaced(gang), gang)
+    """Return when the gang could be repaired in place. Pods that are already leaving count as gone."""
+    state = state.with_holds(state.holds).without_replaced(gang)
+    if isinstance(solve(state.after_evictions(), gang, first_fit=True), Placed):
+        return state.now
+    hold = soonest(state, gang)
     return hold.start if hold else math.inf
 
 
@@ -48,9 +49,11 @@ def _destination(state: State, whole: Gang, memory: RefusalCache) -> Placed | Wa
     notes, inputs = memory.notes(whole), (everything(state.seen_by(whole), whole), whole.pods)
     tried, retry_at = notes.no_other_place
     if state.now < retry_at and (tried == inputs or math.isfinite(retry_at)):
-        return Waiting(whole, Reason.NO_ROOM, retry_at=retry_at)
+        reason = Reason.UNDECIDED if math.isfinite(retry_at) else Reason.NO_ROOM
+        return Waiting(whole, reason, retry_at=retry_at)
     if math.isfinite(retry_at):  # the short try was not enough
         state = replace(state, max_seconds=math.inf)
+    notes.no_other_place = None, math.inf
     if isinstance(found := other_place(state, whole), Placed):
         return found
     retry_at = state.now + notes.pause() if found.reason is Reason.UNDECIDED else math.inf

@@ -50,6 +50,12 @@ def other_place(state: State, whole: Gang) -> Decision:
     return replace(found, gang=whole)
 
 
+def why_nowhere(refusal: Waiting) -> str:
+    """Return a clause for a refusal by `other_place`."""
+    timed_out = refusal.reason is Reason.UNDECIDED
+    return "no other place was found in time" if timed_out else "no other place has room for it"
+
+
 def moving(state: State, destination: Placed, motive: Motive | None = None) -> Proposal:
     """Return the proposal that stops a gang and holds this destination for it."""
     gang = destination.gang

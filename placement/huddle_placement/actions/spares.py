@@ -95,8 +95,7 @@ def _renewed(state: State, spares: Spares, *, may_add: bool) -> Spares:
     usable = _usable(state, gang) & ~cluster.named(own)
     kept = [name for name in spares.nodes if name in cluster.index and usable[cluster.index[name]]]
     kept = [name for name in kept if _can_be_had(state, gang, name)]
-    recalled = {pod.node for pod in gang.pods if not pod.fixed}  # they stay spares until the pod is released
-    kept = [name for name in spares.nodes if name in recalled and gang.repair] + kept
+    kept = [name for name in spares.nodes if name not in kept and _is_recalled(state, gang, name)] + kept
     if may_add and len(kept) < gang.spares:
         awaited = [node for other in state.snapshot.gangs for node in other.held_nodes]
         awaited += [node for hold in state.holds for node in hold.nodes]
@@ -152,6 +151,13 @@ def _can_be_had(state: State, gang: Gang, node: str) -> bool:
     if not claims:
         return bool(state.capacity(shape)[state.cluster.index[node]])
     return all(c.holder != gang.key and _will_give_back(state, c) for c in claims)
+
+
+def _is_recalled(state: State, gang: Gang, node: str) -> bool:
+    """Return whether the gang holds the spare and waits for a borrower to leave. Until then it stays a spare."""
+    claims = state.room.load(node).claims
+    held = any(claim.holder == gang.key and claim.kind is ClaimKind.HELD for claim in claims)
+    return held and any(claim.leaving for claim in claims)
 
 
 def _will_give_back(state: State, claim: Claim) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from huddle_placement.actions.hold import soonest
-from huddle_placement.actions.move_whole import movable, moving, other_place, vacated
+from huddle_placement.actions.move_whole import movable, moving, other_place, vacated, why_nowhere
 from huddle_placement.admit import admit
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim
@@ -22,8 +22,8 @@ def vacate(state: State) -> Iterator[Proposal]:
     """The gangs that must leave get room ahead of the queue. One that finds none holds the room that frees first."""
     windows = [booking for booking in state.bookings.values() if booking.reservation.maintenance]
     for booking in sorted(windows, key=lambda each: each.reservation.start):
-        present, occupants, wake_at = _on_its_nodes(state, booking), [], math.inf
-        for holder, claims in sorted(present.items()):
+        occupants, wake_at = [], math.inf
+        for holder, claims in sorted(_by_holder(state, booking).items()):
             occupant = _occupant(state, booking, holder, claims)
             if (whole := movable(state, holder)) and occupant and occupant.moves_at <= state.now:
                 proposal, obstacle = _way_out(state, whole)
@@ -35,17 +35,23 @@ def vacate(state: State) -> Iterator[Proposal]:
             ends = max(claim.ends_at for claim in claims) + 1  # it is overdue if it is still there then
             times = (ends, occupant.moves_at if occupant else math.inf)
             wake_at = min([wake_at, *(when for when in times if when > state.now)])
-        in_use = {claim.node for claims in present.values() for claim in claims}
+        in_use = {claim.node for claim in _pods_on(state, booking)}
         yield Proposal(
             bookings=(replace(booking, in_use=len(in_use), occupants=tuple(occupants)),), wake_at=wake_at
         )
 
 
-def _on_its_nodes(state: State, booking: Booking) -> dict[str, list[Claim]]:
-    """Return the claims of the pods on the window's nodes, by holder. Daemons are left out."""
+def _pods_on(state: State, booking: Booking) -> Iterator[Claim]:
+    """Return the claims of the pods on the window's nodes. Daemons are left out."""
+    claims = (claim for node in booking.nodes for claim in state.room.load(node).claims)
+    return (claim for claim in claims if claim.is_pod and not claim.permanent)
+
+
+def _by_holder(state: State, booking: Booking) -> dict[str, list[Claim]]:
+    """Return those claims by holder, without the ones that are on their way out."""
     found: dict[str, list[Claim]] = {}
-    for claim in (claim for node in booking.nodes for claim in state.room.load(node).claims):
-        if claim.is_pod and not claim.permanent and not (claim.leaving and claim.ends_at > state.now):
+    for claim in _pods_on(state, booking):
+        if not (claim.leaving and claim.ends_at > state.now):
             found.setdefault(claim.holder, []).append(claim)
     return found
 
@@ -77,9 +83,9 @@ def _way_out(state: State, whole: Gang) -> tuple[Proposal, str]:
         result = admit(state, proposal)
         return (proposal, "") if isinstance(result, State) else (Proposal(), result.detail)
     if found.reason is Reason.UNDECIDED:
-        return Proposal(wake_at=state.now + _RETRY_SECONDS), "no other place was found in time"
+        return Proposal(wake_at=state.now + _RETRY_SECONDS), why_nowhere(found)
     hold = soonest(vacated(state.with_holds(state.holds), whole.key), away)
-    return Proposal(whole, holds=(hold,) if hold else ()), "no other place has room for it"
+    return Proposal(whole, holds=(hold,) if hold else ()), why_nowhere(found)
 
 
 def _is_near(state: State, booking: Booking, gang: Gang) -> bool:
