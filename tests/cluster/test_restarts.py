@@ -2,12 +2,15 @@
 
 import pytest
 
-from huddle_operator.kube.resources import GANGS, JOBS
+from huddle_operator.api import names
+from huddle_operator.kube.resources import GANGS, JOBS, Resource
 from tests.cluster.controllers import jobset, kueue, lws
-from tests.cluster.harness import custom, gated, job, template
+from tests.cluster.harness import custom, gated, job, racks, template
 from tests.cluster.test_controllers import change, running_anew, status_when
 from tests.unit.planning import with_meta
 from tests.unit.test_absence import stored
+
+DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
 
 
 async def add_rival(cluster):
@@ -19,15 +22,16 @@ async def rival_waits(cluster):
     return all(map(gated, await cluster.created("rival", 1)))
 
 
-@pytest.mark.parametrize("strategy", ["Recreate", "BlockingRecreate"])
-async def test_a_jobset_restarts_on_its_own_nodes(cluster, operator, strategy):
+@pytest.mark.parametrize(("strategy", "queued"), [("Recreate", False), ("BlockingRecreate", True)])
+async def test_a_jobset_restarts_on_its_own_nodes(cluster, operator, strategy, queued):
+    if queued:
+        await cluster.start_controller(kueue.KueueController(gpus=24))
     await cluster.start_controller(jobset.JobSetController())
     await cluster.add_tree(blocks=1, racks=1, nodes=3)
     head = jobset.replicated(job("head", 1, job_spec={"backoffLimit": 0}))
     policy = {"maxRestarts": 1, "restartStrategy": strategy}
-    await cluster.create(
-        jobset.job_set("train", head, jobset.replicated(job("work", 2)), failurePolicy=policy)
-    )
+    train = jobset.job_set("train", head, jobset.replicated(job("work", 2)), failurePolicy=policy)
+    await cluster.create(kueue.queued(train) if queued else train)
     first, nodes = await cluster.running("train", 3), await cluster.bound("train", 3)
     await add_rival(cluster)
 
@@ -114,7 +118,7 @@ async def test_a_hold_survives_a_requeue(cluster, operator):
     await cluster.created("train", 0)
     assert (await cluster.gang_in("train", "Waiting", "Suspended"))["heldNodes"] == nodes
     await change(cluster, JOBS, "train", suspend=False)
-    await cluster.gang_in("train", "Waiting", "NoRoom")
+    await cluster.gang_in("train", "Waiting", "InsufficientCapacity")
     assert await holds()
     assert await rival_waits(cluster)
 
@@ -138,3 +142,28 @@ async def test_room_that_the_first_release_recorded_is_kept_and_can_be_preempted
     await cluster.create(custom("PlacementPolicy", "default", preemption=True), boss | {"value": 9})
     await cluster.create(job("boss", 1, priorityClassName="boss"))
     await cluster.running("boss", 1)
+
+
+@pytest.mark.parametrize(
+    ("annotations", "surge", "nodes", "used"),
+    [
+        ({names.GANG_SIZE: "3"}, 1, 2, None),
+        ({names.GANG_SIZE: "3"}, 0, 1, 3),
+        ({names.SPREAD_LEVEL: "rack"}, 1, 3, 3),
+    ],
+)
+async def test_a_deployment_rolls_to_its_end(cluster, operator, annotations, surge, nodes, used):
+    await cluster.add_tree(blocks=1, racks=3, nodes=nodes)
+    spec = {
+        "replicas": 3,
+        "strategy": {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge}},
+        "selector": {"matchLabels": {"app": "serve"}},
+        "template": template(annotations=annotations, labels={"app": "serve"}, restartPolicy="Always"),
+    }
+    await cluster.create(
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "serve"}, "spec": spec}
+    )
+    first = await cluster.running("serve", 3)
+    await change(cluster, DEPLOYMENTS, "serve", template={"metadata": {"labels": {"version": "2"}}})
+    rolled = await running_anew(cluster, "serve", 3, first)
+    assert used in (None, racks(pod["spec"]["nodeName"] for pod in rolled))
