@@ -145,6 +145,11 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch]
+# The sizes and run times of past gangs, and the recent moves.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [huddle-history]
+  verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

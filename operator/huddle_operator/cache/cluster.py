@@ -21,6 +21,7 @@ from huddle_operator.cache import claims, failures
 from huddle_operator.cache.deadlines import Deadlines
 from huddle_operator.cache.dependencies import Dependencies
 from huddle_operator.cache.failover import Backups, lost_claims
+from huddle_operator.cache.history import Learner
 from huddle_operator.cache.nodes import Inventory
 from huddle_operator.cache.objects import Store
 from huddle_operator.cache.pods import PodIndex
@@ -60,6 +61,7 @@ class ClusterCache:
         self.quiet_seconds = QUIET_SECONDS if live else 0.0
         self.store, self.ledger, self.nodes, self.index = Store(), Ledger(), Inventory(), PodIndex()
         self.backups, self.failures = Backups(self.ledger), failures.Failures()
+        self.learner = Learner()
         self.allowances = Allowances(self.touch)
         self.pods, self.members = self.index.by_uid, self.index.members
         self.namespaces: dict[str, dict[str, str]] = {}
@@ -334,6 +336,7 @@ class ClusterCache:
         self._deadlines.set(key, built.wake_at if built else math.inf)
         self._swap_claims(key, old.claims if old else {}, built.claims if built else {}, now)
         self.allowances.settle()
+        self.learner.observe(key, built, self.records.get(key), now)
         self.on_rebuilt(key)
 
     def _keep(self, key: str, state: GangState, now: float) -> None:

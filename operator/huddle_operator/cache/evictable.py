@@ -110,6 +110,7 @@ def candidate_of(cache: ClusterCache, holder: str) -> EvictionCandidate | None:
         restart=afresh(gang) if gang and comes_back else None,
         started=_started(released, cache.records.get(holder)),
         would_fail=fails,
+        nodes=tuple(pod.fixed for pod in gang.pods) if gang and gang.slowdown else (),
         fragile=restart_cost == math.inf and not cache.can_evict(released),
         restart_cost=restart_cost,
         min_run_time=applied.policy.min_run_time if applied else 0.0,

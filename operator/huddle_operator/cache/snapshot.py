@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 
 from huddle_operator import clock
+from huddle_operator.api import names
 from huddle_operator.api.reservation import Reservation
+from huddle_operator.cache import history
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.evictable import Evictable, eviction_candidates
 from huddle_operator.cache.settings import reservations
+from huddle_operator.errors import InputError
+from huddle_operator.read.kinds import CONFIG_MAP
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.snapshot import Snapshot, Spares
 
@@ -17,6 +22,9 @@ def snapshot_of(cache: ClusterCache) -> Snapshot:
     """Return a snapshot of the whole queue, for a command that plans once."""
     gangs = gangs_to_plan(cache, cache.queue)
     snapshot = snapshot_for(cache, gangs)
+    with suppress(InputError):  # the operator, too, starts afresh from a damaged history
+        stored = cache.store.get(CONFIG_MAP, names.SYSTEM_NAMESPACE, history.NAME)
+        snapshot = replace(snapshot, history=history.unpack(stored))
     if not (may_evict(gangs) or may_move_running(cache)):
         return snapshot
     evictable, budgets = eviction_candidates(cache)
@@ -39,6 +47,7 @@ def snapshot_for(
         dict(evictable.budgets) if evictable else {},
         cache.round_trips,
         tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
+        history=cache.learner.history,
         requested_moves=dict(cache.requested_moves),
         spares=tuple(Spares(gang, cache.spares_of(key)) for key, gang in cache.with_spares.items()),
     )
@@ -68,4 +77,4 @@ def may_evict(gangs: Iterable[Gang]) -> bool:
 def may_move_running(cache: ClusterCache) -> bool:
     """Return whether a pass needs to know the candidates whatever its queue, to look after gangs that run."""
     windows = (each.spec.maintenance for each in cache.store.models(Reservation).values())
-    return bool(cache.requested_moves or cache.with_spares) or any(windows)
+    return bool(cache.requested_moves or cache.with_spares or cache.learner.priced) or any(windows)

@@ -15,6 +15,7 @@ from huddle_operator.control.health import Address, serving
 from huddle_operator.control.latency_maps import refresh_maps
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.outputs.history import HistoryStore
 from huddle_operator.control.outputs.profiles import ProfileWarnings
 from huddle_operator.control.planner import Planner
 from huddle_operator.control.watches import Watches
@@ -92,9 +93,11 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
 async def _lead(leader: Leader, lease: Lease, interval: float) -> None:
     objects, handshakes = GangObjects(leader, lease.confirm), Handshakes(leader.kube)
     await _replay(objects)
+    await (history := HistoryStore(leader)).load()
     leader.watches.observers["Gang"] = [objects.observe]
     await takeover.catch_up(leader.watches, leader.cache)
     if not leader.cache.shadow:
+        leader.spawn(history.run())
         leader.watches.observers["Pod"].append(handshakes.observe)
         await _resume_handshakes(leader, handshakes)
     leader.spawn(objects.run())

@@ -192,8 +192,12 @@ class Recorder:
         record.may_move = frozenset()
         if to:
             _note_placement(record, to)
+            if eviction.is_automatic:
+                self._cache.learner.note_move(to.gang, clock.now())
         if pods := pods_to_evict(self._cache, [eviction]):
-            record.update(stopped=stop_notice(self._cache, pods, eviction.cause, taker, eviction.motive))
+            record.update(
+                stopped=stop_notice(self._cache, pods, eviction.cause, taker, eviction.motive, eviction.gain)
+            )
         self._publisher.forget(eviction.holder)
 
     def _withdraw(self, gang_state: GangState, record: GangRecord) -> None:

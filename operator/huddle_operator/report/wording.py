@@ -75,6 +75,8 @@ def placement(placed: Placed, pipelines: str = "") -> str:
     if placed.victims:
         text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
         text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found, not proven)"
+        if gain := max(eviction.gain for eviction in placed.evictions):
+            text += f", which is {payoffs.of_moving(gain)}"
     return text
 
 

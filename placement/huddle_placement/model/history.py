@@ -21,6 +21,7 @@ MOVE_MEMORY = 24 * 3600.0
 _FULL_SAY = 32  # a tenant with this many runs has as much say as any other
 _ENOUGH_RUNS = 5  # fewer say too little about run times
 _MOST_SIZES = 32
+_BRIEF = 60.0  # seconds; a shorter run is likely a crash or a probe, and its size is not counted
 #: Until it has seen better, Huddle expects gangs of these numbers of nodes. They have the say of one run.
 _USUAL_NODES = tuple(1 << power for power in range(11))
 
@@ -40,7 +41,8 @@ class Tenant:
     def sizes(self) -> dict[str, Counter[int]]:
         """How many runs had each amount, by resource."""
         found: dict[str, Counter[int]] = {}
-        for (resource, amount), runs in Counter(run[:2] for run in self.runs if run.amount).items():
+        counted = (run[:2] for run in self.runs if run.amount and run.seconds >= _BRIEF)
+        for (resource, amount), runs in Counter(counted).items():
             found.setdefault(resource, Counter())[amount] = runs
         return found
 
@@ -107,9 +109,12 @@ class History:
 
 
 def past_run(gang: Gang, seconds: float) -> PastRun:
-    """Return what is learnt from a gang that has ended. It must have no pod that is `fixed`."""
-    resource = scarce_resource(gang.demand)
-    return PastRun(resource, gang.demand[resource], seconds, gang.duration)
+    """Return what is learnt from a gang that has ended."""
+    demand = Counter[str]()
+    for requests, pods in Counter(pod.shape.requests for pod in gang.pods).items():
+        demand.update({name: amount * pods for name, amount in requests})
+    resource = scarce_resource(demand)
+    return PastRun(resource, demand[resource], seconds, gang.duration)
 
 
 def mover_name(gang: Gang) -> str:

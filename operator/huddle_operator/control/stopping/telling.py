@@ -14,6 +14,7 @@ from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import events
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
+from huddle_operator.report import payoffs
 from huddle_operator.report.wording import holder_name
 from huddle_placement.model.plan import EvictionCause, Motive
 
@@ -36,6 +37,7 @@ def stop_notice(
     cause: EvictionCause,
     taker: str,
     motive: Motive | None = None,
+    gain: float = 0.0,
 ) -> Stopped:
     """Return what to tell the owner of these pods, which are of one holder."""
     by = "" if taker == pods[0].holder else holder_name(taker)
@@ -46,6 +48,8 @@ def stop_notice(
         outlook = "it restarts on other nodes"
     else:
         outlook = "it is queued again, and keeps its age"
+    if gain:
+        why += f", which is {payoffs.of_moving(gain)}"
     message = f"{why.format(taker=by)}; {outlook}"
     return Stopped(cause=cause.value, by=by, message=message, time=rfc3339(clock.now()))
 

@@ -1,0 +1,202 @@
+"""What a slowdown, a restart cost and the history change about a decision."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from huddle_placement.cycle import decide
+from huddle_placement.model.history import RUNS_A_TENANT, History, PastRun
+from huddle_placement.model.plan import Placed, Reason
+from huddle_placement.model.price import price
+from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
+from huddle_placement.queue.refusals import RefusalCache
+from tests.placement.clusters import BLOCK, GPU, POLICY, busy, by_name, gang, nodes, plan, shape, state, where
+
+MINUTE, HOUR = 60, 3600
+PRICE = (0.1, 0.03, 0.0)
+TWO_BLOCKS = nodes([4], [4])
+
+
+def priced(name, pods, duration=10 * HOUR, **fields):
+    return gang(name, pods, slowdown=PRICE, duration=duration, **fields)
+
+
+def past(*runs, tenant="ml", history=None):
+    history = history or History()
+    for run in runs:
+        history = history.with_run(tenant, run)
+    return history
+
+
+def of_nodes(count, times):
+    return [PastRun(GPU, 8 * count, HOUR)] * times
+
+
+def running(one, *names, **fields):
+    """Returns the claims of a gang that began at time 0, and its entry in `evictable`."""
+    known = EvictionCandidate(0, restart=one, started=0, restart_cost=one.restart_cost, nodes=names, **fields)
+    return busy(one.key, *names, namespace="ml", ends_at=one.duration), {one.key: known}
+
+
+def run_pass(cluster, gangs, residents, now=0.0, memory=None, **fields):
+    claims = [claim for its, _ in residents for claim in its]
+    evictable = {key: each for _, known in residents for key, each in known.items()}
+    room = state(cluster, claims).room
+    return decide(Snapshot(room, tuple(gangs), time.perf_counter, evictable=evictable, **fields), now, memory)
+
+
+def one_in_each_block(duration=float("inf"), first=None, **fields):
+    """Two nodes of b2 and one of b1 are taken, so a gang of four must cross."""
+    return [
+        running(gang("one", 1, duration=duration, **fields), "b1-r1-n1", **(first or {})),
+        running(gang("two", 2, duration=duration, **fields), "b2-r1-n1", "b2-r1-n2"),
+    ]
+
+
+def test_the_price_counts_domains_over_the_least() -> None:
+    assert price(PRICE, (1, 18, 128), (1, 16, 128)) == pytest.approx(0.00375)
+    assert price(PRICE, (3, 16, 128), (1, 16, 128)) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize(("usual", "block"), [(6, "b2"), (8, "b1")])
+def test_the_history_chooses_the_block(usual, block):
+    history = past(*of_nodes(usual, 40))
+    placed = plan(nodes([2] * 3, [2] * 4), [gang("g", 2)], history=history)["g"]
+    assert ({node[:2] for node in where(placed)}, placed.optimal) == ({block}, True)
+
+
+@pytest.mark.parametrize(("usual", "rack"), [(5, "b1-r2"), (6, "b1-r1")])
+def test_the_history_chooses_the_rack(usual, rack):
+    placed = plan(nodes([5, 6]), [gang("g", 1)], history=past(*of_nodes(usual, 40)))["g"]
+    assert where(placed)[0].startswith(rack)
+
+
+def test_a_flood_changes_only_its_own_share():
+    flood = [PastRun(GPU, 8 * (100 + i % 20), HOUR) for i in range(2000)]
+    history = past(*flood, tenant="noisy", history=past(*of_nodes(6, 40)))
+    weights = dict(history.demand(GPU, 8))
+    assert len(history.tenants["noisy"].runs) == RUNS_A_TENANT
+    assert weights[48] / sum(weights.values()) > 0.49
+
+
+def test_only_a_gang_with_a_slowdown_takes_a_rack_more():
+    cluster, history = nodes([4, 4], [2, 2]), past(*of_nodes(8, 40))
+    plain, kind = (plan(cluster, [g], history=history)["g"] for g in (gang("g", 4), priced("g", 4)))
+    assert (plain.spread, plain.optimal) == ((1, 1, 4), True)
+    assert (kind.spread, kind.optimal, kind.lower_bound, kind.spared) == ((1, 2, 4), False, (1, 1, 4), "b1")
+
+
+def test_a_gang_waits_if_a_block_frees_soon_and_keeps_its_free_nodes():
+    decisions = run_pass(
+        TWO_BLOCKS,
+        [priced("g", 4), gang("later", 3, created=1)],
+        [
+            running(gang("soon", 1, duration=12 * MINUTE), "b1-r1-n1"),
+            running(gang("long", 1), "b2-r1-n1"),
+        ],
+    )
+    found = by_name(decisions)
+    payoff = found["g"].payoff
+    assert (found["g"].reason, payoff.level, payoff.domains) == (Reason.WAIT_PAYS, BLOCK, 1)
+    assert (payoff.wait, payoff.saving) == pytest.approx((12 * MINUTE, 78 * MINUTE))
+    assert {node[:2] for node in where(found["later"])} == {"b2"}
+
+
+def test_a_waiting_gang_does_not_lose_its_place_to_a_lower_priority():
+    gangs = [priced("g", 4, priority=1), gang("low", 2)]
+    found = by_name(run_pass(TWO_BLOCKS, gangs, one_in_each_block(12 * MINUTE)))
+    assert (found["g"].reason, isinstance(found["low"], Placed)) == (Reason.WAIT_PAYS, False)
+
+
+@pytest.mark.parametrize(
+    ("declared", "runs", "waits"),
+    [
+        (2 * HOUR, [], False),
+        (2 * HOUR, [PastRun(GPU, 8, HOUR, 10 * HOUR)] * 5 + [PastRun(GPU, 8, 9 * HOUR, 10 * HOUR)], True),
+        (float("inf"), [], False),
+        (float("inf"), [PastRun(GPU, 8, 10 * MINUTE)] * 5, True),
+    ],
+)
+def test_past_runs_correct_declared_durations_and_stand_in_for_them(declared, runs, waits):
+    found = by_name(run_pass(TWO_BLOCKS, [priced("g", 4)], one_in_each_block(declared), history=past(*runs)))
+    assert isinstance(found["g"], Placed) != waits
+
+
+def test_the_wait_is_bounded_though_a_block_always_seems_near():
+    memory, big = RefusalCache(), priced("g", 4)
+
+    def at(now):
+        return by_name(run_pass(TWO_BLOCKS, [big], one_in_each_block(now + 5 * MINUTE), now, memory))["g"]
+
+    until = at(0).payoff.until
+    assert until == pytest.approx(2 * 78 * MINUTE)
+    assert at(until - 10 * MINUTE).retry_at <= until
+    assert at(until).spread[0] == 2
+
+
+def test_the_cheapest_gang_moves_to_a_held_destination():
+    residents = one_in_each_block(restart_cost=10 * MINUTE)
+    decisions = run_pass(TWO_BLOCKS, [priced("g", 4), gang("later", 2, created=1)], residents)
+    placed, later = by_name(decisions).values()
+    (move,) = placed.evictions
+    assert (placed.spread[0], move.holder, where(move.destination)[0][:2]) == (1, "one", "b2")
+    assert move.gain == pytest.approx(32 * 78 * MINUTE - 8 * 10 * MINUTE)
+    assert not isinstance(later, Placed)
+
+
+def test_the_set_of_moves_is_exact_where_the_smallest_first_is_not():
+    def mover(name, *numbers):
+        return running(gang(name, len(numbers), restart_cost=MINUTE), *(f"b1-r1-n{n}" for n in numbers))
+
+    residents = [mover("two", 1, 2), mover("three", 3, 4, 5), running(gang("stays", 1), "b2-r1-n1")]
+    placed = by_name(run_pass(nodes([8], [6]), [priced("g", 6)], residents))["g"]
+    assert (placed.victims, placed.cheapest_victims) == (("three",), True)
+
+
+@pytest.mark.parametrize(
+    ("why", "victims"),
+    [
+        ("no restart cost", ()),
+        ("too dear", ()),
+        ("the hour's limit", ()),
+        ("moved today", ("two",)),
+        ("budget", ("two",)),
+        ("too young", ("two",)),
+    ],
+)
+def test_what_keeps_a_gang_from_being_moved(why, victims):
+    cost = {"no restart cost": float("inf"), "too dear": 4 * HOUR}.get(why, 10 * MINUTE)
+    first = {"budget": {"disruptions": {"pdb": 1}}, "too young": {"min_run_time": HOUR}}.get(why, {})
+    moves = {"the hour's limit": {"ml/a": -1, "ml/b": -1}, "moved today": {"ml/one": -2 * HOUR}}.get(why, {})
+    big = priced("g", 4, policy=replace(POLICY, max_moves_per_hour=2))
+    residents = one_in_each_block(restart_cost=cost, first=first)
+    decisions = run_pass(TWO_BLOCKS, [big], residents, budgets={"pdb": 0}, history=History(moves=moves))
+    assert by_name(decisions)["g"].victims == victims
+
+
+def test_gangs_that_share_a_node_move_together():
+    halves = [gang(name, [shape(4)], restart_cost=MINUTE) for name in "ab"]
+    residents = [(busy(h.key, "b1-r1-n1", gpus=4), running(h, "b1-r1-n1")[1]) for h in halves]
+    residents.append(running(gang("stays", 1), "b2-r1-n1"))
+    assert by_name(run_pass(TWO_BLOCKS, [priced("g", 4)], residents))["g"].victims == ("a", "b")
+
+
+def test_a_required_block_is_cleared_in_place_of_a_long_wait():
+    found = by_name(run_pass(TWO_BLOCKS, [gang("g", 4, BLOCK)], one_in_each_block(restart_cost=MINUTE)))
+    assert found["g"].victims == ("one",)
+
+
+@pytest.mark.parametrize(("now", "moves"), [(HOUR, 1), (9 * HOUR, 0)])
+def test_a_gang_across_blocks_restarts_in_one_while_that_pays(now, moves):
+    resident = running(priced("g", 2, restart_cost=10 * MINUTE), "b1-r1-n1", "b2-r1-n1")
+    decisions = run_pass(TWO_BLOCKS, [], [resident], now)
+    assert [move.destination.spread for move in decisions.moves] == [(1, 1, 2)] * moves
+    assert not decisions.errors
+
+
+def test_a_move_that_the_limit_puts_off_wakes_the_planner():
+    across = priced("g", 2, restart_cost=MINUTE, policy=replace(POLICY, max_moves_per_hour=1))
+    residents = [running(across, "b1-r1-n1", "b2-r1-n1")]
+    decisions = run_pass(TWO_BLOCKS, [], residents, 100, history=History(moves={"ml/other": 40}))
+    assert (decisions.moves, decisions.wake_at) == ([], 40 + HOUR)
