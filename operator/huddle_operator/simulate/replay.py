@@ -94,7 +94,7 @@ class _Running:
     run: Run  # as it will be if nothing stops it
     works_from: float  # when its restart is over
     claims: list[Claim]
-    slowed: bool
+    might_move: bool  # its spread costs it enough that the planner may want to restart it
 
 
 class _Loop:
@@ -141,7 +141,7 @@ class _Loop:
         while self.arrivals and self.jobs[self.arrivals[0]].submitted <= now:
             self._submit(self.arrivals.popleft())
         self.wake_at = math.inf
-        if self.queue or any(r.slowed and r.run.job.restart_cost < math.inf for r in self.running.values()):
+        if self.queue or any(running.might_move for running in self.running.values()):
             self._plan(now)
         busy = sum(running.run.job.gpus for running in self.running.values())
         asked = sum(self.jobs[gang.arrival].gpus for gang in self.queue.values())
@@ -248,8 +248,9 @@ class _Loop:
         claims = placed.claims(now, ClaimKind.BOUND)
         self.room = self.room.change(claims)
         del self.queue[key]
+        paid = price(gang.slowdown, run.spread, so_far.least)
         self.running[key] = _Running(
-            run, works_from, claims, price(gang.slowdown, run.spread, so_far.least) > 0
+            run, works_from, claims, paid > 0 and paid * gang.duration > gang.restart_cost
         )
         self.evictable[key] = EvictionCandidate(
             gang.priority, restart=gang, started=now, restart_cost=job.restart_cost, nodes=by_rank

@@ -151,14 +151,18 @@ def _in_another_block(state: State, footprint: Footprint, tightest: Placed) -> P
     nodes = footprint.pods / max(int(footprint.if_empty.max()), 1)
     later = gang.slowdown[depth] * harm(state, gang, footprint.resource, room_for, depth) / nodes
     home = int(tree.domain[depth][state.cluster.index[tightest.spots[0].node]])
-    kinder = np.flatnonzero((tree.totals(depth, room_for) >= footprint.pods) & (later < later[home]))
+    a_rack_more = gang.slowdown[tree.distinct[-2]] / footprint.least[tree.distinct[-2]]
+    kinder = np.flatnonzero(
+        (tree.totals(depth, room_for) >= footprint.pods) & (later + a_rack_more < later[home])
+    )
     if not len(kinder := kinder[np.argsort(later[kinder], kind="stable")][:_MOST_BLOCKS]):
         return None
     inside = tree.domain[depth] == kinder[:, None]
     prices = np.array([footprint.price(row) for row in footprint.likely_spreads(room_for * inside).tolist()])
     paid, best = footprint.price(footprint.spread(tightest)), int((prices + later[kinder]).argmin())
-    if not paid < prices[best] < (limit := paid + later[home] - later[kinder[best]]):
-        return None  # among placements of one price, the scores have chosen already
+    limit = paid + later[home] - later[kinder[best]]
+    if not paid < prices[best] < limit:  # among placements of one price, the scores have chosen already
+        return None
     found = solve(state, gang.confined(state.cluster.names(inside[best]), "other block"))
     if not isinstance(found, Placed) or footprint.price(footprint.spread(found)) >= limit:
         return None

@@ -45,7 +45,8 @@ def _worth_a_look(state: State) -> list[Gang]:
     gains = {}
     for gang in state.snapshot.restartable:
         run = gang.key, state.snapshot.evictable[gang.key].started, id(gang)
-        if gang.slowdown and len(gang.pods) > 1 and (paid := prices.memo(run, partial(price, gang))):
+        paid = prices.memo(run, partial(price, gang)) if gang.slowdown and len(gang.pods) > 1 else 0.0
+        if paid and paid * gang.duration > gang.restart_cost:
             gains[gang] = len(gang.pods) * (paid * time_left(state, gang) - MARGIN * gang.restart_cost)
     return sorted((gang for gang, gain in gains.items() if gain > 0), key=lambda gang: -gains[gang])
 

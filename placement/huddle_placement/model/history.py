@@ -4,11 +4,11 @@ A tenant is a namespace. Only its latest runs are kept, and each busy tenant has
 learnt about the cluster. So a tenant that floods the queue changes its own share and no more.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 from typing import NamedTuple
 
 from huddle_placement.model.gang import Gang
@@ -29,8 +29,8 @@ _USUAL_NODES = tuple(1 << power for power in range(11))
 class PastRun(NamedTuple):
     resource: str  # the scarce one, such as nvidia.com/gpu
     amount: int  # of all its pods
-    seconds: float = math.inf  # infinite if the run was interrupted, and so tells only its size
-    declared: float = math.inf
+    seconds: float = inf  # infinite if the run was interrupted, and so tells only its size
+    declared: float = inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +41,22 @@ class Tenant:
     def sizes(self) -> dict[str, Counter[int]]:
         """How many runs had each amount, by resource."""
         found: dict[str, Counter[int]] = {}
-        counted = (run[:2] for run in self.runs if run.amount and run.seconds >= _BRIEF)
+        counted = [(name, amount) for name, amount, ran, _ in self.runs if amount and ran >= _BRIEF]
         for (resource, amount), runs in Counter(counted).items():
             found.setdefault(resource, Counter())[amount] = runs
         return found
 
     @cached_property
-    def samples(self) -> dict[bool, list[float]]:
-        """Under False, its run times. Under True, those of declared runs as shares of what was declared."""
-        whole = [run for run in self.runs if run.seconds < math.inf]
-        shares = [run.seconds / run.declared for run in whole if 0 < run.declared < math.inf]
-        return {False: [run.seconds for run in whole], True: shares}
+    def seconds(self) -> list[float]:
+        return [seconds for _, _, seconds, _ in self.runs if seconds < inf]
+
+    @cached_property
+    def shares(self) -> list[float]:
+        """The run times of the gangs that declared one, as shares of what they declared."""
+        return [ran / declared for _, _, ran, declared in self.runs if ran < inf and 0 < declared < inf]
+
+    def samples(self, *, shares: bool) -> list[float]:
+        return self.shares if shares else self.seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +78,7 @@ class History:
         return replace(self, moves=recent | {mover_name(gang): now for gang in gangs})
 
     def movable_from(self, gang: Gang) -> float:
-        return self.moves.get(mover_name(gang), -math.inf) + MOVE_MEMORY
+        return self.moves.get(mover_name(gang), -inf) + MOVE_MEMORY
 
     def demand(self, resource: str, per_node: int) -> list[tuple[int, float]]:
         """Return the commonest gang sizes, each with a weight for how much of the demand comes in that size."""
@@ -93,16 +98,16 @@ class History:
         A declared duration is believed until enough runs show how far it is off. With none declared and too
         few past runs, there are no samples.
         """
-        if math.isinf(declared):
+        if declared == inf:
             return self._sorted(tenant, shares=False), 1.0
         return self._sorted(tenant, shares=True) or (1.0,), declared
 
     def _sorted(self, tenant: str, *, shares: bool) -> list[float]:
         """Return the tenant's own samples, or everyone's latest if it has too few."""
-        own = self.tenants[tenant].samples[shares] if tenant in self.tenants else []
+        own = self.tenants[tenant].samples(shares=shares) if tenant in self.tenants else []
         key = (tenant if len(own) >= _ENOUGH_RUNS else "", shares)
         if key not in self._samples:
-            pooled = (x for each in self.tenants.values() for x in each.samples[shares][-_FULL_SAY:])
+            pooled = (x for each in self.tenants.values() for x in each.samples(shares=shares)[-_FULL_SAY:])
             found = sorted(own if key[0] else pooled)
             self._samples[key] = found if len(found) >= _ENOUGH_RUNS else []
         return self._samples[key]

@@ -14,8 +14,6 @@ from huddle_placement.model.state import State
 
 #: The cost of each node of harm in a rack, and in a coarser domain, beside the costs of `tight_fit`.
 _IN_A_RACK, _IN_A_BLOCK = 32, 10
-#: A domain's second place for a gang is worth this share of its first, as it is less likely to be wanted.
-_NEXT_PLACE = 0.5
 
 
 def later_gangs(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
@@ -40,8 +38,11 @@ def harm(state: State, gang: Gang, resource: str, room_for: Ints, depth: int) ->
     if not demand:
         return np.zeros(len(tree.starts[depth]))
     sizes, weights = np.array(demand).T
-    free = tree.totals(depth, state.room.free(resource) * (room_for > 0)).clip(0)[:, None]
-    before, after = np.floor(free / sizes), np.floor((free - float(gang.demand[resource])).clip(0) / sizes)
-    lost = (_NEXT_PLACE**after - _NEXT_PLACE**before) / (1 - _NEXT_PLACE)
-    nodes: NDArray[np.float64] = (lost * (sizes * weights)).sum(axis=1) / (per_node * weights.sum())
+    free = np.maximum(tree.totals(depth, state.room.free(resource) * (room_for > 0)), 0.0)[:, None]
+    before, after = (
+        np.floor(free / sizes),
+        np.floor(np.maximum(free - float(gang.demand[resource]), 0) / sizes),
+    )
+    lost = 2 * (np.exp2(-after) - np.exp2(-before))  # each further place is half as likely to be wanted
+    nodes: NDArray[np.float64] = lost.dot(sizes * weights) / (per_node * weights.sum())
     return nodes
