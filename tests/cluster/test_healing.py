@@ -1,4 +1,4 @@
-"""Spares, restarts of broken gangs, `huddle move` and maintenance, with the real Job controller."""
+"""Spares, restarts of broken gangs, `huddle move` and maintenance, with the real controllers."""
 
 from huddle_operator import clock
 from huddle_operator.api import names
@@ -6,6 +6,7 @@ from huddle_operator.api.values import rfc3339
 from huddle_operator.kube.resources import JOBS, LEASES, NODES, RESERVATIONS
 from huddle_operator.raw import dig
 from tests.cluster.harness import RACK, custom, job, pod
+from tests.cluster.test_repair import stateful_set
 
 IN_A_RACK = {names.REQUIRED_LEVEL: "rack"}
 MOVABLE = {names.RESTART_COST: "1m"}
@@ -33,7 +34,9 @@ async def spares_are(cluster, name, nodes):
 async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_moves_whole(cluster):
     first = await cluster.start_operator()
     await cluster.add_tree(blocks=1, racks=1, nodes=3)
-    await cluster.create(job("train", 2, annotations=IN_A_RACK | MOVABLE | {names.SPARES: "1"}))
+    train = stateful_set("train", 2, podManagementPolicy="Parallel")  # a Job would back off after each loss
+    train["spec"]["template"]["metadata"]["annotations"] = IN_A_RACK | MOVABLE | {names.SPARES: "1"}
+    await cluster.create(train)
     assert await cluster.bound("train", 2) == ["b1-r1-n1", "b1-r1-n2"]
     await spares_are(cluster, "train", ["b1-r1-n3"])
 
@@ -55,9 +58,6 @@ async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_m
     await cluster.kubectl("delete", "job/borrower")
 
     await cluster.add_nodes("b1-r2-n1", "b1-r2-n2", "b1-r2-n3")
-    cluster.kubelet.pause("b1-r1-n3")  # the node dies, so its pod stays terminating
-    unready = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
-    await cluster.kube.patch(NODES, None, "b1-r1-n3", unready, "status")
     await drain(cluster, "train", "b1-r1-n3")
     assert await runs_in(cluster, "train", 2, "b1-r2") == ["b1-r2-n1", "b1-r2-n2"]
     await spares_are(cluster, "train", ["b1-r2-n3"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from huddle_placement.actions.allocate import require_preferred_level
 from huddle_placement.actions.base import Offers
-from huddle_placement.model.cluster import Mask, Node, is_accelerator
+from huddle_placement.model.cluster import Mask, Memo, Node, is_accelerator
 from huddle_placement.model.gang import Gang, Pod, Shape
 from huddle_placement.model.ledger import Claim, ClaimKind, Load
 from huddle_placement.model.per_node import per_node
@@ -91,6 +91,8 @@ def _renewed(state: State, spares: Spares, *, may_add: bool) -> Spares:
     gang, cluster = spares.gang, state.cluster
     if gang.policy.shadow or not (gang.spares and spares.has_owner(state.room)):
         return Spares(gang)
+    if len(spares.nodes) == gang.spares and all(_still_serves(state, gang, name) for name in spares.nodes):
+        return spares
     own = [pod.node for pod in gang.pods if pod.node]
     usable = _usable(state, gang) & ~cluster.named(own)
     kept = [name for name in spares.nodes if name in cluster.index and usable[cluster.index[name]]]
@@ -104,13 +106,23 @@ def _renewed(state: State, spares: Spares, *, may_add: bool) -> Spares:
     return Spares(gang, tuple(kept[: gang.spares]))
 
 
+def _still_serves(state: State, gang: Gang, node: str) -> bool:
+    """Return True if a spare is as good as ever. This is quick, so that a pass does little for settled gangs."""
+    if not gang.largest_shape.needs_only_room or node not in state.cluster.index:
+        return False
+    rules = tuple(rule.cache_key(replace(state, spares={}), gang) for rule in state.rulebook.rules)
+    known = state.cluster.memo("usable as spares", Memo)
+    usable = known.memo((gang, rules), lambda: _usable(state, gang))
+    return bool(usable[state.cluster.index[node]]) and _can_be_had(state, gang, node)
+
+
 def _usable(state: State, gang: Gang) -> Mask:
     """Return the nodes that the gang's hard rules would allow for a replacement of one of its largest pods."""
     shape, cluster = gang.largest_shape, state.cluster
     tree = cluster.tree(gang.policy.levels)
     pods = (*gang.pods, Pod("spare", shape, next(p.labels for p in gang.pods if p.shape is shape)))
     stand_in = replace(gang, pods=tuple(pod for pod in pods if pod.fixed or pod is pods[-1]), together=())
-    usable = allowed(cluster, build_problem(state, stand_in).batches[0].excluded)
+    usable = allowed(cluster, build_problem(replace(state, spares={}), stand_in).batches[0].excluded)
     for name, amount in shape.requests:
         usable &= state.room.daemons_only(cluster).free(name) >= amount
     for rule in gang.together:

@@ -71,24 +71,15 @@ def _occupant(state: State, booking: Booking, holder: str, claims: list[Claim]) 
 
 
 def _way_out(state: State, whole: Gang) -> tuple[Proposal, str]:
-    """Return the gang's move. If it cannot move now, return what can be done meanwhile, and why it cannot."""
+    """Return the gang's move. If it cannot move now, return what can be done meanwhile, and why it cannot.
+
+    Only one gang holds room at a time, as the search for a hold is slow.
+    """
     state = state.with_patience()
-    closed = state.cluster.named(
-        node for b in state.bookings.values() if _is_near(state, b, whole) for node in b.nodes
-    )
-    away = whole.confined(state.cluster.names(~closed), "nodes that stay in service")
-    found = other_place(state, away)
-    if isinstance(found, Placed):
-        proposal = moving(state, replace(found, gang=whole), Motive.MAINTENANCE)
-        result = admit(state, proposal)
+    if isinstance(found := other_place(state, whole), Placed):
+        result = admit(state, proposal := moving(state, found, Motive.MAINTENANCE))
         return (proposal, "") if isinstance(result, State) else (Proposal(), result.detail)
     if found.reason is Reason.UNDECIDED:
         return Proposal(wake_at=state.now + _RETRY_SECONDS), why_nowhere(found)
-    hold = soonest(vacated(state.with_holds(state.holds), whole.key), away)
+    hold = None if state.holds else soonest(vacated(state, whole.key), whole)
     return Proposal(whole, holds=(hold,) if hold else ()), why_nowhere(found)
-
-
-def _is_near(state: State, booking: Booking, gang: Gang) -> bool:
-    """Return whether a gang on the booking's nodes would have to leave them now."""
-    window = booking.reservation
-    return window.maintenance and window.start - LEAD_SECONDS - gang.restart_cost <= state.now
