@@ -31,7 +31,7 @@ FOR_EACH_GANG: tuple[Action, ...] = (
     keep,
     wait_for_rules,
     at_least_loss(resume),
-    allocate_beside_spares,
+    at_least_loss(allocate_beside_spares),
     at_least_loss(continued_in_background(allocate)),
     regroup,
     give_back,
