@@ -244,7 +244,7 @@ def _blockers(
     weight: Counter[str] = Counter()
     for obstacle, node in ((o, name) for o in busy for name in o.nodes):
         for claim in room.load(node).claims:
-            takes = dict(claim.resources).get(obstacle.detail, len(claim.cards))
+            takes = dict(claim.resources).get(obstacle.detail, len(claim.cards) or len(claim.needs))
             if takes and not claim.permanent and claim.holder != problem.gang.key:
                 claims.setdefault(claim.holder, []).append(claim)
                 weight[claim.holder] += (

@@ -20,6 +20,7 @@ from huddle_operator.api.reservation import Reservation as ReservationModel
 from huddle_operator.cache import claims, failures
 from huddle_operator.cache.deadlines import Deadlines
 from huddle_operator.cache.dependencies import Dependencies
+from huddle_operator.cache.device_claims import DeviceClaims
 from huddle_operator.cache.failover import Backups, lost_claims
 from huddle_operator.cache.history import Learner
 from huddle_operator.cache.nodes import Inventory
@@ -62,6 +63,7 @@ class ClusterCache:
         self.store, self.ledger, self.nodes, self.index = Store(), Ledger(), Inventory(), PodIndex()
         self.backups, self.failures = Backups(self.ledger), failures.Failures()
         self.learner = Learner()
+        self.device_claims = DeviceClaims(self.store, self.nodes, self.index, self.ledger)
         self.allowances = Allowances(self.touch)
         self.pods, self.members = self.index.by_uid, self.index.members
         self.namespaces: dict[str, dict[str, str]] = {}
@@ -102,6 +104,10 @@ class ClusterCache:
             return self._apply_pod(obj, now, member)
         if kind == "Node":
             return self.nodes.put(obj)
+        if self.device_claims.reads(obj):
+            self._mark_stale(self._dependencies.readers(key_of(obj)))
+            self.device_claims.put(obj)
+            return True
         old = None
         try:
             old = self.store.put(obj)
@@ -117,6 +123,9 @@ class ClusterCache:
         elif obj["kind"] == "Node":
             self.nodes.drop(meta["name"])
             self.backups.forget_node(meta["name"])
+        elif self.device_claims.reads(obj):
+            self._mark_stale(self._dependencies.readers(key_of(obj)))
+            self.device_claims.drop(obj)
         else:
             self.store.drop(obj)
             self._object_changed(obj, None)
@@ -257,6 +266,8 @@ class ClusterCache:
         cluster, traits = self.cluster, self._node_traits()
         while changed := self.nodes.refresh():
             yield from self._recharge_all([uid for node in changed for uid in self.index.depending_on(node)])
+        for uids in self.device_claims.refresh(now):
+            yield from self._recharge_all(uids)
         if self.cluster is not cluster:
             self.allowances.nodes_changed()
         if kinds or self.cluster is not cluster:
@@ -287,7 +298,13 @@ class ClusterCache:
             policies = self.store.models(PlacementPolicy).values()
             labels = {level.node_label for policy in policies for level in policy.spec.levels}
             in_use = {label for label in labels if (self.cluster.partition(label) >= 0).any()}
-            return levels_of((), self.cluster), in_use, self.nodes.hami, self.nodes.slotted
+            return (
+                levels_of((), self.cluster),
+                in_use,
+                self.nodes.hami,
+                self.nodes.slotted,
+                self.nodes.pools.sorts,
+            )
 
         return self.cluster.memo(("node traits", self.epoch), derive)
 
@@ -398,7 +415,8 @@ class ClusterCache:
         return min(self._deadlines.earliest, self.backups.next_expiry)
 
     def claim_of(self, pod: PodRecord) -> Claim | None:
-        return claims.claim_of(pod, self.nodes, self.namespaces, evicted=pod.uid in self.being_evicted)
+        claim = claims.claim_of(pod, self.nodes, self.namespaces, evicted=pod.uid in self.being_evicted)
+        return self.device_claims.charged(pod, claim)
 
     def lookup_for(self, gang: GangId) -> Lookup:
         """Return a lookup that makes the gang stale when an object that it looked for changes or appears."""

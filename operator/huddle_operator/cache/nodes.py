@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from huddle_operator.cache.pools import Pools
 from huddle_operator.errors import MALFORMED
 from huddle_operator.raw import Json
 from huddle_operator.read import devices, nodes
@@ -14,6 +15,7 @@ class Inventory:
     def __init__(self) -> None:
         self.objects: dict[str, Json] = {}
         self.cluster = Cluster(())
+        self.pools = Pools()
         #: Every node with NVIDIA GPUs runs HAMi, so a plain GPU request is for one of its cards.
         self.hami = False
         #: Where only some nodes run HAMi: those nodes. They count slots as GPUs, so plain requests avoid them.
@@ -52,7 +54,7 @@ class Inventory:
 
     def refresh(self) -> set[str]:
         """Build the new Cluster, and return the names of the nodes that have changed."""
-        changed, self._changed = self._changed, set()
+        changed, self._changed = self._changed | self.pools.refresh(self.objects), set()
         if not changed:
             return changed
         faults = dict(self._faults.values())
@@ -60,7 +62,7 @@ class Inventory:
             self._nodes.pop(name, None)
             if obj := self.objects.get(name):
                 try:
-                    node = nodes.node_of(obj, self._templates)
+                    node = self.pools.equip(nodes.node_of(obj, self._templates))
                 except MALFORMED as error:
                     node = Node(name, {}, {}, fault=str(error))
                 self._nodes[name] = replace(node, fault=faults[name]) if name in faults else node
@@ -74,7 +76,11 @@ class Inventory:
         A node whose plugin has not registered its cards yet offers slots that look like whole GPUs. It counts
         as a HAMi node if it has the taints of one, and a whole multiple of one card's slots.
         """
-        with_gpus = [node for node in self.cluster.nodes if _GPU in node.allocatable]
+        with_gpus = [
+            node
+            for node in self.cluster.nodes
+            if _GPU in node.allocatable and _GPU not in dict(node.devices.counted)
+        ]
         registered, kinds = set(), set()
         for node in with_gpus:
             if slots := {card.slots for card in node.cards if card.family == devices.HAMI_FAMILY}:

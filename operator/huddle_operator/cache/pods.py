@@ -1,9 +1,11 @@
 """Every pod's record, with the indexes that spare a scan of all pods."""
 
 from collections.abc import Iterable
+from typing import TypeVar
 
 from huddle_operator.read.pods import PodRecord
 
+K = TypeVar("K")
 _Groups = dict[str, dict[str, PodRecord]]  # each group is keyed by UID
 
 
@@ -13,8 +15,11 @@ class PodIndex:
         self.members: _Groups = {}  # by gang key
         #: The pods whose anti-affinity selects namespaces by label.
         self.selecting_namespaces: set[str] = set()
+        #: The pods that use each device claim or template, by its namespace and name.
+        self.by_device_claim: dict[tuple[str, str], dict[str, PodRecord]] = {}
+        self.stale_device_claims: set[tuple[str, str]] = set()  # those that must be charged again
         self._loners: dict[str, PodRecord] = {}  # the pods of no gang, by holder
-        self._by_node: _Groups = {}  # only Huddle's pods and pods with cards, which depend on their node
+        self._by_node: _Groups = {}  # only Huddle's pods and pods with devices, which depend on their node
 
     def add(self, pod: PodRecord) -> None:
         self.by_uid[pod.uid] = pod
@@ -22,8 +27,10 @@ class PodIndex:
             self.members.setdefault(pod.holder, {})[pod.uid] = pod
         else:
             self._loners[pod.holder] = pod
-        if pod.place and (pod.gate or pod.granted):
+        if pod.place and (pod.gate or pod.granted or pod.device_claims):
             self._by_node.setdefault(pod.place, {})[pod.uid] = pod
+        for key in self._device_claims_changed(pod):
+            self.by_device_claim.setdefault(key, {})[pod.uid] = pod
         if pod.repels and any("namespaceSelector" in term for term in pod.repels):
             self.selecting_namespaces.add(pod.uid)
 
@@ -35,8 +42,15 @@ class PodIndex:
         elif self._loners.get(pod.holder) is pod:
             del self._loners[pod.holder]
         _remove(self._by_node, pod.place, uid)
+        for key in self._device_claims_changed(pod):
+            _remove(self.by_device_claim, key, uid)
         self.selecting_namespaces.discard(uid)
         return pod
+
+    def _device_claims_changed(self, pod: PodRecord) -> list[tuple[str, str]]:
+        """Mark the pod's device claims as stale. Return their keys, or their templates' until they are made."""
+        self.stale_device_claims.update((pod.namespace, each.name) for each in pod.device_claims if each.name)
+        return [(pod.namespace, each.name or each.template) for each in pod.device_claims]
 
     def of_holder(self, holder: str) -> list[PodRecord]:
         loner = self._loners.get(holder)
@@ -50,7 +64,7 @@ class PodIndex:
         return self._by_node.get(node, ())
 
 
-def _remove(groups: _Groups, key: str, uid: str) -> None:
+def _remove(groups: dict[K, dict[str, PodRecord]], key: K, uid: str) -> None:
     if uid in groups.get(key, ()):
         del groups[key][uid]
         if not groups[key]:

@@ -7,6 +7,7 @@ from huddle_operator.read import devices, workloads
 from huddle_operator.read.kinds import (
     BUDGET,
     CONFIG_MAP,
+    DEVICE_KINDS,
     MODELS,
     NAMESPACE,
     QUOTA,
@@ -39,5 +40,6 @@ SOURCES = (
     *map(Source, (NAMESPACE, VOLUME, VOLUME_CLAIM, STORAGE_CLASS, BUDGET, QUOTA)),
     Source(CONFIG_MAP, names.SYSTEM_NAMESPACE),
     Source(CONFIG_MAP, *devices.UPSTREAM_CONFIG_MAP),
+    *map(Source, DEVICE_KINDS),
     *map(Source, workloads.KINDS),
 )

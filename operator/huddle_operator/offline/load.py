@@ -18,6 +18,7 @@ from huddle_operator.offline.quotas import QuotaAdmission
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read import nodes, workloads
 from huddle_operator.read.annotations import abridged
+from huddle_operator.read.dra import claims
 from huddle_operator.read.kinds import CLUSTER_SCOPED, MODELS, PRIORITY_CLASS, Key, key_of
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.policy import reservation_of
@@ -65,6 +66,11 @@ def load(
     for source, obj in sorted(seen.values(), key=lambda item: _order(item[1])):
         with _blaming(source, obj):
             _add(cache, obj, now)
+
+    for source, obj in (each for each in seen.values() if each[1]["kind"] == "ComputeDomain"):
+        with _blaming(source, obj):
+            if key_of(template := claims.channel_template(obj)) not in seen:
+                cache.apply(template, now)
 
     quotas = QuotaAdmission(cache, [obj for _, obj in seen.values() if obj["kind"] == "Pod"])
     remarks = [

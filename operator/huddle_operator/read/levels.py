@@ -10,7 +10,7 @@ from huddle_operator.api.policy import LevelSpec
 from huddle_operator.api.settings import did_you_mean
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
-from huddle_placement.model.cluster import NODE, Cluster, Level
+from huddle_placement.model.cluster import CLIQUE, NODE, Cluster, Level
 
 
 def _under(prefix: str, *names: str) -> tuple[str, ...]:
@@ -38,7 +38,7 @@ LABEL_SETS = (
         *_under("fabric.topograph.run/tier-", *"76543210"),
         *_under("accelerator.topograph.run/", "domain", "sub-domain"),
     ),
-    ("nvidia.com/gpu.clique",),
+    (CLIQUE.label,),
 )
 
 
@@ -66,7 +66,18 @@ def _detect(cluster: Cluster) -> tuple[Level, ...]:
     for depth, key in enumerate(labels):
         short = re.sub(r"^(gce-topology|gke|network-node)-", "", key.rpartition("/")[2])
         names.setdefault(depth, key if short in names.values() else short)
-    return (*(Level(names[depth], key) for depth, key in enumerate(labels)), NODE)
+    return _with_clique((*(Level(names[depth], key) for depth, key in enumerate(labels)), NODE), cluster)
+
+
+def _with_clique(levels: tuple[Level, ...], cluster: Cluster) -> tuple[Level, ...]:
+    """Add a level for NVLink cliques, unless one of the levels already divides the nodes in that way."""
+    tree, clique = cluster.tree(levels), cluster.partition(CLIQUE.label)
+    inside = clique >= 0
+    if CLIQUE.label in (level.label for level in levels) or tree.depth_like(CLIQUE.label) is not None:
+        return levels
+    cliques = len(set(clique[inside]))
+    coarser = sum(len(set(zip(clique[inside], d[inside], strict=True))) == cliques for d in tree.domain)
+    return (*levels[:coarser], CLIQUE, *levels[coarser:])
 
 
 def find_level(levels: Sequence[Level], word: str, field: str) -> Level:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from huddle_operator.api import names, values
 from huddle_operator.raw import Json, dig
+from huddle_operator.read.dra.claims import Reference, references
 from huddle_operator.read.grants import allocation_of, grants_on
 from huddle_operator.read.pins import pin_of, unpinned
 from huddle_operator.read.requests import requests_of
@@ -67,6 +68,7 @@ class PodRecord:
     repels: list[Json] | None
     granted: Json | None  # its annotations, if they give it cards
     cards_asked: int
+    device_claims: tuple[Reference, ...]
     gate: str  # Huddle's gate, whether still on or lifted; empty for a pod that is not Huddle's
     gated: bool  # by Huddle
     other_gates: tuple[str, ...]
@@ -149,10 +151,11 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
         repels=required_terms(spec, "podAntiAffinity") or None,
         granted=allocation.annotations,
         cards_asked=allocation.most,
+        device_claims=references(pod),
         gate=gate,
         gated=bool(ours),
         other_gates=tuple(name for name in gates if name not in ours),
-        raw={"metadata": {key: meta.get(key) for key in _META}, "spec": _trimmed(spec)} if gate else None,
+        raw=_kept(meta, spec, status) if gate else None,
     )
 
 
@@ -184,6 +187,12 @@ def workload_of_gang(gang: GangId, pods: list[PodRecord]) -> tuple[str, str]:
     if gang.kind == "Pod" and len(owners) == 1 and (owner := owners.pop()):
         return "Deployment" if owner.name != pods[0].workload else owner.kind, pods[0].workload
     return gang.kind, gang.workload
+
+
+def _kept(meta: Json, spec: Json, status: Json) -> Json:
+    kept = {"metadata": {key: meta.get(key) for key in _META}, "spec": _trimmed(spec)}
+    made = status.get("resourceClaimStatuses")
+    return kept | {"status": {"resourceClaimStatuses": made}} if made else kept
 
 
 def _trimmed(spec: Json) -> Json:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from huddle_operator.raw import Json, dig
 from huddle_placement.model.gang import PodTerm
-from huddle_placement.model.selectors import NODE_NAME, Requirement, Selector, matches
+from huddle_placement.model.selectors import NODE_NAME, Requirement, Selector, Toleration, matches
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _NOTHING: Selector = (Requirement("", "In"),)
@@ -37,6 +37,18 @@ def node_terms(required: Json) -> tuple[Selector, ...]:
         _expressions(t.get("matchExpressions")) + _expressions(t.get("matchFields"), NODE_NAME) for t in terms
     )
     return tuple(filter(None, found))
+
+
+def tolerations_of(owner: Json) -> tuple[Toleration, ...]:
+    """Return the tolerations of a pod's spec, or of a request for devices."""
+    return tuple(
+        Toleration(
+            t.get("key") or "",
+            None if t.get("operator") == "Exists" else t.get("value") or "",
+            t.get("effect") or "",
+        )
+        for t in owner.get("tolerations") or ()
+    )
 
 
 def pod_term(term: Json, namespace: str, labels: Mapping[str, str], namespaces: Namespaces) -> PodTerm:

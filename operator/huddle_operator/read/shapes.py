@@ -12,10 +12,12 @@ from huddle_operator.raw import Json
 from huddle_operator.read.annotations import PER_POD, stated
 from huddle_operator.read.needs import READERS
 from huddle_operator.read.needs.base import PodInput
+from huddle_operator.read.needs.devices import own_claims
 from huddle_operator.read.needs.latency import DELAY_LABEL
 from huddle_operator.read.requests import requests_of
 from huddle_operator.read.selectors import Namespaces
 from huddle_operator.read.workloads.base import Lookup
+from huddle_placement.model.cluster import Cluster
 from huddle_placement.model.gang import Shape
 
 #: The annotations of device plugins that a shape depends on.
@@ -26,9 +28,18 @@ _OWN_KEYS = set(PER_POD) - {names.RANK}
 class Shaper:
     """Reads the pods of one gang. What it cannot model collects in `unmodelled`."""
 
-    def __init__(self, lookup: Lookup, namespaces: Namespaces, *, hami: bool, complete: bool) -> None:
+    def __init__(
+        self,
+        lookup: Lookup,
+        namespaces: Namespaces,
+        *,
+        hami: bool,
+        complete: bool,
+        cluster: Cluster | None = None,
+    ) -> None:
         """`complete` says that an object which `lookup` cannot find does not exist."""
         self._lookup, self._namespaces, self._hami, self._complete = lookup, namespaces, hami, complete
+        self._cluster = cluster or Cluster(())
         self._by_text: dict[bytes, Shape] = {}
         self._distinct: dict[Shape, Shape] = {}
         self.unmodelled: dict[str, None] = {}
@@ -46,6 +57,7 @@ class Shaper:
             if k in _OWN_KEYS or _PLUGIN_KEYS.search(k)
         }
         key = text + orjson.dumps([waiting, labels, annotations])
+        key += own_claims(pod, self._lookup) if pod.get("status") else b""
         if key not in self._by_text:
             with within(f"pod {meta['name']}"):
                 shape = self._read(pod, policy, waiting)
@@ -57,7 +69,16 @@ class Shaper:
             k: parse_setting(k, v) for k, v in (policy.defaults | stated(pod)).items() if k in PER_POD
         }
         context = self._lookup, self._complete, self._namespaces, self._hami, self.unmodelled.setdefault
-        given = PodInput(pod["metadata"], pod["spec"], settings, policy, waiting, *context)
+        given = PodInput(
+            pod["metadata"],
+            pod["spec"],
+            pod.get("status") or {},
+            settings,
+            policy,
+            waiting,
+            self._cluster,
+            *context,
+        )
         shape = Shape(requests_of(pod))
         for read in READERS:
             shape = read(given, shape)

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import Gang, Shape
-from huddle_placement.model.ledger import Claim, ClaimKind
+from huddle_placement.model.ledger import Claim, ClaimKind, Load
 from huddle_placement.model.state import State
 
 
@@ -61,14 +60,14 @@ def _in_the_way(state: State, gang: Gang, node: Node, shapes: list[Shape]) -> It
         if claim.kind is ClaimKind.RESERVED:
             continue
         if staying_power(claim)[0] or (
-            _fit(node, shapes, [*spared, claim]) and not _repel(gang, shapes, claim)
+            _fit(state, node, shapes, [*spared, claim]) and not _repel(gang, shapes, claim)
         ):
             spared.append(claim)
         else:
             yield claim
 
 
-def _fit(node: Node, shapes: list[Shape], claims: list[Claim]) -> bool:
+def _fit(state: State, node: Node, shapes: list[Shape], claims: list[Claim]) -> bool:
     """Return whether the pods have room on the node beside these claims."""
     wanted, taken = Counter[str](), Counter[str]()
     for shape in shapes:
@@ -77,9 +76,7 @@ def _fit(node: Node, shapes: list[Shape], claims: list[Claim]) -> bool:
         taken.update(dict(claim.resources))
     if any(amount + taken[name] > node.offers(name) for name, amount in wanted.items()):
         return False
-    asks = [shape.asks for shape in shapes if shape.asks]
-    grants = [grant for claim in claims for grant in claim.cards]
-    return not asks or card_fitting.grant_all(node.cards, grants, asks) is not None
+    return state.fit_together(node, Load(tuple(claims)), shapes)
 
 
 def _repel(gang: Gang, shapes: list[Shape], claim: Claim) -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from huddle_placement.model.cards import Card
+from huddle_placement.model.devices import NO_DEVICES, NodeDevices
 from huddle_placement.model.selectors import NODE_NAME, Selector, Taint
 
 Ints = NDArray[np.int64]
@@ -49,6 +50,7 @@ class Node:
     fault: str = ""  # why nothing may be placed here: its record cannot be read
     cards: tuple[Card, ...] = ()
     card_fault: str = ""  # why some or all of its cards are left out
+    devices: NodeDevices = NO_DEVICES  # those that pods claim through DRA
 
     def offers(self, resource: str) -> int:
         return self.allocatable.get(resource, PORT_ROOM if resource.startswith(PORT_PREFIX) else 0)
@@ -64,6 +66,8 @@ class Level:
 
 
 NODE = Level("node", "kubernetes.io/hostname")
+#: The nodes whose GPUs are joined by NVLink, such as those of one NVL72 rack.
+CLIQUE = Level("clique", "nvidia.com/gpu.clique")
 
 
 class Memo:
@@ -183,6 +187,17 @@ class Tree:
 
     def depth(self, level: Level) -> int:
         return self.levels.index(level)
+
+    def depth_like(self, label: str) -> int | None:
+        """Return a level whose domains divide the nodes that have the label just as its values do."""
+        values = self.cluster.partition(label)
+        for depth in reversed(range(len(self.levels))):
+            pairs = set(
+                zip(values[values >= 0].tolist(), self.domain[depth][values >= 0].tolist(), strict=True)
+            )
+            if len(pairs) == len(dict(pairs)) == len({domain for _, domain in pairs}):
+                return depth
+        return None
 
     def totals(self, depth: int, amounts: Ints) -> Ints:
         """Return the nodes' amounts, summed by domain."""

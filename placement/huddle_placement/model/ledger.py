@@ -10,7 +10,7 @@ The Ledger is the live record, which changes. A LedgerView is a copy that never 
 import enum
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
@@ -51,6 +51,7 @@ class Claim:
     leaving: bool = False  # being deleted or evicted
     permanent: bool = False  # a daemon: waiting will not free it
     replica: Replica | None = None
+    needs: tuple[Hashable, ...] = ()  # what any other rule charges to the node; see `Shape.needs`
 
     @property
     def is_pod(self) -> bool:
@@ -66,7 +67,7 @@ class Claim:
 
     @property
     def milli_gpus(self) -> int:
-        if self.cards:
+        if self.cards or self.milli_cards:
             return self.milli_cards or sum(10 * grant.cores for grant in self.cards)
         return 1000 * sum(amount for name, amount in self.resources if is_accelerator(name))
 
@@ -93,6 +94,7 @@ def claim_for_seat(
         spot.backup,
         ends_at=now + gang.duration,
         replica=gang.replica,
+        needs=pod.shape.needs,
     )
 
 
@@ -136,7 +138,19 @@ class Load:
     def digest(self) -> int:
         """A hash of all about the claims that bears on where other pods can go."""
         return sum(
-            hash((c.id, c.node, c.resources, c.cards, c.backup, c.leaving, c.repels, *c.labels.items()))
+            hash(
+                (
+                    c.id,
+                    c.node,
+                    c.resources,
+                    c.cards,
+                    c.needs,
+                    c.backup,
+                    c.leaving,
+                    c.repels,
+                    *c.labels.items(),
+                )
+            )
             for c in self.claims
         )
 

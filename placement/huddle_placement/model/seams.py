@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from huddle_placement.model.cluster import Ints, Mask
+from huddle_placement.model.cluster import Ints, Mask, Node
 from huddle_placement.model.gang import Gang, Pod, PodPlacement, Shape
+from huddle_placement.model.ledger import Load
 from huddle_placement.model.plan import EvictionCause, Placed, Proposal, Waiting
 from huddle_placement.model.ties import Exclusion, Tie
 
@@ -41,6 +42,21 @@ class Rule:
     def capacity(self, state: State, shape: Shape) -> Ints | None:
         """Return how many pods of this shape each node has room for, if the rule limits that."""
         return None
+
+    def packs(self, state: State, shape: Shape) -> bool:
+        """Return whether such pods take something of a node that is not a sum, such as particular devices.
+
+        A rule that says so has `capacity` for pods of one shape, and `fit_together` for a mix.
+        """
+        return False
+
+    def fit_together(self, state: State, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
+        """Return whether the node takes one pod for each of these shapes, beside that load."""
+        return True
+
+    def likeness(self, state: State, shapes: Sequence[Shape]) -> Sequence[Hashable]:
+        """Return a value for each node. On nodes with equal values, the same mixes of these shapes fit."""
+        return range(len(state.cluster))
 
     def why_full(self, state: State, shape: Shape, nodes: Mask) -> Iterable[Exclusion]:
         """Explain, for a waiting gang, why `capacity` is low on these nodes."""

@@ -7,12 +7,12 @@ from functools import reduce
 
 import numpy as np
 
-from huddle_placement.model.cluster import Cluster, Ints, Mask
+from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
 from huddle_placement.model.gang import Gang, PodPlacement, Shape
 from huddle_placement.model.layered import LayeredMap
-from huddle_placement.model.ledger import Claim, LedgerView
+from huddle_placement.model.ledger import Claim, LedgerView, Load
 from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
-from huddle_placement.model.seams import Rulebook
+from huddle_placement.model.seams import Rule, Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.ties import Exclusion
 
@@ -97,6 +97,14 @@ class State:
         """Return how many pods of this shape each node has room for. Do not change the array."""
         limits = (rule.capacity(self, shape) for rule in self.rulebook.rules)
         return reduce(np.minimum, (limit for limit in limits if limit is not None))
+
+    def packers(self, shape: Shape) -> list[Rule]:
+        """Return the rules under which pods of this shape take something that is not a sum."""
+        return [rule for rule in self.rulebook.rules if rule.packs(self, shape)]
+
+    def fit_together(self, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
+        """Return whether what is not a sum suffices on the node for one pod of each of these shapes."""
+        return all(rule.fit_together(self, node, load, shapes) for rule in self.rulebook.rules)
 
     def violations(self, gang: Gang, spots: Sequence[PodPlacement]) -> Iterator[str]:
         """Yield a sentence for each broken rule. The state must not have the claims that the spots replace."""

@@ -3,6 +3,8 @@
 from huddle_placement.rules.affinity import PodAffinity
 from huddle_placement.rules.backup import BackupNodes
 from huddle_placement.rules.cards import SharedCards
+from huddle_placement.rules.cliques import Cliques
+from huddle_placement.rules.devices import DeviceClaims
 from huddle_placement.rules.latency import LatencyBounds
 from huddle_placement.rules.nodes import SuitableNodes
 from huddle_placement.rules.reservation import Reservations
@@ -18,8 +20,10 @@ RULES = (
     LatencyBounds(),
     ResourceRequests(),
     SharedCards(),
+    DeviceClaims(),
     PodAffinity(),
     SpreadConstraints(),
     Topology(),
+    Cliques(),
     BackupNodes(),
 )

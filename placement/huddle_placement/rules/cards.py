@@ -1,6 +1,6 @@
 """A pod that asks for shares of cards is granted them on cards of its node that have the room."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,16 @@ class SharedCards(Rule):
 
         key = ("most pods", shape.asks)
         return state.room.memo(key, lambda: np.array(per_node(state.room, key, most), np.int64))
+
+    def packs(self, state: State, shape: Shape) -> bool:
+        return bool(shape.asks)
+
+    def fit_together(self, state: State, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
+        if not (shares := [request for shape in shapes for request in shape.asks]):
+            return True
+        return (
+            card_fitting.fit(node.cards, card_fitting.remaining(node.cards, load.grants), shares) is not None
+        )
 
     def why_full(self, state: State, shape: Shape, nodes: Mask) -> list[Exclusion]:
         names: dict[str, list[str]] = {}

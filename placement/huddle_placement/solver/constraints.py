@@ -44,7 +44,7 @@ def _group_has_enough_nodes(v: Variables, loading: Loading) -> None:
     v.model.add(total(nodes for _, nodes, _ in loading.patterns) <= size)
     for holder in loading.group.victims:
         v.model.add(total(nodes for _, nodes, evicts in loading.patterns if evicts) <= size * v.evict[holder])
-    v.exact &= len(loading.group.victims) < 2  # on shared cards, a node's victims go all or none
+    v.exact &= len(loading.group.victims) < 2  # where pods are packed, a node's victims go all or none
 
 
 def _lone_node_holds_its_pods(v: Variables, loading: Loading) -> None:
@@ -64,8 +64,8 @@ def _lone_node_holds_its_pods(v: Variables, loading: Loading) -> None:
         limit = v.model.add(used + total(amount * (1 - evict) for amount, evict in stays) <= free)
         if sum(amount for amount, _ in stays) > free:  # already overcommitted, which matters only if used
             limit.only_enforce_if(v.any_of([loading.pods[b] for b in asking], sum(sizes)))
-    sharers = [b for b, batch in enumerate(batches) if batch.shape.asks]
-    if len(sharers) > 1:  # cards are not a sum, so one kind of sharer has the node
+    sharers = v.problem.packed
+    if len(sharers) > 1:  # what they take is not a sum, so one kind of them has the node
         v.model.add_at_most_one(v.any_of([loading.pods[b]], sizes[b]) for b in sharers)
         v.exact = False
     for holder in kept if sharers else ():

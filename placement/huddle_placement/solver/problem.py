@@ -8,6 +8,7 @@ import numpy as np
 
 from huddle_placement.model.cluster import NODE, Ints, Mask, Tree
 from huddle_placement.model.gang import Gang, Shape
+from huddle_placement.model.seams import Rule
 from huddle_placement.model.state import State, allowed
 from huddle_placement.model.ties import Apart, Barred, Even, Exclusion, Near, Ranks, Runs
 
@@ -31,6 +32,7 @@ class Batch:
     excluded: list[Exclusion]
     room_for: Ints  # how many each node takes; 0 where they are excluded
     party: int = 0  # which gang of a joint problem
+    packers: Sequence[Rule] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,7 +65,12 @@ class Problem:
     def is_simple(self) -> bool:
         """Whether any placement is valid that gives no node more pods than it has room for."""
         tied = self.together or self.apart or self.near or self.even
-        return len(self.batches) == 1 and not tied and not self.batches[0].shape.asks
+        return len(self.batches) == 1 and not tied and not self.packed
+
+    @property
+    def packed(self) -> list[int]:
+        """The batches whose pods take something that is not a sum; see `Rule.packs`."""
+        return [b for b, batch in enumerate(self.batches) if batch.packers]
 
     @property
     def anchors(self) -> Ints:
@@ -112,7 +119,7 @@ def build_problem(
             )
             if any(group[0] in ranks for ranks in alone):
                 room_for = np.minimum(room_for, 1)
-            batches.append(Batch(shape, tuple(group), excluded, room_for))
+            batches.append(Batch(shape, tuple(group), excluded, room_for, packers=state.packers(shape)))
     batches.sort(key=lambda batch: batch.ranks[0])
     together = [tie for tie in ties if isinstance(tie, Runs)]
     tree = cluster.tree(gang.policy.levels)

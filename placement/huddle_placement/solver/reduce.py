@@ -1,13 +1,12 @@
 """Makes a problem small. Interchangeable nodes merge, and the ways to load a node become a few patterns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice, permutations
 
 import numpy as np
 
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cluster import NODE, Ints
 from huddle_placement.model.ledger import LedgerView
 from huddle_placement.model.ties import Ranks
@@ -41,9 +40,20 @@ def _kinds(problem: Problem, room: LedgerView) -> Ints:
             step = max(int(np.gcd.reduce(amounts)), 1)
             wanted = np.minimum(np.array(amounts, float) @ pods, 2.0**62)
             columns.append(np.minimum(room.free(name), wanted.astype(np.int64)).clip(0) // step)
-        if any(batch.shape.asks for batch in problem.batches):
-            columns.append(np.arange(len(room.cluster)))
+        columns += _packing_kinds(problem, room)
     return number_rows(columns)
+
+
+def _packing_kinds(problem: Problem, room: LedgerView) -> Iterator[Ints]:
+    """Yield numbers for the nodes that tell them apart in what is not a sum."""
+    state, packed = replace(problem.state, room=room), [problem.batches[b] for b in problem.packed]
+    if len(packed) == 1:
+        yield np.minimum(state.capacity(packed[0].shape), len(packed[0].ranks))
+        return
+    for rule in dict.fromkeys(rule for batch in packed for rule in batch.packers):
+        numbers: dict[Hashable, int] = {}
+        values = rule.likeness(state, [batch.shape for batch in packed])
+        yield np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64)
 
 
 def number_rows(columns: Sequence[Ints]) -> Ints:
@@ -102,7 +112,7 @@ def _fit_test(problem: Problem, room: LedgerView, node: int) -> Callable[[Patter
     """Return a function that says whether a pattern fits the node. It raises once the time is up."""
     batches, calls = problem.batches, count(1)
     clashing = {(a, b) for these, those in rivals_on_a_node(problem) for a in these for b in those if a != b}
-    cards, left = room.cluster.nodes[node].cards, card_fitting.cards_left(room, node)
+    state, host = replace(problem.state, room=room), room.cluster.nodes[node]
     free = {name: int(room.free(name)[node]) for batch in batches for name, _ in batch.shape.requests}
 
     def fits(pattern: Pattern) -> bool:
@@ -116,8 +126,8 @@ def _fit_test(problem: Problem, room: LedgerView, node: int) -> Callable[[Patter
                     return False
         if clashing and not clashing.isdisjoint(permutations(present, 2)):
             return False
-        shares = [request for b in present for request in batches[b].shape.asks * pattern[b]]
-        return not shares or card_fitting.fit(cards, left, shares) is not None
+        packed = [batches[b].shape for b in present if batches[b].packers for _ in range(pattern[b])]
+        return not packed or state.fit_together(host, room.load(host.name), packed)
 
     return fits
 
@@ -181,12 +191,12 @@ def cells(
         return known[key]
 
     by_cell: dict[int, list[Group]] = {}
-    shares_cards = any(batch.shape.asks for batch in problem.batches)
+    packed = problem.packed
     for nodes in alike.values():
         there, options = victims.get(nodes[0], ()), listed(room, nodes[0])
         spared = listed(before, nodes[0]) if there else None
         groups = by_cell.setdefault(cell[nodes[0]], [])
-        if options is None or (there and spared is None) or (len(there) > 1 and not shares_cards):
+        if options is None or (there and spared is None) or (len(there) > 1 and not packed):
             groups += [Group([node], None, there) for node in nodes]
         else:
             groups.append(Group(nodes, options, there, spared))

@@ -8,6 +8,7 @@ from huddle_operator.api.policy import PolicySpec
 from huddle_operator.raw import Json
 from huddle_operator.read.selectors import Namespaces
 from huddle_operator.read.workloads.base import Lookup
+from huddle_placement.model.cluster import Cluster
 from huddle_placement.model.gang import Shape
 
 
@@ -17,9 +18,11 @@ class PodInput:
 
     metadata: Json
     spec: Json
+    status: Json  # only what names its device claims
     settings: Mapping[str, Any]  # its own `huddle.dev/` annotations, parsed, over the policy's defaults
     policy: PolicySpec
     waiting: bool  # it exists and is gated
+    cluster: Cluster
     lookup: Lookup
     complete: bool  # an object that `lookup` cannot find does not exist
     namespaces: Namespaces

@@ -1,0 +1,57 @@
+"""Finds what sort of devices a selector matches in the cluster, so that a claim can be counted in GPUs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from operator import and_
+from typing import NamedTuple
+
+from huddle_placement.model.cluster import Cluster
+from huddle_placement.model.device_fitting import matching
+from huddle_placement.model.devices import DeviceClaim, DeviceSelector, Layout, Option
+
+
+class Census(NamedTuple):
+    counts_as: str  # the resource of all the matching devices, if they are all whole GPUs
+    fewest: int  # on any node that has some
+    local: bool
+    networked: bool
+    unmodelled: tuple[str, ...]
+
+
+def has_devices(cluster: Cluster) -> bool:
+    return cluster.memo("has devices", lambda: any(any(node.devices) for node in cluster.nodes))
+
+
+def census(cluster: Cluster, selectors: tuple[DeviceSelector, ...]) -> Census:
+    def derive() -> Census:
+        layouts: dict[Layout, None] = {}
+        kinds, counts = set[str](), set[int]()
+        for node in cluster.nodes:
+            found = [(s.layout, devices) for s in node.devices.slices if (devices := matching(selectors, s))]
+            counts.add(sum(len(devices) for _, devices in found))
+            for layout, devices in found:
+                layouts[layout] = None
+                kinds.update(["" if device.shareable else device.counts_as for device in devices])
+        return Census(
+            kinds.pop() if len(kinds) == 1 else "",
+            min(counts - {0}, default=0),
+            any(not layout.networked for layout in layouts),
+            any(layout.networked for layout in layouts),
+            tuple(dict.fromkeys(field for layout in layouts for field in layout.unmodelled)),
+        )
+
+    return cluster.memo(("census", selectors), derive)
+
+
+def gpus_in(cluster: Cluster, claims: Iterable[DeviceClaim]) -> Counter[str]:
+    """Return the whole GPUs that one pod is sure to take, by resource. A shared claim is no one pod's."""
+
+    def least(option: Option) -> Counter[str]:
+        found = census(cluster, option.selectors)
+        return Counter(
+            {found.counts_as: option.number or found.fewest} if found.counts_as and not option.admin else {}
+        )
+
+    requests = (request for claim in claims if not claim.shared for request in claim.requests)
+    return sum((reduce(and_, map(least, request)) for request in requests), Counter())
