@@ -1,6 +1,5 @@
 """Replays one case under Huddle and under Kueue's rule, and gives the ratios with confidence intervals."""
 
-import csv
 import math
 import random
 import time
@@ -14,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks import lingjun
-from huddle_operator.api.values import timestamp
 from huddle_operator.files.faults import Fault
 from huddle_operator.simulate import jobs, kueue, site
 from huddle_operator.simulate.jobs import Job
@@ -96,7 +94,7 @@ def compare(case: Case, seeds: Sequence[int]) -> Comparison:
 def measure(case: Case, seed: int, *, rival: bool) -> Week:
     where = site.generated(case.layout, 8) if case.layout else lingjun.shape()
     if case.helios:
-        work = _helios(case.helios, where)[: case.jobs]
+        work = jobs.from_trace(str(case.helios), where).jobs[: case.jobs]
     else:
         work = jobs.generate(where, case.jobs, _LOADS[(seed - 1) % len(_LOADS)], 128, seed, case.sizes)
     true = (case.block, _RACK, 0.0)
@@ -138,18 +136,6 @@ def _faults(where: Site, seconds: float, seed: int) -> list[Fault]:
             now = start + _MEDIAN_REPAIR * rng.lognormvariate(0, _REPAIR_SIGMA)
             faults.append(Fault(node.name, start, now))
     return faults
-
-
-def _helios(path: Path, where: Site) -> list[Job]:
-    with path.open(newline="") as file:
-        rows = sorted(csv.DictReader(file), key=lambda row: row["submit_time"])
-    first = timestamp(rows[0]["submit_time"])
-    return [
-        jobs.of_gpus(
-            where, r["job_id"], timestamp(r["submit_time"]) - first, float(r["duration"]), int(r["gpu_num"])
-        )
-        for r in rows
-    ]
 
 
 def _lost(weeks: Sequence[Week]) -> float:

@@ -29,7 +29,6 @@ def without_effect(
 def _flags(args: argparse.Namespace, trace: Trace) -> Iterator[tuple[str, str]]:
     declared = all(job.declared_duration < math.inf for job in trace.jobs)
     causes = (
-        ("load", args.trace, "the trace gives the jobs"),
         ("max_nodes", args.trace, "the trace gives the jobs"),
         ("seed", args.trace and not (args.priorities or args.failures), "nothing is drawn at random"),
         ("gpus_per_node", site.is_manifests(args.topology), "the nodes say how many they have"),

@@ -25,8 +25,9 @@ from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
 
 _GENERATED_JOBS, _MOST_JOBS = 1000, 1_000_000
+_GENERATED_LOAD = 0.8
 #: The parser leaves these unset, so that a flag that is given to no effect can be reported.
-_DEFAULTS = {"gpus_per_node": 8, "load": 0.8, "max_nodes": 128, "seed": 0, "max_holds": Policy().max_holds}
+_DEFAULTS = {"gpus_per_node": 8, "max_nodes": 128, "seed": 0, "max_holds": Policy().max_holds}
 
 
 def run(given: argparse.Namespace) -> int:
@@ -34,6 +35,8 @@ def run(given: argparse.Namespace) -> int:
     _check(args := argparse.Namespace(**vars(given) | unset))
     where = _site(args)
     trace = _trace(args, where)
+    for remark in (*where.remarks, *trace.remarks):
+        print(for_terminal(remark), file=sys.stderr)
     work = _as_flagged(args, trace.jobs)
     if any(job.shape.asks for job in work):
         if args.compare:
@@ -92,17 +95,21 @@ def _site(args: argparse.Namespace) -> Site:
     if site.is_manifests(args.topology):
         found = site.from_manifests(args.topology)
     else:
-        found = site.from_table(args.topology, args.gpus_per_node)
+        found = site.from_file(args.topology, args.gpus_per_node)
     if not found.gpus:
         raise InputError(f"{args.topology}: no node in service has a GPU")
     return found
 
 
 def _trace(args: argparse.Namespace, where: Site) -> Trace:
+    load, relative = args.load or (_GENERATED_LOAD, False)
     if not args.trace:
-        return Trace(jobs.generate(where, args.jobs or _GENERATED_JOBS, args.load, args.max_nodes, args.seed))
+        if relative:
+            raise InputError(f"--load: {load:g}x needs --trace; for generated jobs give a share, such as 80%")
+        return Trace(jobs.generate(where, args.jobs or _GENERATED_JOBS, load, args.max_nodes, args.seed))
     whole = jobs.from_trace(args.trace, where)
-    return replace(whole, jobs=whole.jobs[: args.jobs])
+    trace = replace(whole, jobs=whole.jobs[: args.jobs])
+    return jobs.at_load(trace, where, load, relative=relative) if args.load else trace
 
 
 def _as_flagged(args: argparse.Namespace, work: list[jobs.Job]) -> list[jobs.Job]:

@@ -21,16 +21,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--topology",
         metavar="FILE|BxRxN",
         default="4x16x8",
-        help="a table of hosts and their domains, openb's node list, node manifests, "
+        help="a file that `huddle import topology` reads, openb's node list, node manifests, "
         "or blocks x racks x nodes (default: %(default)s)",
     )
     add("--gpus-per-node", metavar="N", type=positive, help="where not given (default: 8)")
     add("--failures", metavar="FILE", help="node faults to replay, as in the InfiniteHBD trace")
 
     add = parser.add_argument_group("jobs").add_argument
-    add("--trace", metavar="FILE", help="ITP jobs or openb pods (default: generated gangs)")
+    add(
+        "--trace",
+        metavar="FILE",
+        help="jobs from sacct, SWF, Helios, Acme, Philly, ITP, openb or kubectl get jobs (default: generated gangs)",
+    )
     add("--jobs", metavar="N", type=positive, help="how many (default: the whole trace, or 1000)")
-    add("--load", metavar="SHARE", type=_flag(_load), help="generated demand (default: 80%%)")
+    add(
+        "--load",
+        metavar="SHARE",
+        type=_flag(_load),
+        help="demand as a share of the GPUs, or as a multiple of the trace's, such as 1.5x (default: 80%%, or 1x)",
+    )
     add("--max-nodes", metavar="N", type=positive, help="largest generated gang (default: 128)")
     add("--seed", metavar="N", type=int, help="of all that is drawn at random (default: 0)")
     add("--durations", action="store_true", help="jobs declare their true run time")
@@ -93,11 +102,15 @@ def _flag(parse: Callable[[str], T]) -> Callable[[str], T]:
     return checked
 
 
-def _load(text: str) -> float:
+def _load(text: str) -> tuple[float, bool]:
+    """Return the load, and whether it is a multiple of the trace's own."""
+    relative = text.endswith("x")
     try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        load = float(text[:-1] if text.endswith(("%", "x")) else text) / (100 if text.endswith("%") else 1)
     except ValueError:
-        share = math.nan
-    if not 0.001 <= share <= 10:
-        raise InputError(f"{values.shown(text)} is not a share from 0.001 to 10, such as 0.8 or 80%")
-    return share
+        load = math.nan
+    if not 0.001 <= load <= (1000 if relative else 10):
+        raise InputError(
+            f"{values.shown(text)} is not a share from 0.001 to 10, such as 0.8 or 80%, or a multiple such as 1.5x"
+        )
+    return load, relative

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from huddle_operator.api.values import LARGEST_AMOUNT, shown
+from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
-from huddle_operator.files.numbers import Numbers
-from huddle_operator.files.tables import Row, Table, fold, parse_table, read_table_text
+from huddle_operator.files.records import Record, records
+from huddle_operator.files.tables import HeaderFinder, Row, Table, fold, parse_table, read_table_text
 from huddle_operator.files.text import name_of
 
 Format = Literal["itp", "openb-pods", "openb-nodes", "topology"]
@@ -42,6 +42,7 @@ class ItpJob:
     restart_cost: float = math.inf
     team: str = ""
     priority: int = 0
+    nodes: int = 0  # where the trace says; with no GPUs, these are whole nodes
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,8 +86,8 @@ def read_table(source: str) -> Table:
     return parse_trace(read_table_text(source), name_of(source))
 
 
-def parse_trace(text: str, source: str) -> Table:
-    return parse_table(text, source, _known_header)
+def parse_trace(text: str, source: str, *finders: HeaderFinder) -> Table:
+    return parse_table(text, source, *finders, _known_header)
 
 
 def format_of(table: Table) -> Format:
@@ -161,63 +162,11 @@ def topology(table: Table) -> Topology:
     return Topology(levels, tuple(hosts))
 
 
-@dataclass(frozen=True, slots=True)
-class _Record:
-    table: Table
-    columns: dict[str, int]  # the name's comes first
-    numbers: Numbers
-    row: Row
-
-    def error(self, title: str, cause: object) -> InputError:
-        return self.table.error(self.row, self.columns[title], cause)
-
-    def text(self, title: str) -> str:
-        column = self.columns.get(title)
-        return self.row.cells[column] if column is not None and column < len(self.row.cells) else ""
-
-    def name(self) -> str:
-        title = next(iter(self.columns))
-        if not self.text(title):
-            raise self.error(title, "the cell is empty")
-        return self.text(title)
-
-    def number(self, title: str) -> float:
-        try:
-            value = self.numbers.parse(self.text(title))
-        except ValueError as error:
-            raise self.error(title, error) from None
-        if not 0 <= value <= LARGEST_AMOUNT:
-            raise self.error(
-                title, f"{shown(self.text(title))} is {'negative' if value < 0 else 'too large'}"
-            )
-        return value
-
-    def whole(self, title: str) -> int:
-        if not (value := self.number(title)).is_integer():
-            raise self.error(title, f"{shown(self.text(title))} is not a whole number")
-        return int(value)
+def _records(table: Table, form: Format, *optional: str) -> Iterator[Record]:
+    return records(table, form, _COLUMNS[form], optional, _COLUMNS[form][1:])
 
 
-def _records(table: Table, form: Format, *optional: str) -> Iterator[_Record]:
-    required = _COLUMNS[form]
-    columns = {title: at for title in (*required, *optional) if (at := table.column(title)) is not None}
-    if missing := [title for title in required if title not in columns]:
-        raise InputError(
-            f"{table.source}:{table.header.line}: no column {missing[0]}; {form} needs {', '.join(required)}"
-        )
-    if not table.rows:
-        raise InputError(f"{table.source}:{table.header.line}: no rows below the header")
-    numeric = [columns[title] for title in required[1:]]
-    cells = (row.cells[at] for row in table.rows for at in numeric if at < len(row.cells))
-    numbers = Numbers(cells, table.delimiter)
-    for row in table.rows:
-        record = _Record(table, columns, numbers, row)
-        if record.name().casefold() == "total":
-            raise record.error(required[0], "a row of totals; remove it")
-        yield record
-
-
-def _openb_pod(row: _Record) -> OpenbPod:
+def _openb_pod(row: Record) -> OpenbPod:
     pod = OpenbPod(
         name=row.name(),
         cpu_milli=row.whole("cpu_milli"),

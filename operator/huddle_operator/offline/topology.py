@@ -30,11 +30,7 @@ def labelled_nodes(wiring: Wiring, nodes: Sequence[Json] | None) -> tuple[list[J
         wiring = wiring.without_doubtful()
     node_of = _as_named(wiring.hosts.keys()) if nodes is None else _match(wiring.hosts, nodes)
     if not node_of:
-        raise InputError(
-            f"no host matches a node; the hosts are {listed(sorted(wiring.hosts))}"
-            if wiring.hosts and nodes is not None
-            else "the file names no host"
-        )
+        raise InputError(f"no host matches a node; the hosts are {listed(sorted(wiring.hosts))}")
     cabled: dict[str, set[str]] = defaultdict(set)
     for host, node in node_of.items():
         cabled[node].update(wiring.hosts[host])

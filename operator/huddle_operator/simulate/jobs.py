@@ -9,6 +9,8 @@ from itertools import accumulate
 
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
+from huddle_operator.files.histories.history import History
+from huddle_operator.offline.histories import read_trace
 from huddle_operator.simulate.site import CARD_FAMILY, GPU_MODEL, MIB, Site
 from huddle_placement.model.cards import CardRequest
 from huddle_placement.model.cluster import resources
@@ -41,24 +43,42 @@ class Trace:
     jobs: list[Job]  # in order of submission, the first at time zero
     origin: float = 0.0  # what the trace's own clock reads then
     unread_columns: Sequence[str] = ()
+    remarks: Sequence[str] = ()  # on what was left out, assumed or changed
 
 
 def from_trace(source: str, site: Site) -> Trace:
-    table, unread = traces.read_table(source), list[str]()
-    match traces.format_of(table):
-        case "itp":
-            jobs = [_itp_job(job, site) for job in traces.itp_jobs(table)]
-            unread = traces.unread_itp_columns(table)
-        case "openb-pods":
-            jobs = [_openb_job(pod) for pod in traces.openb_pods(table)]
-        case _:
-            raise InputError(
-                f"{table.source}:{table.header.line}: not a trace of jobs; ITP's columns are "
-                "job_id, submission_time, duration, num_gpu"
-            )
+    found, unread, remarks = read_trace(source), list[str](), list[str]()
+    if isinstance(found, History):
+        jobs, remarks = [_itp_job(job, site) for job in found.jobs], found.remarks
+    elif traces.format_of(found) == "itp":
+        jobs = [_itp_job(job, site) for job in traces.itp_jobs(found)]
+        unread = traces.unread_itp_columns(found)
+    elif traces.format_of(found) == "openb-pods":
+        jobs = [_openb_job(pod) for pod in traces.openb_pods(found)]
+    else:
+        raise InputError(
+            f"{found.source}:{found.header.line}: not a trace of jobs; ITP's columns are job_id, submission_time, "
+            "duration, num_gpu, and sacct, SWF, Helios, Acme, Philly, openb and kubectl's Jobs are read too"
+        )
     jobs.sort(key=lambda job: job.submitted)
     origin = jobs[0].submitted
-    return Trace([replace(job, submitted=job.submitted - origin) for job in jobs], origin, unread)
+    return Trace([replace(job, submitted=job.submitted - origin) for job in jobs], origin, unread, remarks)
+
+
+def at_load(trace: Trace, site: Site, load: float, *, relative: bool) -> Trace:
+    """Speed the arrivals up or slow them down, so that the jobs ask for `load` of the GPUs until the last arrives.
+
+    If `relative`, they ask for `load` times what they did.
+    """
+    gpus, span = site.gpus, trace.jobs[-1].submitted
+    work = sum(job.gpus * job.duration for job in trace.jobs if job.gpus <= gpus)
+    if not span or not work:
+        raise InputError("--load: the trace's jobs all arrive at once, or ask for no GPU time that there is")
+    offered = work / (span * gpus)
+    pace = load if relative else load / offered
+    remark = f"the trace asks for {offered:.1%} of the GPUs; at {pace:.4g}x its pace, it asks for {offered * pace:.1%}"
+    jobs = [replace(job, submitted=round(job.submitted / pace, 3)) for job in trace.jobs]
+    return replace(trace, jobs=jobs, remarks=[*trace.remarks, remark])
 
 
 def generate(
@@ -97,16 +117,20 @@ def _whole_gpus(resource: str, gpus: int) -> Shape:
     return Shape(resources({resource: gpus, "pods": 1}))
 
 
-def of_gpus(site: Site, name: str, submitted: float, duration: float, gpus: int) -> Job:
-    """Return a job of the fewest equal pods that have this many GPUs."""
+def of_gpus(site: Site, name: str, submitted: float, duration: float, gpus: int, nodes: int = 0) -> Job:
+    """Return a job of equal pods that have this many GPUs: one for each of `nodes` if they can, or else the fewest."""
     pods = max(-(-gpus // site.gpus_per_node), 1)
+    if nodes > pods and gpus and not gpus % nodes:
+        pods = nodes
     each = -(-gpus // pods)
     return Job(name, submitted, duration, pods, _whole_gpus(site.gpu, each), pods * each)
 
 
 def _itp_job(job: traces.ItpJob, site: Site) -> Job:
     return replace(
-        of_gpus(site, job.id, job.submitted, job.duration, job.gpus),
+        of_gpus(
+            site, job.id, job.submitted, job.duration, job.gpus or job.nodes * site.gpus_per_node, job.nodes
+        ),
         priority=job.priority,
         declared_duration=job.declared_duration,
         restart_cost=job.restart_cost,

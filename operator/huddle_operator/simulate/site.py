@@ -9,13 +9,18 @@ from itertools import product
 from math import prod
 from pathlib import Path
 
+from huddle_operator.api.names import TOPOLOGY_PREFIX
 from huddle_operator.api.values import shown
 from huddle_operator.cache.objects import Store
 from huddle_operator.cache.settings import cluster_levels
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
+from huddle_operator.files.fabrics import parse_wiring
+from huddle_operator.files.fabrics.slurm import is_yaml
+from huddle_operator.files.fabrics.wiring import as_tree
 from huddle_operator.files.manifests import read_objects
-from huddle_operator.files.text import MANIFEST_SUFFIXES
+from huddle_operator.files.tables import read_table_text
+from huddle_operator.files.text import MANIFEST_SUFFIXES, name_of, read_text
 from huddle_operator.offline import schema
 from huddle_operator.read.levels import find_level
 from huddle_operator.read.nodes import node_of
@@ -36,6 +41,7 @@ _LEVEL_NAMES = ("zone", "block", "rack")
 class Site:
     cluster: Cluster
     levels: tuple[Level, ...]
+    remarks: Sequence[str] = ()  # on how its file was read
 
     @cached_property
     def gpu(self) -> str:
@@ -49,8 +55,12 @@ class Site:
     @cached_property
     def gpus_per_node(self) -> int:
         """On the kind of node that has most of the GPUs."""
-        nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
-        return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
+
+        def derive() -> int:
+            nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
+            return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
+
+        return self.cluster.memo("GPUs a node", derive)
 
     def level(self, name: str, field: str = "level") -> Level:
         return find_level(self.levels, name, field)
@@ -70,7 +80,9 @@ def is_layout(text: str) -> bool:
 
 
 def is_manifests(source: str) -> bool:
-    return Path(source).suffix.lower() in MANIFEST_SUFFIXES or Path(source).is_dir()
+    if Path(source).is_dir():
+        return True
+    return Path(source).suffix.lower() in MANIFEST_SUFFIXES and not is_yaml(read_text(source))
 
 
 def generated(layout: str, gpus: int) -> Site:
@@ -86,9 +98,15 @@ def generated(layout: str, gpus: int) -> Site:
     return of_hosts(names, hosts, gpus)
 
 
-def from_table(source: str, gpus: int) -> Site:
-    """A topology, or openb's node list."""
-    table = traces.read_table(source)
+def from_file(source: str, gpus: int) -> Site:
+    """Read anything that `huddle import topology` does, or openb's node list."""
+    text, name = read_table_text(source), name_of(source)
+    if wiring := parse_wiring(text, name):
+        if len(wiring.hosts) > _MOST_NODES:
+            raise InputError(f"{name}: {len(wiring.hosts):,} hosts, but a replay may have {_MOST_NODES:,}")
+        tree, remarks = as_tree(wiring.without_doubtful())
+        return replace(of_hosts(tree.levels, tree.hosts, gpus), remarks=remarks)
+    table = traces.parse_trace(text, name)
     if traces.format_of(table) == "openb-nodes":
         return Site(Cluster(map(_openb_node, traces.openb_nodes(table))), (NODE,))
     topology = traces.topology(table)
@@ -117,7 +135,7 @@ def from_manifests(source: str) -> Site:
 
 
 def of_hosts(names: Sequence[str], hosts: Sequence[traces.Host], gpus: int) -> Site:
-    levels = [Level(name, f"topology.huddle.dev/{name}") for name in names]
+    levels = [Level(name, TOPOLOGY_PREFIX + name) for name in names]
     labels, offers = [level.label for level in levels], {**_HOST, GPU: gpus}
     nodes = (Node(host.name, dict(zip(labels, host.path, strict=True)), offers) for host in hosts)
     return Site(Cluster(nodes), (*levels, NODE))

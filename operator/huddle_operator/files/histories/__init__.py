@@ -1,0 +1,1 @@
+"""Reads what other schedulers and public traces recorded of their jobs."""
