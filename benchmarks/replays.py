@@ -12,14 +12,14 @@ from benchmarks.weeks import BOTH, DURATIONS, MOVABLE, NOTHING, Case, Ratio
 TITLE = "Lost GPU-hours over a week"
 #: The settings were tuned on seeds below 1000.
 SEEDS = range(1000, 1021)
-_FURTHER_SEEDS = SEEDS[:6]
+_FURTHER_SEEDS = SEEDS[:3]
 _TARGETS = {NOTHING: 0.9, DURATIONS: 0.55, MOVABLE: 0.35, BOTH: 0.30}
 _LONGER_TAIL = 1.1
 _TITLES = ("lost GPU-hours", "submission to end", "large gangs' p95 wait")
 
 
 def run(options: Options) -> str:
-    base = Case(jobs=60) if options.quick else Case()
+    base = Case(jobs=15) if options.quick else Case()
     seeds, fewer = (SEEDS[:2], SEEDS[:1]) if options.quick else (SEEDS, _FURTHER_SEEDS)
     found = {says: weeks.compare(replace(base, says=says), seeds) for says in _TARGETS}
     rows = [

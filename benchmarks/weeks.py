@@ -78,12 +78,14 @@ def compare(case: Case, seeds: Sequence[int]) -> Comparison:
     # Kueue's rule reads nothing that jobs declare, so many cases share its replay.
     plain = replace(case, says=case.says if case.faults else NOTHING, misjudged=1.0)
     pairs = [(measure(case, seed, rival=False), measure(plain, seed, rival=True)) for seed in seeds]
-    loads = [pairs[first :: len(_LOADS)] for first in range(min(len(pairs), len(_LOADS)))]
+    loads = [
+        [pair for seed, pair in zip(seeds, pairs, strict=True) if _load(seed) == load] for load in _LOADS
+    ]
     return Comparison(
         _with_interval(pairs, _lost),
         _with_interval(pairs, lambda weeks: mean(week.completion for week in weeks)),
         _with_interval(pairs, _tail),
-        [_ratio(same_load, _lost) for same_load in loads],
+        [_ratio(same_load, _lost) for same_load in loads if same_load],
         sum(rival.lost for _, rival in pairs) / sum(rival.work for _, rival in pairs),
         mean(own.moves for own, _ in pairs),
         mean(own.cpu_seconds for own, _ in pairs),
@@ -96,7 +98,7 @@ def measure(case: Case, seed: int, *, rival: bool) -> Week:
     if case.helios:
         work = jobs.from_trace(str(case.helios), where).jobs[: case.jobs]
     else:
-        work = jobs.generate(where, case.jobs, _LOADS[(seed - 1) % len(_LOADS)], 128, seed, case.sizes)
+        work = jobs.generate(where, case.jobs, _load(seed), 128, seed, case.sizes)
     true = (case.block, _RACK, 0.0)
     rules = Rules(
         Policy(where.levels), tuple(case.misjudged * share for share in true) if case.misjudged else ()
@@ -113,6 +115,11 @@ def measure(case: Case, seed: int, *, rival: bool) -> Week:
         done.result.moves,
         time.process_time() - began,
     )
+
+
+def _load(seed: int) -> float:
+    """Seeds take the loads in turn, and seed 1000 has the first."""
+    return _LOADS[(seed - 1000) % len(_LOADS)]
 
 
 def _saying(work: list[Job], says: str, seed: int) -> list[Job]:

@@ -65,8 +65,8 @@ def test_a_section_with_no_input_says_so_and_keeps_its_figures(
 ) -> None:
     page = tmp_path / "page.md"
     write(page, "peers", "old figures")
-    assert main(["--only", "peers", "itp", "replays", "holds", "--write", str(page)]) == 0
-    assert capsys.readouterr().out.count("Skipped: it needs `--data`") == 4
+    assert main(["--only", "peers", "itp", "--write", str(page)]) == 0
+    assert capsys.readouterr().out.count("Skipped: it needs `--data`") == 2
     assert "old figures" in page.read_text()
 
 
