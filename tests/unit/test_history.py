@@ -38,7 +38,7 @@ def test_a_stored_history_keeps_its_meaning():
     )
     assert (history.run_times("ml", 100), history.moves) == (([0.5] * 5, 100), {"ml/small": 1.8e9})
     assert unpack({"data": {KEY: pack(history)}}).tenants["ml"].runs == history.tenants["ml"].runs
-    with pytest.raises(InputError, match="huddle-history: data.history: damaged"):
+    with pytest.raises(InputError, match=r"huddle-history: data\.history: damaged"):
         unpack({"data": {KEY: "nonsense"}})
 
 
