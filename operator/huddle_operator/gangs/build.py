@@ -87,7 +87,13 @@ class _Builder:
         self.running = bool(membership.released_pods)
         self.state = GangState(gang_id, workload_of_gang(gang_id, membership.ours), seats=membership.seats)
         self.wants_allowance = False
-        self._shaper = Shaper(self.lookup, inputs.namespaces, hami=inputs.nodes.hami, complete=inputs.live)
+        self._shaper = Shaper(
+            self.lookup,
+            inputs.namespaces,
+            hami=inputs.nodes.hami,
+            complete=inputs.live,
+            cluster=inputs.cluster,
+        )
         self._backups: dict[str, Claim] = {}  # the backup room that a seat takes over, by its key
         # The record is about these pods, unless all that it was made for have been replaced.
         uids = {pod.uid[:UID_PREFIX] for pod in membership.live}

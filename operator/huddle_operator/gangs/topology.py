@@ -102,7 +102,9 @@ def _segmented(seats: Sequence[Seat], pods: Sequence[Json], size: int) -> list[i
     one_of = {seat.role.name: (seat.role, pod) for seat, pod in zip(seats, pods, strict=True)}
     asking = {s.role.name for s, pod in zip(seats, pods, strict=True) if mark(pod, names.SEGMENT_SIZE)}
     working = {
-        name for name, (_, pod) in one_of.items() if any(is_accelerator(r) for r, _ in requests_of(pod))
+        name
+        for name, (_, pod) in one_of.items()
+        if any(is_accelerator(r) for r, _ in requests_of(pod)) or dig(pod, "spec", "resourceClaims")
     }
     present = Counter(seat.role.name for seat in seats)
     for roles in (asking, set(one_of), working):
