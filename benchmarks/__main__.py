@@ -23,6 +23,7 @@ SECTIONS = (
     "holds",
     "preemption",
     "shares",
+    "dra",
     "latency",
     "scale",
     "load",

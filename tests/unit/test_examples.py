@@ -15,6 +15,9 @@ PLANS = {
     ("nodes.yaml", "job.yaml"): set(),
     ("shared-gpu.yaml",): {"tune"},
     ("latency.yaml",): set(),
+    ("devices/nodes.yaml", "devices/dra.yaml"): set(),
+    ("devices/nodes.yaml", "devices/nvl72.yaml"): set(),
+    ("shared-gpu.yaml", "devices/shared.yaml"): {"tune"},
 }
 PROFILES, SLURM_CONFIG = "network-profile.yaml", "slurm/fill.yaml"
 

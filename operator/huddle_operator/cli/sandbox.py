@@ -15,8 +15,17 @@ from huddle_operator.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--blocks", type=_count, default=2, metavar="N", help="0 for no nodes (default: 2)")
     parser.add_argument("--racks", type=_count, default=4, metavar="N", help="in each block (default: 4)")
-    parser.add_argument("--nodes", type=_count, default=4, metavar="N", help="in each rack (default: 4)")
-    parser.add_argument("--gpus", type=_count, default=8, metavar="N", help="on each node (default: 8)")
+    parser.add_argument(
+        "--nodes", type=_count, metavar="N", help="in each rack (default: 4, or 18 for nvl72)"
+    )
+    parser.add_argument("--gpus", type=_count, metavar="N", help="on each node (default: 8, or 4 for nvl72)")
+    parser.add_argument(
+        "--devices",
+        choices=("plugin", "dra", "nvl72", "shared"),
+        default="plugin",
+        help="how nodes offer GPUs: by device plugin (the default), through DRA, through DRA in racks that are "
+        "NVLink cliques, or as cards that HAMi shares",
+    )
     parser.add_argument("--no-operator", action="store_true", help="leave `huddle run` to you")
     parser.add_argument(
         "--link", type=Path, metavar="PATH", help="once ready, link PATH to the kubeconfigs and logs"
@@ -34,16 +43,23 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _serve(args: argparse.Namespace) -> None:
-    from huddle_operator.kube.resources import NODES
-    from huddle_operator.sandbox import nodes, open_sandbox
+    import asyncio
+
+    from huddle_operator.sandbox import hardware, nodes, open_sandbox
     from huddle_operator.sandbox.device_plugins import DevicePlugins
 
     print("Starting the control plane...", file=sys.stderr)
-    async with open_sandbox(args.kubernetes_version) as sandbox:
+    nvl72 = args.devices == "nvl72"
+    size = (18 if nvl72 else 4) if args.nodes is None else args.nodes
+    gpus = (4 if nvl72 else 8) if args.gpus is None else args.gpus
+    opened = open_sandbox(args.kubernetes_version, all_of_dra=nvl72 or args.devices == "dra")
+    async with opened as sandbox, contextlib.AsyncExitStack() as stack:
         sandbox.kubelet.admissions.append(DevicePlugins(sandbox.kube).admit)
         operator = None if args.no_operator else sandbox.spawn_operator()
-        tree = nodes.tree(args.blocks, args.racks, args.nodes, gpus=args.gpus)
-        await sandbox.create_all(NODES, tree)
+        tree = nodes.tree_names(args.blocks, args.racks, size)
+        await hardware.add_nodes(sandbox, args.devices, tree, gpus)
+        if nvl72:
+            stack.callback(asyncio.create_task(hardware.serve_compute_domains(sandbox)).cancel)
         if operator:
             await operator.ready()
             hint = f"The operator serves {operator.url}/metrics and logs to {operator.log}"

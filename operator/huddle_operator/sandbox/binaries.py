@@ -18,12 +18,22 @@ DEFAULT_VERSION = "1.34"
 OLDEST_VERSION = (1, 30)  # scheduling gates became generally available
 
 
-async def kubernetes(version: str | None = None) -> Path:
-    """Return the folder that holds etcd, kubectl and the control plane of that version."""
+def _chosen(version: str | None) -> tuple[str, tuple[int, int]]:
+    """Return the version to use, as text and as its first two numbers."""
     version = (version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION).removeprefix("v")
     parts = re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", version)
     if not parts or (int(parts[1]), int(parts[2])) < OLDEST_VERSION:
         raise InputError(f"Kubernetes version {version!r}: expected 1.30 or later, as in {DEFAULT_VERSION}")
+    return version, (int(parts[1]), int(parts[2]))
+
+
+def has_dra(version: str | None = None) -> bool:
+    return _chosen(version)[1] >= (1, 34)
+
+
+async def kubernetes(version: str | None = None) -> Path:
+    """Return the folder that holds etcd, kubectl and the control plane of that version."""
+    version, _ = _chosen(version)
     specs = (f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd>=3.4.10")
     return await programs(f"kubernetes-{version}", *specs)
 

@@ -3,11 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from huddle_operator.kube.resources import Resource
 from huddle_operator.raw import Json
 from huddle_operator.read.dra.claims import CHANNEL_CLASS
 from huddle_operator.sandbox.nodes import GPU
 
 API_VERSION = "resource.k8s.io/v1"
+CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass")
+SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice")
+CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
+TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
 GPU_DRIVER, CHANNEL_DRIVER = "gpu.nvidia.com", "compute-domain.nvidia.com"
 GPU_CLASS = GPU_DRIVER
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
