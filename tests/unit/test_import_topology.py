@@ -179,6 +179,12 @@ def test_domains_stay_apart_and_their_labels_are_valid(run):
     assert all(re.fullmatch(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", value, re.ASCII) for value in values)
 
 
+def test_a_table_may_end_with_its_hosts_and_be_pasted_from_markdown(run):
+    _, items, err = run("```csv\nblock,rack,host\né,r1,a\ne\u0301,r1,b\né,R1,c\n```\n")
+    assert domains(items)["rack"] == {"r1": "a b", "R1": "c"}
+    assert "spelt two ways: 'R1' and 'r1'" in err
+
+
 def test_host_lists_keep_their_zeros():
     assert HostLists().expand("r[1-2]n[09-10]-ib,x[8-10]") == [
         *("r1n09-ib", "r1n10-ib", "r2n09-ib", "r2n10-ib"),

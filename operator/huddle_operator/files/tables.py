@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from huddle_operator.files.text import check_size, normalize, read_text
 MAX_TABLE_BYTES = 256 * 2**20
 DELIMITERS = "\t;,|"  # the comma comes late, as it also turns up inside numbers
 _HEAD_ROWS = 60  # the header is among this many rows that are not blank
+_FENCE = re.compile(r"^```\w*$", re.MULTILINE)  # around a table that was copied from Markdown
 _SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*$', re.IGNORECASE | re.MULTILINE)
 
 
@@ -74,7 +76,7 @@ def first_full_row(head: Sequence[Row]) -> int | None:
 def parse_table(text: str, source: str, *finders: HeaderFinder) -> Table:
     """Parse a table. Its header is the row that one of `finders` picks, or else the first full row."""
     check_size(len(text), source, MAX_TABLE_BYTES)
-    text, delimiters = without_sep_line(normalize(text))
+    text, delimiters = without_sep_line(_FENCE.sub("", unicodedata.normalize("NFC", normalize(text))))
     heads = {
         delimiter: list(islice(_records(text, source, delimiter), _HEAD_ROWS)) for delimiter in delimiters
     }

@@ -18,7 +18,7 @@ _FIX = "write it as 2026-01-31T09:00:00"
 class Times:
     """Reads one file's times. `01/02/2026` can be read two ways, so the file's other dates must settle it."""
 
-    def __init__(self, cells: Iterable[str] = ()) -> None:
+    def __init__(self, cells: Iterable[str]) -> None:
         dates = [match for cell in cells if cell[4:5] != "-" and (match := _LOCAL.fullmatch(cell))]
         self._day_first = any(len(d[1]) <= 2 and (int(d[1]) > 12 or d[2] == ".") for d in dates)
         self._month_first = any(len(d[1]) <= 2 and int(d[3]) > 12 for d in dates)

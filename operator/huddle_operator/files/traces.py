@@ -29,6 +29,7 @@ _COLUMNS: dict[Format, tuple[str, ...]] = {
 }
 _ITP_EXTRAS = ("declared_duration", "restart_cost", "team", "priority")
 _NOTE_TITLES = frozenset(("note", "notes", "comment", "comments", "remark", "remarks", "description"))
+_HOST_TITLES = frozenset(("host", "hostname", "node", "nodename", "server"))
 _QOS_CLASSES = {name.casefold(): name for name in ("LS", "BE", "Burstable", "Guaranteed")}
 
 
@@ -136,11 +137,15 @@ def openb_nodes(table: Table) -> list[OpenbNode]:
 
 
 def topology(table: Table) -> Topology:
-    """Convert a table whose first column names a host, and whose others name its domains from coarse to fine."""
+    """Convert a table with a column of hosts, and whose others name its domains from coarse to fine."""
     header = table.header
     if (found := format_of(table)) != "topology":
         raise InputError(f"{table.source}:{header.line}: these are the columns of {found}, not of a topology")
-    columns = [at for at, title in enumerate(header.cells) if not at or fold(title) not in _NOTE_TITLES]
+    first = _host_column(table)
+    columns = [
+        first,
+        *(at for at, t in enumerate(header.cells) if at != first and fold(t) not in _NOTE_TITLES),
+    ]
     if len(columns) < 2 or not table.rows:
         raise InputError(
             f"{table.source}:{header.line}: a topology needs a level and a host below its header"
@@ -156,10 +161,17 @@ def topology(table: Table) -> Topology:
                 raise table.error(
                     header, column, "a value, not a title; add a header such as host,block,rack"
                 )
-    _check_unique(table, 0)
+    _check_unique(table, first)
     levels = tuple("-".join(header.cells[at].lower().split()) for at in columns[1:])
-    hosts = (Host(row.cells[0], tuple(row.cells[at] for at in columns[1:])) for row in table.rows)
+    hosts = (Host(row.cells[first], tuple(row.cells[at] for at in columns[1:])) for row in table.rows)
     return Topology(levels, tuple(hosts))
+
+
+def _host_column(table: Table) -> int:
+    """The first column names the hosts, unless it repeats and another is titled so."""
+    if len({row.cells[0] for row in table.rows}) == len(table.rows):
+        return 0
+    return next((at for at, title in enumerate(table.header.cells) if fold(title) in _HOST_TITLES), 0)
 
 
 def _records(table: Table, form: Format, *optional: str) -> Iterator[Record]:

@@ -22,7 +22,7 @@ _TABLES = (
 def read_trace(source: str) -> History | Table:
     """Return the history in a file. Any other table, such as ITP's or openb's, is returned as it is."""
     text, name = read_table_text(source), name_of(source)
-    if re.match(r"\s*+(\{|\[\s*+[{\]])", text) or re.search(r"(?m)^(kind|apiVersion): ", text):
+    if re.match(r"\s*+(\{|//|\[\s*+[{\]])", text) or re.search(r"(?m)^(kind|apiVersion): ", text):
         return _from_documents(text, name)
     if swf.is_swf(text):
         return swf.read(text, name)

@@ -13,6 +13,7 @@ _FORMATS = (
 
 def parse_wiring(text: str, source: str) -> Wiring | None:
     """Return the wiring in a file of Slurm's or from `ibnetdiscover`, or None if the text is neither."""
+    text = text.replace("\xa0", " ")  # as copied from a web page
     for fits, parse in _FORMATS:
         if fits(text):
             if not (wiring := parse(text, source)).without_doubtful().hosts:

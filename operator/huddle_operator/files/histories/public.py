@@ -97,7 +97,7 @@ def philly_log(entries: list[Any], source: str) -> History:
     """Read Philly's `cluster_job_log`. A job runs for as long as all of its attempts did."""
 
     def jobs() -> Iterator[ItpJob | str]:
-        times = Times()
+        times = Times(str(entry.get("submitted_time")) for entry in entries if isinstance(entry, dict))
         for number, entry in enumerate(entries, start=1):
             try:
                 yield _philly_job(_PhillyJob.model_validate(entry), times)
