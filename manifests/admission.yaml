@@ -94,7 +94,7 @@ metadata:
   labels: {app.kubernetes.io/name: huddle}
 spec: {policyName: huddle-pods, validationActions: [Deny]}
 ---
-# The operator taints reserved nodes, takes the device plugins' locks, and lists the shares of cards.
+# The operator taints reserved nodes, protects promised ones, takes the device plugins' locks, and lists the shares of cards.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -125,14 +125,30 @@ spec:
   - {name: spec, expression: "variables.changed[1]"}
   - {name: status, expression: "variables.changed[2]"}
   - {name: resources, expression: "variables.changed[3] + variables.changed[4]"}
+  - name: protections
+    expression: "['cluster-autoscaler.kubernetes.io/scale-down-disabled', 'karpenter.sh/do-not-disrupt']"
+  # The protections that are listed as Huddle's, after the change and before it.
+  - name: own
+    expression: >-
+      [dyn(object), dyn(oldObject)].map(each,
+        string(each.metadata.?annotations[?'huddle.dev/protected'].orValue('')).split(','))
   validations:
   - expression: >-
       object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
       object.metadata.?finalizers == oldObject.metadata.?finalizers &&
-      variables.annotations.all(key, key in ['hami.io/mutex.lock', 'vnpu/mutex.lock', 'vxpu'])
+      variables.annotations.all(key,
+        key in ['hami.io/mutex.lock', 'vnpu/mutex.lock', 'vxpu', 'huddle.dev/protected'] || key in variables.protections)
     reason: Forbidden
-    message: of a node's metadata, Huddle may change only the device plugins' lock annotations
+    message: of a node's metadata, Huddle may change only the device plugins' locks and the protections from scale-down
+  - expression: >-
+      variables.protections.all(key,
+        key in variables.own[1] ||
+        (oldObject.metadata.?annotations[?key].hasValue() ?
+          !(key in variables.annotations) && !(key in variables.own[0]) :
+          (key in variables.annotations) == (key in variables.own[0])))
+    reason: Forbidden
+    message: Huddle must list a protection that it sets in huddle.dev/protected, and may not touch one that someone else set
   - expression: >-
       variables.spec.all(key, key == 'taints') &&
       object.spec.?taints.orValue([]).filter(each, each.key != 'huddle.dev/reserved' || each.effect != 'NoSchedule') ==
@@ -285,3 +301,46 @@ metadata:
   name: huddle-marks
   labels: {app.kubernetes.io/name: huddle}
 spec: {policyName: huddle-marks, validationActions: [Deny]}
+---
+# A request for nodes spends money. Huddle writes only its own, and nobody else may make or alter one of those.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: huddle-node-requests
+  labels: {app.kubernetes.io/name: huddle}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [podtemplates], operations: [CREATE, UPDATE, DELETE]}
+    - apiGroups: [autoscaling.x-k8s.io]
+      apiVersions: ["*"]
+      resources: [provisioningrequests, capacitybuffers]
+      operations: [CREATE, UPDATE, DELETE]
+  variables:
+  - {name: operator, expression: "request.userInfo.username == 'system:serviceaccount:huddle-system:huddle'"}
+  - name: huddles
+    expression: "(request.operation == 'DELETE' ? oldObject : object).metadata.name.startsWith('huddle-nodes-')"
+  - name: harmless
+    expression: >-
+      request.operation == 'DELETE' ||
+      (request.operation == 'UPDATE' &&
+        dyn(object).?spec == dyn(oldObject).?spec &&
+        dyn(object).?template == dyn(oldObject).?template &&
+        object.metadata.?labels[?'huddle.dev/node-request'] == oldObject.metadata.?labels[?'huddle.dev/node-request'])
+  validations:
+  - expression: "!variables.operator || variables.huddles"
+    reason: Forbidden
+    message: Huddle may create and delete only requests and templates whose names begin with huddle-nodes-
+  - expression: >-
+      !variables.huddles || variables.operator || variables.harmless ||
+      authorizer.group('huddle.dev').resource('gangs').check('update').allowed()
+    reason: Forbidden
+    message: only Huddle, and those who may write Gangs in all namespaces, can make or alter an object named huddle-nodes-*
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: huddle-node-requests
+  labels: {app.kubernetes.io/name: huddle}
+spec: {policyName: huddle-node-requests, validationActions: [Deny]}

@@ -11,7 +11,7 @@ metadata:
   name: huddle
   labels: {app.kubernetes.io/name: huddle}
 rules:
-# Pin and ungate pods; taint reserved nodes.
+# Pin and ungate pods; taint reserved nodes, and protect promised ones from scale-down.
 - apiGroups: [""]
   resources: [pods, nodes]
   verbs: [get, list, watch, patch]
@@ -107,6 +107,14 @@ rules:
 - apiGroups: [kueue.x-k8s.io]
   resources: [localqueues]
   verbs: [list]
+
+# Ask an autoscaler for nodes, under a policy's `autoscale`. An admission policy limits this to Huddle's own objects.
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests, capacitybuffers]
+  verbs: [list, create, delete]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, create, delete]
 
 # Huddle's own kinds.
 - apiGroups: [huddle.dev]

@@ -300,6 +300,83 @@ spec:
                 items:
                   type: string
                 type: array
+              autoscale:
+                description: Its request for new nodes, until it is bound. See the
+                  policy's `autoscale`.
+                properties:
+                  phase:
+                    description: Blocked (nothing is asked for now), Requesting, Requested
+                      or Failed (nothing more will be asked for).
+                    type: string
+                  reason:
+                    description: Why it is in this phase, in CamelCase. Later releases
+                      may add reasons.
+                    type: string
+                  message:
+                    description: The same as a sentence.
+                    type: string
+                  kind:
+                    description: ProvisioningRequest or CapacityBuffer.
+                    type: string
+                  name:
+                    description: The request's name. Its objects have this as their
+                      label `huddle.dev/node-request`.
+                    type: string
+                  lacking:
+                    description: The pods that new nodes were asked for.
+                    items:
+                      description: Pods that are alike.
+                      properties:
+                        rank:
+                          description: The rank of one of them.
+                          minimum: 0
+                          type: integer
+                        count:
+                          description: How many there are.
+                          minimum: 1
+                          type: integer
+                      required:
+                      - rank
+                      - count
+                      type: object
+                    maxItems: 32
+                    type: array
+                  countedOn:
+                    description: The older nodes that are kept for the other pods.
+                    items:
+                      type: string
+                    type: array
+                  size:
+                    description: All that the gang had to place when it asked. The
+                      request is taken back if that shrinks.
+                    properties:
+                      pods:
+                        default: 0
+                        description: The number of pods.
+                        type: integer
+                      accelerators:
+                        default: 0
+                        description: The GPUs and other accelerators that those pods
+                          request.
+                        type: integer
+                    type: object
+                  requestedAt:
+                    format: date-time
+                    type: string
+                    description: When it asked.
+                  provisionedAt:
+                    format: date-time
+                    type: string
+                    description: When the autoscaler was seen to have ordered the
+                      nodes.
+                  changedAt:
+                    description: When the phase or the reason last changed.
+                    format: date-time
+                    type: string
+                required:
+                - phase
+                - changedAt
+                type: object
               expectedStart:
                 format: date-time
                 type: string

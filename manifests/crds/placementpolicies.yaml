@@ -244,6 +244,34 @@ spec:
                 required:
                 - after
                 type: object
+              autoscale:
+                description: 'Asks for new nodes for gangs of the namespaces that
+                  `namespaceSelector` selects. Unset: none are asked for.'
+                properties:
+                  provisioningClass:
+                    description: 'A ProvisioningRequest''s class, or `buffer.x-k8s.io/active-capacity`
+                      for a CapacityBuffer. Empty: detected.'
+                    maxLength: 253
+                    type: string
+                  parameters:
+                    additionalProperties:
+                      maxLength: 255
+                      type: string
+                    description: The parameters of the ProvisioningRequest.
+                    maxProperties: 100
+                    type: object
+                  after:
+                    default: 1m
+                    description: How long a gang waits before nodes are asked for.
+                    pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
+                    type: string
+                  timeout:
+                    default: 30m
+                    description: How long a request stays open, and so how long free
+                      nodes are kept for its gang.
+                    pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
+                    type: string
+                type: object
               shadow:
                 default: false
                 description: Plans and records on the Gang, but touches no pod.

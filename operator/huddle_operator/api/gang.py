@@ -192,6 +192,51 @@ class Absence(Model):
     """When the last pod of that run had gone. The grace counts from here."""
 
 
+class PodSet(Model):
+    """Pods that are alike."""
+
+    rank: int = Field(ge=0)
+    """The rank of one of them."""
+    count: int = Field(ge=1)
+    """How many there are."""
+
+
+class NodeRequest(Model):
+    """What Huddle has asked an autoscaler for on a gang's behalf, and what has come of it."""
+
+    phase: str
+    """Blocked (nothing is asked for now), Requesting, Requested or Failed (nothing more will be asked for)."""
+    reason: str = ""
+    """Why it is in this phase, in CamelCase. Later releases may add reasons."""
+    message: str = ""
+    """The same as a sentence."""
+    kind: str = ""
+    """ProvisioningRequest or CapacityBuffer."""
+    name: str = ""
+    """The request's name. Its objects have this as their label `huddle.dev/node-request`."""
+    lacking: list[PodSet] = Field(default_factory=list, max_length=32)
+    """The pods that new nodes were asked for."""
+    counted_on: list[str] = Field(default_factory=list)
+    """The older nodes that are kept for the other pods."""
+    size: Granted = Granted()
+    """All that the gang had to place when it asked. The request is taken back if that shrinks."""
+    requested_at: Time | None = None
+    """When it asked."""
+    provisioned_at: Time | None = None
+    """When the autoscaler was seen to have ordered the nodes."""
+    changed_at: Time
+    """When the phase or the reason last changed."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase in ("Requesting", "Requested")
+
+    @property
+    def pods(self) -> int:
+        """How many pods new nodes were asked for."""
+        return sum(each.count for each in self.lacking)
+
+
 class GangStatus(Status):
     """Where the gang stands. The condition `Bound` is true while all its pods have nodes."""
 
@@ -235,6 +280,8 @@ class GangStatus(Status):
     """The idle nodes that are kept for its repairs. A short or movable gang may be borrowing one."""
     held_nodes: list[str] = Field(default_factory=list)
     """Nodes held for a gang that has waited too long."""
+    autoscale: NodeRequest | None = None
+    """Its request for new nodes, until it is bound. See the policy's `autoscale`."""
     expected_start: Time | None = None
     """When a waiting gang is expected to start, if the pods that it waits for declare durations."""
     queue_position: int | None = None

@@ -62,6 +62,9 @@ PROFILE_ERROR = PREFIX + "network-profile-error"  # why the webhook could not in
 OWN_KEYS = (RELEASED_GATE, PINNED_AT, PROFILE_APPLIED, PROFILE_ERROR)
 
 RESERVED_TAINT = PREFIX + "reserved"
+PROTECTED = PREFIX + "protected"  # on a node: the autoscalers' annotations that Huddle has set
+REQUEST = PREFIX + "node-request"  # a label on each object of a request for nodes; the value is its name
+REQUEST_PREFIX = "huddle-nodes-"  # of the names of those objects
 MAKE_ROOM = PREFIX + "make-room"  # on a Gang: the gangs that `huddle defrag --apply` lets it move
 MOVE_TO = PREFIX + "move-to"  # on a Gang: the nodes on which an administrator wants it to restart
 STOPPED = (

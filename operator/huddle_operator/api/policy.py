@@ -1,7 +1,7 @@
 """PlacementPolicy: the network's levels, and how the selected pods are placed on them."""
 
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -29,6 +29,26 @@ class StarvationSpec(Model):
     """Only gangs of this many pods or more hold room. They then go ahead of smaller ones of their priority."""
     max_holds: int = Field(default=4, ge=1, le=32)
     """How many waiting gangs may hold room at once. More holds cost planning time and utilisation."""
+
+
+class AutoscaleSpec(Model):
+    """Asks an autoscaler for the nodes that a waiting gang lacks."""
+
+    provisioning_class: str = Field(default="", max_length=253)
+    """A ProvisioningRequest's class, or `buffer.x-k8s.io/active-capacity` for a CapacityBuffer. Empty: detected."""
+    parameters: dict[str, Annotated[str, Field(max_length=255)]] = Field(default_factory=dict, max_length=100)
+    """The parameters of the ProvisioningRequest."""
+    after: Duration = "1m"
+    """How long a gang waits before nodes are asked for."""
+    timeout: Duration = "30m"
+    """How long a request stays open, and so how long free nodes are kept for its gang."""
+
+    @field_validator("provisioning_class")
+    @classmethod
+    def _class_adds_nodes(cls, name: str) -> str:
+        if name == "check-capacity.autoscaling.x-k8s.io":
+            raise ValueError("that class adds no nodes")
+        return name
 
 
 class EdgeSpec(Model):
@@ -75,6 +95,8 @@ class PolicySpec(Model):
     """How long a gang under this policy runs before Huddle may preempt or move it."""
     starvation: StarvationSpec | None = None
     """Holds room for gangs that have waited too long. Unset: a waiting gang blocks nobody."""
+    autoscale: AutoscaleSpec | None = None
+    """Asks for new nodes for gangs of the namespaces that `namespaceSelector` selects. Unset: none are asked for."""
     shadow: bool = False
     """Plans and records on the Gang, but touches no pod."""
     edge: EdgeSpec = EdgeSpec()

@@ -31,6 +31,7 @@ from huddle_operator.cache.settings import chosen_spec, cluster_levels, round_tr
 from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.gangs.allowances import SPARES, Allowances
 from huddle_operator.gangs.build import assemble
+from huddle_operator.gangs.orders import add_order
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import Seat, is_live
 from huddle_operator.gangs.state import GangState, NotReadyReason
@@ -81,6 +82,7 @@ class ClusterCache:
         self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
         self.monitored: dict[str, list[MonitoredPod]] = {}
         self.with_spares: dict[str, Gang] = {}  # the gangs that have spare nodes, or should have
+        self.ordering: dict[str, Gang] = {}  # the waiting gangs that have asked for new nodes
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
         self.requested_moves: dict[str, tuple[str, ...]] = {}  # the nodes that `move-to` names
         self.arrivals: dict[str, int] = {}
@@ -322,6 +324,8 @@ class ClusterCache:
         def build() -> Built:
             try:
                 new = assemble(self, key, members, now)
+                if new:
+                    add_order(new, self.records.get(key), self.namespaces)
             except Exception as error:
                 return error
             if old and old.gang and new and new.gang:
@@ -339,6 +343,7 @@ class ClusterCache:
         self.queue.pop(key, None)
         self.monitored.pop(key, None)
         self.with_spares.pop(key, None)
+        self.ordering.pop(key, None)
         self._holder_changed(key)
         if built:
             self._keep(key, built, now)
@@ -367,6 +372,7 @@ class ClusterCache:
             self.with_spares[key] = state.gang
         if state.gang and state.needs_placing:
             self.queue[key] = state.gang
+            self.ordering |= {key: state.gang} if state.gang.order else {}
         if state.not_ready or state.needs_placing:
             self._dependencies.note(key, _NAMESPACES_AND_RESERVATIONS)
             if state.gang:

@@ -50,6 +50,7 @@ def snapshot_for(
         history=cache.learner.history,
         requested_moves=dict(cache.requested_moves),
         spares=tuple(Spares(gang, cache.spares_of(key)) for key, gang in cache.with_spares.items()),
+        ordering=tuple(cache.ordering.values()),
     )
 
 

@@ -17,6 +17,8 @@ from huddle_operator.cache.evictable import Evictable
 from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, may_move_running, snapshot_for
 from huddle_operator.control import metrics
 from huddle_operator.control.agenda import Agenda
+from huddle_operator.control.autoscale.buyer import Buyer
+from huddle_operator.control.autoscale.protection import Marks, Protection
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.leader import Leader
@@ -56,7 +58,9 @@ _BREATHER = 0.05  # seconds; the longest that the planner pauses only to let eve
 
 
 class Planner:
-    def __init__(self, leader: Leader, objects: GangObjects, commits: Commits, interval: float) -> None:
+    def __init__(
+        self, leader: Leader, objects: GangObjects, commits: Commits, marks: Marks, interval: float
+    ) -> None:
         self._leader, self._cache, self._commits = leader, leader.cache, commits
         self._interval = interval
         self._memory = RefusalCache()
@@ -65,6 +69,7 @@ class Planner:
         self._publisher = Publisher(leader, objects)
         self._recorder = Recorder(leader, commits, self._publisher)
         self._quota_returns = QuotaReturns(leader, commits.stopper.resumer, self._publisher.decision)
+        self._buyer, self._protection = Buyer(leader, objects), Protection(leader, marks)
         self._evictable: Evictable | None = None  # made when a pass first needs it
         self._outdated = False  # whether events have overtaken part of the last pass
         self._placed = 0  # gangs that the current pass has placed
@@ -78,6 +83,8 @@ class Planner:
         if not self._cache.shadow:
             self._leader.spawn(self._commits.stopper.resumer.run())
             self._leader.spawn(self._quota_returns.run())
+            self._leader.spawn(self._buyer.run())
+            self._leader.spawn(self._protection.run())
         while True:
             await watches.until_current()
             watches.changed.clear()
@@ -187,6 +194,7 @@ class Planner:
             if isinstance(decision, Waiting):
                 self._record_waiting(decision)
         if decisions.complete:
+            self._protection.passed(decisions.bookings)
             self._publisher.drifted = decisions.drifted
             self._publisher.changed(*self._edge.note_drifted(decisions.drifted, clock.now()))
 
@@ -240,6 +248,7 @@ class Planner:
             if gang_state := self._unchanged(waiting.gang):
                 self._recorder.wait(gang_state, waiting)
                 self._quota_returns.note(gang_state, waiting)
+                self._buyer.note(gang_state, waiting)
             else:
                 self._outdated = True
         except Exception as error:

@@ -8,6 +8,7 @@ from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control import garbage, metrics, takeover
 from huddle_operator.control.acceptance import Acceptance
+from huddle_operator.control.autoscale.protection import Marks
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.handlers import run_kopf, stop_on_signals
@@ -71,10 +72,11 @@ async def operate(kube: Kube, settings: Settings) -> None:
 async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Event) -> None:
     cache = ClusterCache(settings.scope, shadow=settings.shadow)
     cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
-    warnings, acceptance = ProfileWarnings(settings.scope), Acceptance(kube)
+    warnings, acceptance, marks = ProfileWarnings(settings.scope), Acceptance(kube), Marks()
     async with asyncio.TaskGroup() as tasks:
         watches = Watches(kube, cache, tasks, settings.watch_seconds)
         watches.observers |= {"Pod": [warnings.observe]} | {kind: [acceptance.observe] for kind in MODELS}
+        watches.observers["Node"] = [marks.observe]
         async with serving(watches, settings.listen, _STALE_STREAMS * settings.watch_seconds):
             with garbage.first_lists():
                 await watches.start()
@@ -87,10 +89,10 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)
             tasks.create_task(warnings.run(writer))
-            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), lease, settings.interval)
+            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), lease, marks, settings.interval)
 
 
-async def _lead(leader: Leader, lease: Lease, interval: float) -> None:
+async def _lead(leader: Leader, lease: Lease, marks: Marks, interval: float) -> None:
     objects, handshakes = GangObjects(leader, lease.confirm), Handshakes(leader.kube)
     await _replay(objects)
     await (history := HistoryStore(leader)).load()
@@ -103,7 +105,7 @@ async def _lead(leader: Leader, lease: Lease, interval: float) -> None:
     leader.spawn(objects.run())
     leader.spawn(refresh_maps(leader))
     try:
-        await Planner(leader, objects, Commits(leader, objects, handshakes), interval).run()
+        await Planner(leader, objects, Commits(leader, objects, handshakes), marks, interval).run()
     finally:
         await handshakes.close()
 

@@ -1,6 +1,6 @@
 """A Node object as a node to place on."""
 
-from huddle_operator.api import names
+from huddle_operator.api import names, values
 from huddle_operator.raw import Json, dig
 from huddle_operator.read import devices
 from huddle_operator.read.requests import amounts
@@ -8,6 +8,8 @@ from huddle_placement.model.cluster import Node
 from huddle_placement.model.selectors import Taint
 
 _USUAL_POD_SLOTS = 110  # for a hand-written node that leaves them out
+#: The taints with which Cluster Autoscaler and Karpenter begin to remove a node. No toleration overrides them.
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 
 
 def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
@@ -18,6 +20,7 @@ def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
     cards, card_fault = devices.cards_of(
         meta.get("annotations") or {}, templates or devices.templates_from((), None)
     )
+    leaving = any(taint["key"] in _LEAVING for taint in spec.get("taints") or ())
     return Node(
         meta["name"],
         meta.get("labels") or {},
@@ -32,6 +35,8 @@ def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
         cordoned=bool(spec.get("unschedulable") or meta.get("deletionTimestamp")),
         cards=cards,
         card_fault=card_fault,
+        fault="an autoscaler is removing it" if leaving else "",
+        created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
     )
 
 
@@ -43,7 +48,9 @@ def essentials(obj: Json) -> Json:
     }
     return {
         "kind": "Node",
-        "metadata": {key: meta.get(key) for key in ("name", "labels", "deletionTimestamp")}
+        "metadata": {
+            key: meta.get(key) for key in ("name", "labels", "creationTimestamp", "deletionTimestamp")
+        }
         | {"annotations": annotations},
         "spec": {key: dig(obj, "spec", key) for key in ("taints", "unschedulable")},
         "status": {key: dig(obj, "status", key) for key in ("allocatable", "capacity", "addresses")}

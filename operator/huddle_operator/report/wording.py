@@ -21,6 +21,7 @@ _CAUSES = {
     Cause.TAINT: "tainted {}",
     Cause.RESERVED: "reserved by {}",
     Cause.SPARE: "kept as spares for {}",
+    Cause.ORDERED: "kept for {}, which has asked for new nodes",
     Cause.OTHER_PODS: "ruled out by {}",
     Cause.HELD: "held for {}, which is ahead in the queue",
     Cause.BUSY: "short of free {}",
@@ -192,7 +193,9 @@ def _seat_name(key: str) -> str:
 def _obstacle(obstacle: Obstacle, there: str) -> str:
     verb = "is" if len(obstacle.nodes) == 1 else "are"
     cause = _CAUSES[obstacle.cause].format(
-        holder_name(obstacle.detail) if obstacle.cause in (Cause.HELD, Cause.SPARE) else obstacle.detail
+        holder_name(obstacle.detail)
+        if obstacle.cause in (Cause.HELD, Cause.SPARE, Cause.ORDERED)
+        else obstacle.detail
     )
     return f"{len(obstacle.nodes)} more{there} {verb} {cause} ({listed(obstacle.nodes)})"
 

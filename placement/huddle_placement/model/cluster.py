@@ -47,9 +47,10 @@ class Node:
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     cordoned: bool = False
-    fault: str = ""  # why nothing may be placed here: its record cannot be read
+    fault: str = ""  # why nothing may be placed here, such as that its record cannot be read
     cards: tuple[Card, ...] = ()
     card_fault: str = ""  # why some or all of its cards are left out
+    created: float = 0.0
     devices: NodeDevices = NO_DEVICES  # those that pods claim through DRA
 
     def offers(self, resource: str) -> int:

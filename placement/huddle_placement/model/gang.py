@@ -146,6 +146,16 @@ class Policy:
     max_moves_per_hour: int = 20  # of gangs with a restart cost, counted over the whole cluster
 
 
+@dataclass(frozen=True, slots=True)
+class NodeOrder:
+    """The new nodes that a waiting gang has asked an autoscaler for."""
+
+    name: str
+    since: float  # a node that is made from then on may be one of them
+    counted_on: tuple[str, ...]  # the older nodes that have room for its other pods
+    lacking: tuple[tuple[Shape, int], ...]  # the pods that the new nodes are for
+
+
 @dataclass(frozen=True, eq=False)
 class Gang:
     """A pod's rank is its place in `pods`. Compared by identity, so an unchanged gang is recognised at once."""
@@ -177,6 +187,7 @@ class Gang:
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
     failover: tuple[str, ...] = ()  # backup nodes whose shared room it may use, after a node has failed
     replaces: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
+    order: NodeOrder | None = None
 
     @cached_property
     def bounds(self) -> tuple[LatencyBound, ...]:

@@ -109,6 +109,7 @@ class Cause(enum.Enum):
     TAINT = enum.auto()
     RESERVED = enum.auto()
     SPARE = enum.auto()
+    ORDERED = enum.auto()
     OTHER_PODS = enum.auto()
     HELD = enum.auto()
     BUSY = enum.auto()

@@ -150,6 +150,7 @@ class Snapshot:
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
     partial: bool = False  # `gangs` is only a part of the queue
+    ordering: tuple[Gang, ...] = ()  # the waiting gangs that have an order for new nodes
     history: History = field(default_factory=History)
 
     def can_recall(self, claim: Claim, now: float) -> bool:

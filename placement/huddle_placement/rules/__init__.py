@@ -7,6 +7,7 @@ from huddle_placement.rules.cliques import Cliques
 from huddle_placement.rules.devices import DeviceClaims
 from huddle_placement.rules.latency import LatencyBounds
 from huddle_placement.rules.nodes import SuitableNodes
+from huddle_placement.rules.ordered_nodes import OrderedNodes
 from huddle_placement.rules.reservation import Reservations
 from huddle_placement.rules.resources import ResourceRequests
 from huddle_placement.rules.spares import SpareNodes
@@ -17,6 +18,7 @@ RULES = (
     SuitableNodes(),
     Reservations(),
     SpareNodes(),
+    OrderedNodes(),
     LatencyBounds(),
     ResourceRequests(),
     SharedCards(),

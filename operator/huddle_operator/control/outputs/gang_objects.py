@@ -86,6 +86,10 @@ class GangObjects:
         with suppress(ApiError):  # it goes with its workload in any case
             await _delete(self._kube, meta)
 
+    def stored_metadata(self, key: str) -> Json | None:
+        """Return the metadata of the gang's object, or None if it has none yet."""
+        return self._stored[key].metadata if key in self._stored else None
+
     def stored_victims(self, key: str) -> set[str]:
         """Return the UIDs of the victims that the gang's object is known to list."""
         status = self._stored[key].status if key in self._stored else None

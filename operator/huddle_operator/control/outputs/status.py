@@ -67,6 +67,7 @@ def _state(
         return Phase("Degraded", "BindDeadlineExceeded", f"kube-scheduler has not bound {names}; {cure}")
     if isinstance(decision, Waiting):
         why = message(gang_state, decision, advice.outlook)
+        why += f"; {status.autoscale.message}" if status.autoscale else ""
         return Phase("Degraded" if released else "Waiting", decision.reason.value, why)
     if (
         gang_state.needs_placing
@@ -168,6 +169,7 @@ def update(
         pods=f"{bound if placed else len(gang_state.pods)}/{size or 0}",
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
+        autoscale=None if state.phase == "Bound" else status.autoscale,
         spares=status.spares if gang_state.gang else [],
         held_nodes=list(waiting.held_nodes) if waiting else [],
         **status_fields(gang_state, waiting, advice),

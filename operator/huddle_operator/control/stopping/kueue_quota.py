@@ -78,11 +78,11 @@ class QuotaReturns:
             self._misfits -= {key for key in keys if not self._misfit(key)}
 
     def _misfit(self, key: str) -> Gang | None:
-        """Return the gang if it still fits no domain, and has neither running pods nor held nodes."""
+        """Return the gang if it still fits no domain, and has no running pods, held nodes or order for nodes."""
         last, gang_state = self._decision(key), self._cache.gang_states.get(key)
         if not (isinstance(last, Waiting) and gang_state and gang_state.needs_placing):
             return None
-        spared = last.held_nodes or last.gang.policy.shadow or gang_state.released
+        spared = last.held_nodes or last.gang.order or last.gang.policy.shadow or gang_state.released
         return last.gang if last.reason in _MISFITS and not spared else None
 
     async def _look(self, keys: list[str]) -> None:

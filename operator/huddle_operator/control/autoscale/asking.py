@@ -1,0 +1,55 @@
+"""Decides what a waiting gang asks an autoscaler for, or why it asks for nothing. This solves, so use a thread."""
+
+from collections.abc import Collection
+
+from huddle_operator.api.gang import NodeRequest, PodSet
+from huddle_operator.api.values import rfc3339
+from huddle_operator.control.autoscale.objects import MOST_POD_SETS, name_for
+from huddle_operator.gangs import promises
+from huddle_operator.words import counted
+from huddle_placement.actions.book import bookings_of
+from huddle_placement.admit import state_of
+from huddle_placement.advice.shortfall import UnprovenError, obstacle, shortfall
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.snapshot import Snapshot
+
+MOST_OPEN, MOST_OPEN_A_NAMESPACE = 64, 8
+
+
+def blocked(reason: str, cause: str, now: float) -> NodeRequest:
+    """Return the record of a gang that asks for nothing for the time being."""
+    message = f"no nodes are asked for, as {cause}"
+    return NodeRequest(phase="Blocked", reason=reason, message=message, changed_at=rfc3339(now))
+
+
+def ask(snapshot: Snapshot, gang: Gang, kind: str, held: Collection[str], now: float) -> NodeRequest | None:
+    """Return the gang's request, or None if it lacks nothing. `held` are the nodes held for other gangs."""
+    neighbours = [other for other in snapshot.ordering if other.namespace == gang.namespace]
+    if len(snapshot.ordering) >= MOST_OPEN or len(neighbours) >= MOST_OPEN_A_NAMESPACE:
+        cause = f"at most {MOST_OPEN_A_NAMESPACE} requests are open in a namespace, and {MOST_OPEN} in all"
+        return blocked("TooManyRequests", cause, now)
+    state = state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
+    if len(gang.by_shape) > MOST_POD_SETS:
+        return blocked("Unsupported", f"it has more than {MOST_POD_SETS} kinds of pod", now)
+    try:
+        lacking, counted_on = shortfall(state, gang, held)
+    except UnprovenError:
+        return blocked("NotProven", "the time limit was too short to prove what it lacks", now)
+    if not lacking:
+        return None
+    if cause := obstacle(gang, lacking):
+        return blocked("Unsupported", cause, now)
+    time = rfc3339(now)
+    name = name_for(gang.key, time)
+    return NodeRequest(
+        phase="Requesting",
+        reason="Pending",
+        message=f"the {kind} {name} asks for nodes for {counted(sum(lacking.values()), 'pod')}",
+        kind=kind,
+        name=name,
+        lacking=[PodSet(rank=rank, count=count) for rank, count in lacking.items()],
+        counted_on=list(counted_on),
+        size=promises.total(gang.pods[rank].shape.requests for rank in gang.unplaced),
+        requested_at=time,
+        changed_at=time,
+    )
