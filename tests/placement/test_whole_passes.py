@@ -133,7 +133,8 @@ def broken_rules(plan, claims, now):
 class History:
     """Gangs come, finish, lose pods and are deleted while they wait. Each pass is carried out at once."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, **of_every_gang):
+        self.of_every_gang = of_every_gang
         self.rng, self.now, self.names = random.Random(seed), 0.0, []
         self.queue, self.running, self.room = {}, {}, LedgerView(CLUSTER)
         self.spares, self.lost = {}, []
@@ -154,7 +155,7 @@ class History:
             self.lose_a_pod(rng.choice(pairs))
         for _ in range(rng.choice([0, 0, 1, 4]) if len(self.queue) < 5 else 0):
             name = f"g{len(self.names):03}"
-            self.queue[name] = random_gang(rng, name, self.now, self.names)
+            self.queue[name] = replace(random_gang(rng, name, self.now, self.names), **self.of_every_gang)
             self.names.append(name)
 
     def stop(self, key):
@@ -179,8 +180,9 @@ class History:
                 {"pdb": len(job.pods)} if job.duration == 10 else {},
                 job,
                 restart_cost=job.restart_cost,
+                nodes=tuple(claim.node for claim in its),
             )
-            for key, (job, _) in self.running.items()
+            for key, (job, its) in self.running.items()
         }
         gangs, spares = tuple(self.queue.values()), tuple(self.spares.values())
         reservations = (RESERVATION, WINDOW) if self.now >= ANNOUNCED else (RESERVATION,)
@@ -201,12 +203,13 @@ class History:
             assert set(broken_rules(plan, claims, self.now)) <= later, plan
             for victim in plan.victims:
                 job, its = self.running[victim]
-                assert self.may_stop(plan.gang, job, its)
+                moved = any(each.gang is job for each in destinations) and job.restart_cost < math.inf
+                assert moved or self.may_stop(plan.gang, job, its)
                 assert list(broken_rules(plan, claims + its, self.now)), f"{victim} is evicted needlessly"
         for move in decisions.moves:
             job, its = self.running[move.holder]
             in_window = any(claim.node in WINDOW.named for claim in its)
-            assert job.restart_cost < math.inf and (in_window or len(its) < len(job.pods))
+            assert job.restart_cost < math.inf and (in_window or len(its) < len(job.pods) or move.gain > 0)
         self.check_spares(decisions.state.spares, plans, victims)
         self.carry_out(plans + destinations, victims)
         self.spares = {key: each for key, each in decisions.state.spares.items() if key in self.running}
@@ -278,6 +281,21 @@ def test_every_rule_holds_and_remembered_refusals_change_nothing(seeds):
                 waits=len(history.queue),
             )
     assert min(seen.values()) >= 3, seen
+
+
+def test_every_rule_holds_when_gangs_wait_and_move_for_a_price():
+    seen = Counter()
+    for seed in range(200, 206):
+        history, memory = History(seed, slowdown=(9, 9, 9), duration=60, policy=POLICY), RefusalCache()
+        for _ in range(30):
+            history.advance()
+            decisions = decide(history.snapshot(explain=False), history.now, memory)
+            history.check_and_carry_out(decisions)
+            seen.update(
+                waits=sum(bool(getattr(each, "payoff", None)) for each in decisions.gangs),
+                for_others=sum(each.is_automatic for plan in plans_of(decisions) for each in plan.evictions),
+            )
+    assert min(seen.values()) >= 1, seen
 
 
 @pytest.mark.parametrize("seed", range(100, 106))

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from huddle_placement.actions.base import Action, Offers
-from huddle_placement.actions.make_room import may_cause_moves, with_moves
+from huddle_placement.actions.make_room import MARGIN, may_cause_moves, with_moves
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.loss.footprint import Footprint, footprint_of
 from huddle_placement.loss.forecast import Outlook, expected_run, outlook
@@ -53,9 +53,11 @@ def _better(state: State, tightest: Placed, memory: RefusalCache) -> Offers:
     paid = footprint.price(spread)
     run = expected_run(state, gang) if paid else 0.0
     if paid * run >= _LEAST_SAVING and not gang.policy.shadow:
+        first_look = memory.notes(gang).waits_until is None
         wait = _wait(state, footprint, tightest, run, memory)
         to_beat = wait[0].saving - wait[0].wait if wait else 0.0
-        if moved := _after_moves(state, footprint, spread, run, to_beat):
+        # Once waiting has beaten moves, they are not tried again until it stops paying.
+        if (first_look or not wait) and (moved := _after_moves(state, footprint, spread, run, to_beat)):
             yield Proposal.of(moved)
         if wait:
             payoff, held = wait
@@ -138,7 +140,7 @@ def _after_moves(
         return footprint.gpus * (paid - footprint.price(footprint.spread(plan))) * run
 
     pool, gpus = EvictionPool(state.after_evictions()), footprint.gpus
-    plan = with_moves(pool, footprint, depth, gpus * paid * run, gain)
+    plan = with_moves(pool, footprint, depth, gpus * min(paid * run / MARGIN, paid * run - to_beat), gain)
     return plan if plan and plan.evictions[0].gain > gpus * to_beat else None
 
 

@@ -55,19 +55,19 @@ def _instead_of_waiting(pool: EvictionPool, gang: Gang, depth: int) -> Placed | 
         return None
     waits = outlook(state, footprint, USUAL_RUN, lambda spreads: spreads[:, depth] == 1).waits
     gain = footprint.gpus * float(waits.clip(0, USUAL_RUN).mean())
-    if not (plan := with_moves(pool, footprint, depth, gain, lambda _: gain)):
+    if not (plan := with_moves(pool, footprint, depth, gain / MARGIN, lambda _: gain)):
         hopeless.add(kind)
     return plan
 
 
 def with_moves(
-    pool: EvictionPool, footprint: Footprint, depth: int, at_most: float, gain: Callable[[Placed], float]
+    pool: EvictionPool, footprint: Footprint, depth: int, most_cost: float, gain: Callable[[Placed], float]
 ) -> Placed | None:
     """Return the gang's placement in the fewest domains of a level, after the cheapest moves that pay.
 
-    `gain` gives what a placement saves the gang, which is no more than `at_most`. A mover costs its restart,
-    and any higher price at its destination. That is known only once it is placed, so the choice is made again
-    with the true costs.
+    `gain` gives what a placement saves the gang. No set that costs over `most_cost` can pay. A mover costs
+    its restart, and any higher price at its destination. That is known only once it is placed, so the choice
+    is made again with the true costs.
     """
     state, gang = pool.state, footprint.gang
     deadline, most_moves = state.stopwatch() + state.time_limit(gang), moves_left(state, gang)
@@ -75,16 +75,18 @@ def with_moves(
         g.key for g in state.snapshot.restartable if state.snapshot.history.movable_from(g) <= state.now
     }
     reach = [h for h in pool.in_reach(gang, EvictionCause.MOVED) if h in rested] if most_moves > 0 else []
-    costs = {h: cost for h in reach if (cost := pool.lost_work(h) / 1000) * MARGIN < at_most}
+    costs = {h: cost for h in reach if (cost := pool.lost_work(h) / 1000) < most_cost}
     if not costs:
         return None
-    clearing, unit = _clearing(pool, footprint, depth, list(costs)), at_most / 1e6
+    clearing, unit = _clearing(pool, footprint, depth, list(costs)), most_cost / 1e6
     best, best_net = None, 0.0
     for _ in range(_TRIES):
-        candidates = {h: pool.candidate(h, 1 + int(c / unit)) for h, c in costs.items() if c < at_most}
-        limit, seconds = int((at_most - best_net) / MARGIN / unit), deadline - state.stopwatch()
+        candidates = {h: pool.candidate(h, 1 + int(c / unit)) for h, c in costs.items() if c < most_cost}
+        limit, seconds = int(most_cost / unit), deadline - state.stopwatch()
         movers, proven = cheapest_moves(clearing, candidates, pool.budgets, most_moves, limit, seconds)
         if not movers or not (plan := pool.place(gang, movers)):
+            break
+        if not (movers := pool.needed(plan, movers)):  # the model moves all that share a node, or none
             break
         destinations, true_costs = _resettle(pool, plan, movers)
         saved, cost = gain(plan), sum(true_costs.values())
@@ -95,6 +97,7 @@ def with_moves(
                 replace(e, destination=destinations[e.holder], gain=saved - cost) for e in plan.evictions
             )
             best, best_net = replace(plan, evictions=tuple(moves)), saved - MARGIN * cost
+            most_cost = min(most_cost, cost)
         if exact:
             break
         costs |= {holder: max(cost, costs[holder]) for holder, cost in true_costs.items()}

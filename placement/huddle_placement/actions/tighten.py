@@ -11,9 +11,8 @@ from huddle_placement.guards.move_limit import moves_left, next_move_at
 from huddle_placement.loss.footprint import footprint_of
 from huddle_placement.model.cluster import Memo
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal
+from huddle_placement.model.plan import Eviction, EvictionCause, Proposal
 from huddle_placement.model.state import State
-from huddle_placement.solver.solve import solve
 
 _MOST_TRIES = 16  # in one pass
 
@@ -30,7 +29,7 @@ def tighten(state: State) -> Iterator[Proposal]:
         )
         if allowed_at > state.now:
             yield Proposal(wake_at=allowed_at)
-        elif move := _move(EvictionPool(state.with_holds(state.holds).with_patience()), gang):
+        elif move := _move(state.with_holds(state.holds), gang):
             yield Proposal(gang, evictions=(move,))
             return
 
@@ -51,20 +50,18 @@ def _worth_a_look(state: State) -> list[Gang]:
     return sorted((gang for gang, gain in gains.items() if gain > 0), key=lambda gang: -gains[gang])
 
 
-def _move(pool: EvictionPool, gang: Gang) -> Eviction | None:
-    guards, cause = pool.state.rulebook.guards, EvictionCause.MOVED
-    if gang.key not in pool.claims or not pool.allows([gang.key]):
-        return None
-    if not all(guard.may_evict(pool.state, gang, gang.key, cause) for guard in guards):
-        return None
-    state = pool.without([gang.key])
+def _move(state: State, gang: Gang) -> Eviction | None:
     footprint = footprint_of(state, gang)
     paid, left = footprint.price_now(state), time_left(state, gang)
-    if (paid - footprint.likely_price(state)) * left <= MARGIN * gang.restart_cost:
+    if (paid - footprint.likely_price_afresh(state)) * left <= MARGIN * gang.restart_cost:
         return None
-    if not isinstance(found := solve(state, gang), Placed):
+    pool = EvictionPool(state.with_patience())
+    if not all(
+        guard.may_evict(state, gang, gang.key, EvictionCause.MOVED) for guard in state.rulebook.guards
+    ):
+        return None
+    if not (gang.key in pool.claims and pool.allows([gang.key]) and (found := pool.place(gang, [gang.key]))):
         return None
     saved = (paid - footprint.price(footprint.spread(found))) * left
-    gain = footprint.gpus * (saved - gang.restart_cost)
-    move = replace(moving(pool.state, found).evictions[0], gain=gain)
+    move = replace(moving(pool.state, found).evictions[0], gain=footprint.gpus * (saved - gang.restart_cost))
     return move if saved > MARGIN * gang.restart_cost and move.is_automatic else None

@@ -74,9 +74,14 @@ class Footprint:
             left = left * (roomiest.argsort(axis=1) < used[:, None])[:, domain[tree.order]]
         return np.stack(spreads, axis=1)
 
-    def likely_price(self, state: State) -> float:
-        """Return about the price that the gang would pay in this state. This is far quicker than a solve."""
-        return self.price(self.likely_spreads(self.room_for(state)[None])[0].tolist())
+    def likely_price_afresh(self, state: State) -> float:
+        """Return about the price that the running gang would pay after a restart. This is quicker than a solve."""
+        index, own = state.cluster.index, state.snapshot.evictable[self.gang.key].nodes
+        freed = np.bincount(
+            np.array([index[node] for node in own if node in index], np.int64), minlength=len(index)
+        )
+        room_for = np.minimum(self.room_for(state) + freed * self.usable(state), self.if_empty)
+        return self.price(self.likely_spreads(room_for[None])[0].tolist())
 
 
 def footprint_of(state: State, gang: Gang) -> Footprint:
