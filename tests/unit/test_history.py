@@ -11,7 +11,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.files.manifests import read_objects
 from huddle_operator.sandbox.workloads import job, pod
 from huddle_placement.model.history import PastRun
-from tests.unit.planning import plan, tree, where
+from tests.unit.planning import plan, run_plan, tree, where, with_meta
 from tests.unit.test_cache import cache_with_node, job_and_pod
 
 ((_, STORED),) = read_objects([str(Path(__file__).parents[1] / "stored" / "history.yaml")])
@@ -55,3 +55,15 @@ def test_plan_uses_the_history_and_the_annotations():
 def test_a_bad_slowdown_names_its_cause(text, cause):
     message = plan(*tree([2]), pod("p", annotations={names.SLOWDOWN: text}))["p"]["message"]
     assert names.SLOWDOWN in message and cause in message
+
+
+def test_plan_reports_a_move_with_its_gain():
+    marks = {names.RELEASED_GATE: names.GATE, names.SLOWDOWN: "block=10%", names.RESTART_COST: "6m"}
+    owner, first = job_and_pod("train", nodeName="b1-r1-n1", annotations=marks)
+    owner["spec"] |= {"completions": 2, "parallelism": 2}
+    first["spec"].pop("schedulingGates", None)
+    index = {"batch.kubernetes.io/job-completion-index": "1"}
+    second = with_meta(first, name="train-1", uid="train-1", labels=index)
+    second["spec"] = first["spec"] | {"nodeName": "b2-r1-n1"}
+    (move,) = run_plan(*tree([2], [1]), owner, first, second)[1]["moves"]
+    assert move["to"]["nodes"] == ["b1-r1-n1", "b1-r1-n2"] and move["savesGpuHours"] > 0

@@ -6,6 +6,7 @@ import math
 
 from huddle_operator import clock
 from huddle_operator.api.latency import LatencyMap
+from huddle_operator.cache import history
 from huddle_operator.cache.settings import own_config_maps
 from huddle_operator.control.leader import Leader
 from huddle_operator.kube.client import ApiError
@@ -22,7 +23,7 @@ async def refresh_maps(leader: Leader) -> None:
     due: dict[tuple[object, ...], float] = {}  # by name, UID and generation
 
     def observe(obj: Json, deleted: bool) -> None:
-        if obj["kind"] == "ConfigMap":
+        if obj["kind"] == "ConfigMap" and obj["metadata"]["name"] != history.NAME:
             due.clear()
         changed.set()
 

@@ -88,7 +88,8 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
         for phase, message in (wording.booking_state(booking, now),)
     ]
     moves = [
-        move_json(cache, shown_as[move.holder], move.destination) | {"motive": move.motive}
+        move_json(cache, shown_as[move.holder], move.destination)
+        | {"motive": move.motive, "savesGpuHours": round(move.gain / 3600, 1) if move.gain else None}
         for move in decisions.moves
         if move.destination
     ]

@@ -39,12 +39,16 @@ def _worth_a_look(state: State) -> list[Gang]:
     prices = state.cluster.memo("prices of runs", Memo)
 
     def price(gang: Gang) -> float:
-        return footprint_of(state, gang).price_now(state)
+        footprint = footprint_of(state, gang)
+        return footprint.price_now(state) if footprint.gpus else 0.0
 
     gains = {}
     for gang in state.snapshot.restartable:
-        run = gang.key, state.snapshot.evictable[gang.key].started, id(gang)
-        paid = prices.memo(run, partial(price, gang)) if gang.slowdown and len(gang.pods) > 1 else 0.0
+        run = state.snapshot.evictable[gang.key]
+        whole = len(run.nodes) > 1 and all(run.nodes)  # one that lacks a pod is repaired first
+        if not (gang.slowdown and whole) or gang.policy.shadow:
+            continue
+        paid = prices.memo((gang.key, run.started, id(gang)), partial(price, gang))
         if paid and paid * gang.duration > gang.restart_cost:
             gains[gang] = len(gang.pods) * (paid * time_left(state, gang) - MARGIN * gang.restart_cost)
     return sorted((gang for gang, gain in gains.items() if gain > 0), key=lambda gang: -gains[gang])
