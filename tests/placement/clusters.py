@@ -33,7 +33,7 @@ def gang(name, shapes, required=None, segment=None, policy=POLICY, **fields):
     shapes = [shape()] * shapes if isinstance(shapes, int) else shapes
     ranks = tuple(range(len(shapes)))
     together = [Together(required, ranks, len(ranks))] if required else []
-    together += [Together(segment[1], ranks, segment[0])] if segment else []
+    together += [Together(segment[1], ranks, segment[0], segment[0])] if segment else []
     pods = tuple(s if isinstance(s, Pod) else Pod(str(rank), s) for rank, s in enumerate(shapes))
     return Gang(name, "ml", name, pods, policy, name, (*together, *fields.pop("together", ())), **fields)
 

@@ -15,6 +15,7 @@ from huddle_placement.actions.move_on_request import move_on_request
 from huddle_placement.actions.preempt import preempt
 from huddle_placement.actions.regroup import regroup
 from huddle_placement.actions.relocate import relocate
+from huddle_placement.actions.resize import at_best_size, grow
 from huddle_placement.actions.share_backups import renew_backups, share_backups
 from huddle_placement.actions.spares import (
     allocate_beside_spares,
@@ -30,9 +31,9 @@ AHEAD_OF_QUEUE: tuple[Sweep, ...] = (vacate, renew_spares_in_turn)
 FOR_EACH_GANG: tuple[Action, ...] = (
     keep,
     wait_for_rules,
-    at_least_loss(resume),
-    at_least_loss(allocate_beside_spares),
-    at_least_loss(continued_in_background(allocate)),
+    at_best_size(at_least_loss(resume)),
+    at_best_size(at_least_loss(allocate_beside_spares)),
+    at_best_size(at_least_loss(continued_in_background(allocate))),
     regroup,
     give_back,
     continued_in_background(relocate),
@@ -44,4 +45,4 @@ FOR_EACH_GANG: tuple[Action, ...] = (
 )
 ONCE_PLACED: tuple[Sequel, ...] = (spares_for_plan,)
 BEFORE_COMMIT: tuple[Sweep, ...] = (share_backups,)
-AFTER: tuple[Sweep, ...] = (renew_backups, move_on_request, move_drifted, tighten, renew_spares)
+AFTER: tuple[Sweep, ...] = (renew_backups, move_on_request, move_drifted, tighten, renew_spares, grow)

@@ -71,12 +71,12 @@ def _with_needed_victims(state: State, offer: Proposal) -> Proposal | None:
     (plan,) = offer.plans
     if not plan.evictions:
         return offer
-    pool = EvictionPool(state.after_evictions())
+    pool = EvictionPool(state.after_evictions(), shrinking=any(each.shrinks for each in plan.evictions))
     if pool.place(plan.gang, (), first_fit=True):
         return None
-    needed = pool.needed(plan, [v for v in plan.victims if v in pool.claims and v in pool.evictable])
+    needed = pool.losses(pool.needed(plan, pool.taken_by(plan.evictions)))
     evictions = (
-        replace(e, claims=tuple(pool.claims[e.holder])) for e in plan.evictions if e.holder in needed
+        replace(e, claims=lost[0], whole=lost[1]) for e in plan.evictions if (lost := needed.get(e.holder))
     )
     return Proposal.of(replace(plan, evictions=tuple(evictions)))
 

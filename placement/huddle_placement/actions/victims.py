@@ -18,6 +18,7 @@ from huddle_placement.model.plan import (
     Reason,
     Waiting,
 )
+from huddle_placement.model.snapshot import EvictionCandidate
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache, everything
 from huddle_placement.rules.cards import SharedCards
@@ -31,13 +32,50 @@ _RULES_OF_ROOM = (ResourceRequests(), SharedCards())  # these judge each node by
 
 
 class EvictionPool:
-    """The holders that could be evicted, and what the disruption budgets still allow."""
+    """The holders that could be evicted, and what the disruption budgets still allow.
 
-    def __init__(self, state: State) -> None:
+    With `shrinking`, each step that an elastic gang can run without counts as a holder of its own, called a *part*.
+    A part goes only after those above it, and the rest of the gang only after all its parts.
+    """
+
+    def __init__(self, state: State, *, shrinking: bool = False) -> None:
         self.state, self.evictable, self.budgets = state, state.snapshot.evictable, budgets_left(state)
         self.claims = state.room.memo("by holder", self._by_holder)
         #: Set once a solve has run out of time. Finding no victims then proves nothing.
         self.timed_out = False
+        self._owners: dict[str, str] = {}  # by part
+        self._after: dict[str, str] = {}
+        if shrinking and state.snapshot.shrinkable:
+            self._split(state.snapshot.shrinkable)
+
+    def _split(self, holders: Iterable[str]) -> None:
+        self.claims, evictable = dict(self.claims), dict(self.evictable)
+        for holder in filter(self.claims.__contains__, holders):
+            victim, rest = evictable[holder], {claim.id: claim for claim in self.claims[holder]}
+            uncounted, above = Counter(victim.disruptions), ""
+            for number, step in enumerate(victim.surplus):
+                part = f"{holder} step {number:05}"
+                if claims := [replace(rest.pop(key), holder=part) for key in step if key in rest]:
+                    share = {budget: min(pods, len(claims)) for budget, pods in uncounted.items()}
+                    uncounted -= Counter(share)
+                    self.claims[part], evictable[part] = claims, EvictionCandidate(victim.priority, share)
+                    self._owners[part], self._after[part], above = holder, above, part
+            self.claims[holder], self._after[holder] = list(rest.values()), above
+            evictable[holder] = replace(victim, disruptions=uncounted)
+        renamed = [claim for part in self._owners for claim in self.claims[part]]
+        self.state, self.evictable = self.state.change(renamed, renamed), evictable
+
+    def owner(self, holder: str) -> str:
+        """Return the gang that a part belongs to. Any other holder is its own owner."""
+        return self._owners.get(holder, holder)
+
+    def with_parts(self, holders: Iterable[str]) -> list[str]:
+        """Return the holders, and the parts that must go before them."""
+        going: dict[str, None] = {}
+        for holder in holders:
+            while holder and holder not in going:
+                going[holder], holder = None, self._after.get(holder, "")
+        return list(going)
 
     def _by_holder(self) -> dict[str, list[Claim]]:
         claims: dict[str, list[Claim]] = {}
@@ -55,13 +93,15 @@ class EvictionPool:
 
     def in_reach(self, gang: Gang, cause: EvictionCause) -> list[str]:
         """Return the holders that the guards and the budgets would let the gang evict, each by itself."""
-        holders = [holder for holder in self.evictable if holder in self.claims and holder != gang.key]
+        holders = [
+            holder for holder in self.evictable if holder in self.claims and self.owner(holder) != gang.key
+        ]
         for guard in self.state.rulebook.guards:
-            holders = [holder for holder in holders if guard.may_evict(self.state, gang, holder, cause)]
+            holders = [h for h in holders if guard.may_evict(self.state, gang, self.owner(h), cause)]
         return sorted(h for h in holders if not self.evictable[h].disruptions or self.allows([h]))
 
     def without(self, holders: Collection[str]) -> State:
-        return self.state.change(remove=[claim for holder in holders for claim in self.claims[holder]])
+        return self.state.change(remove=[claim for h in self.with_parts(holders) for claim in self.claims[h]])
 
     def place(self, gang: Gang, without: Collection[str], *, first_fit: bool = False) -> Placed | None:
         """Return a placement for the gang once these holders have gone, if one is found."""
@@ -77,9 +117,11 @@ class EvictionPool:
         """Return the work that a stop would cost the holder, in thousandths of a GPU-second.
 
         Every holder counts as having run for a second and as having a thousandth of a GPU, so none is free.
+        A part costs just that second, as its gang runs on.
         """
         seconds = self.evictable[holder].lost_seconds(self.state.now)
-        return max(self.gpus(holder), 1) * max(int(seconds), 1)
+        gpus = sum(map(self.gpus, [holder] if holder in self._owners else self.with_parts([holder])))
+        return max(gpus, 1) * max(int(seconds), 1)
 
     def harm(self, holder: str) -> tuple[int, bool, int, str]:
         """Return a key that sorts the holders from the cheapest to stop to the dearest."""
@@ -96,7 +138,8 @@ class EvictionPool:
         return {h: self.candidate(h, cost + failure * (h in failing)) for h, cost in costs.items()}
 
     def candidate(self, holder: str, cost: int) -> Candidate:
-        return Candidate(tuple(self.claims[holder]), cost, self.evictable[holder].disruptions)
+        after = self._after.get(holder, "")
+        return Candidate(tuple(self.claims[holder]), cost, self.evictable[holder].disruptions, after)
 
     def needed(self, placed: Placed, holders: Collection[str]) -> list[str]:
         """Return the holders that really stand in the placement's way. The costliest are spared first."""
@@ -105,8 +148,8 @@ class EvictionPool:
             seated.setdefault(placed.spots[rank].node, []).append(
                 (placed.gang.pods[rank], placed.spots[rank])
             )
-        near = [holder for holder in holders if any(claim.node in seated for claim in self.claims[holder])]
-        near.sort(key=self.harm, reverse=True)
+        near = [h for h in self.with_parts(holders) if any(claim.node in seated for claim in self.claims[h])]
+        near.sort(key=lambda holder: (holder not in self._owners, self.harm(holder)), reverse=True)
 
         def crowds_a_node(state: State, holder: str) -> bool:
             there = [pair for node in {c.node for c in self.claims[holder]} for pair in seated.get(node, ())]
@@ -117,13 +160,15 @@ class EvictionPool:
 
         # Checking the whole gang for each holder takes quadratic time, so that is done only if it matters.
         needed, state = self._spare(near, crowds_a_node)
-        return sorted(self._spare(near, breaks_a_rule)[0] if breaks_a_rule(state) else needed)
+        return sorted(
+            self.with_parts(self._spare(near, breaks_a_rule)[0] if breaks_a_rule(state) else needed)
+        )
 
     def _spare(
         self, holders: list[str], is_in_the_way: Callable[[State, str], bool]
     ) -> tuple[list[str], State]:
         """Put the holders back in turn. Return those that are in the way, and the state without them."""
-        state, needed = self.without(holders), []
+        state, needed = self.state.change(remove=[c for h in holders for c in self.claims[h]]), []
         for holder in holders:
             spared = state.change(add=self.claims[holder])
             if is_in_the_way(spared, holder):
@@ -132,10 +177,32 @@ class EvictionPool:
                 state = spared
         return needed, state
 
+    def losses(self, holders: Iterable[str]) -> dict[str, tuple[tuple[Claim, ...], bool]]:
+        """Return, by owner, the claims that go with these holders and parts, and whether that is all it has."""
+        going, lost = dict.fromkeys(self.with_parts(holders)), dict[str, list[Claim]]()
+        for holder in going:
+            owner, claims = self.owner(holder), self.claims[holder]
+            lost.setdefault(owner, []).extend(
+                claims if holder == owner else (replace(c, holder=owner) for c in claims)
+            )
+        return {owner: (tuple(claims), owner in going) for owner, claims in lost.items()}
+
+    def taken_by(self, evictions: Iterable[Eviction]) -> list[str]:
+        """Return those of the pool's holders and parts that these evictions take."""
+        taken = []
+        for each in evictions:
+            if each.holder in self.claims and each.holder in self.evictable:
+                ids = {claim.id for claim in each.claims}
+                parts = self.with_parts([each.holder])
+                taken += [h for h in parts if each.whole or ids.issuperset(c.id for c in self.claims[h])]
+        return taken
+
     def evicting(
         self, placed: Placed, holders: Iterable[str], cause: EvictionCause, *, proven: bool
     ) -> Placed:
-        evictions = tuple(Eviction(holder, cause, tuple(self.claims[holder])) for holder in holders)
+        evictions = tuple(
+            Eviction(owner, cause, claims, whole) for owner, (claims, whole) in self.losses(holders).items()
+        )
         return replace(placed, evictions=evictions, waits_for_room=True, cheapest_victims=proven)
 
 
@@ -164,7 +231,7 @@ def offer_victims(
     )
     tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
     if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):
-        pool = EvictionPool(later := present.after_evictions())
+        pool = EvictionPool(later := present.after_evictions(), shrinking=cause is not EvictionCause.MOVED)
         soon = pool.place(gang, ()) if later is not present else None  # pods that are leaving may free enough
         if plan := replace(soon, waits_for_room=True) if soon else find(pool):
             yield Proposal.of(plan)

@@ -2,8 +2,9 @@
 
 from huddle_placement.guards.disruption import DisruptionBudgets
 from huddle_placement.guards.min_run_time import MinRunTime
+from huddle_placement.guards.min_size import MinSize
 from huddle_placement.guards.move_limit import MoveLimit
 from huddle_placement.guards.permission import EvictionPermission
 from huddle_placement.guards.searches import SearchesAhead
 
-GUARDS = (EvictionPermission(), MinRunTime(), DisruptionBudgets(), MoveLimit(), SearchesAhead())
+GUARDS = (EvictionPermission(), MinRunTime(), MinSize(), DisruptionBudgets(), MoveLimit(), SearchesAhead())

@@ -41,13 +41,13 @@ class Footprint:
     def spread(self, plan: Placed) -> tuple[int, ...]:
         if len(self.gang.by_shape) == 1:
             return plan.spread
-        return self._spread_on([spot.node for spot in plan.spots])
+        return self.spread_on([spot.node for spot in plan.spots])
 
     def price_now(self, state: State) -> float:
         """Return the price that the gang pays where it runs."""
-        return self.price(self._spread_on(state.snapshot.evictable[self.gang.key].nodes))
+        return self.price(self.spread_on(state.snapshot.evictable[self.gang.key].nodes))
 
-    def _spread_on(self, by_rank: Sequence[str]) -> tuple[int, ...]:
+    def spread_on(self, by_rank: Sequence[str]) -> tuple[int, ...]:
         index, kinds = self.tree.cluster.index, self.gang.by_shape.items()
         ranks = {rank for shape, its in kinds if self.resource in dict(shape.requests) for rank in its}
         nodes = [index[node] for rank, node in enumerate(by_rank) if rank in ranks and node in index]

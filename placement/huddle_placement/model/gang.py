@@ -114,9 +114,45 @@ class Together:
     level: Level
     ranks: tuple[int, ...]
     size: int
+    segment: int = (
+        0  # if the runs are segments, which an elastic gang has whole or not at all: their full size
+    )
 
     def runs(self) -> list[tuple[int, ...]]:
         return [self.ranks[i : i + self.size] for i in range(0, len(self.ranks), self.size)]
+
+
+@dataclass(frozen=True, slots=True)
+class Elastic:
+    """The other sizes at which a gang can run. See `model.sizes`. The ranks here are those of the whole gang."""
+
+    pods: tuple[Pod, ...] = field(hash=False)  # of the whole gang
+    together: tuple[Together, ...]
+    least: int  # the number of pods in its core
+    present: frozenset[int]  # the core, and the steps that have room
+    surplus: tuple[tuple[int, ...], ...]  # the steps that have room, in the order in which it loses them
+    steps: tuple[tuple[int, ...], ...]  # the others, in the order in which it gains them
+    resized_at: float = -math.inf
+    _made: dict[int, tuple[tuple[Pod, ...], tuple[Together, ...]]] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+    def with_steps(self, count: int) -> tuple[tuple[Pod, ...], tuple[Together, ...]]:
+        """Return the gang's pods and rules with so many steps more. They are the same objects each time."""
+        if count not in self._made:
+            new = {rank: n for n, rank in enumerate(sorted(self.present.union(*self.steps[:count])))}
+            rules = tuple(rule for each in self.together for rule in _among(each, new))
+            self._made[count] = tuple(self.pods[rank] for rank in new), rules
+        return self._made[count]
+
+
+def _among(rule: Together, new_ranks: Mapping[int, int]) -> list[Together]:
+    """Return what the rule asks of these ranks alone, as a rule for each length of run that is left."""
+    by_length: dict[int, list[int]] = {}
+    for run in rule.runs():
+        if left := [new_ranks[rank] for rank in run if rank in new_ranks]:
+            by_length.setdefault(len(left), []).extend(left)
+    return [replace(rule, ranks=tuple(ranks), size=length) for length, ranks in by_length.items()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,6 +223,14 @@ class Gang:
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
     failover: tuple[str, ...] = ()  # backup nodes whose shared room it may use, after a node has failed
     replaces: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
+    elastic: Elastic | None = None  # then `pods` may be fewer than it wants
+    resized_from: tuple[Pod, ...] = ()  # the `pods` that it has in the snapshot, if a pass has added steps
+
+    @property
+    def queued_pods(self) -> tuple[Pod, ...]:
+        """The `pods` of the gang in the snapshot. They tell by identity whether a decision is still about it."""
+        return self.resized_from or self.pods
+
     order: NodeOrder | None = None
 
     @cached_property
@@ -234,6 +278,13 @@ class Gang:
 
     def within(self, level: Level) -> Together:
         return Together(level, tuple(range(len(self.pods))), len(self.pods))
+
+    def with_steps(self, count: int) -> "Gang":
+        """Return an elastic gang with so many steps more."""
+        if not (count and self.elastic):
+            return self
+        pods, together = self.elastic.with_steps(count)
+        return replace(self, pods=pods, together=together, resized_from=self.queued_pods)
 
     def with_short_limit(self) -> "Gang":
         """Return the same gang with a tenth of its time limit, for a question on the side."""

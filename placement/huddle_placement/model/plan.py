@@ -16,6 +16,15 @@ class EvictionCause(enum.StrEnum):
     MOVED = "Moved"
 
 
+#: What users are told in place of the cause, when a gang gives up some pods and runs on.
+SHRUNK = "Shrunk"
+
+
+def is_shrink(cause: EvictionCause, *, whole: bool) -> bool:
+    """Return whether the holder is left smaller. A single pod that is moved comes back."""
+    return not whole and cause is not EvictionCause.MOVED
+
+
 class Motive(enum.StrEnum):
     """What makes an eviction necessary, where that is not another gang's wish for the room."""
 
@@ -40,6 +49,10 @@ class Eviction:
     def is_automatic(self) -> bool:
         """Whether it is a move that nobody asked for, made only because it pays."""
         return self.gain > 0
+
+    @property
+    def shrinks(self) -> bool:
+        return is_shrink(self.cause, whole=self.whole)
 
     def destination_claims(self, now: float) -> list[Claim]:
         claims = self.destination.claims(now) if self.destination else ()

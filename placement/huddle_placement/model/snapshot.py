@@ -27,6 +27,7 @@ class EvictionCandidate:
     restart_cost: float = math.inf  # as `Gang.restart_cost`
     min_run_time: float = 0.0  # the seconds of a run during which nothing may disturb it
     nodes: tuple[str, ...] = ()  # where each pod of `restart` runs now, by rank
+    surplus: tuple[tuple[str, ...], ...] = ()  # the claims of each step that it can run without, from the top
 
     @property
     def protected_until(self) -> float:
@@ -146,6 +147,7 @@ class Snapshot:
     spares: tuple[Spares, ...] = ()  # of each gang that asks for some, as last recorded
     #: The running gangs that an administrator wants moved, each with the nodes for it.
     requested_moves: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    growing: tuple[Gang, ...] = ()  # the elastic gangs that run below their full size, and need no repair
     reoptimise: bool = False  # spend a solve on making the monitored pods' backup room smaller
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
@@ -163,6 +165,11 @@ class Snapshot:
     def restartable(self) -> list[Gang]:
         """The running gangs that have a restart cost, and so may be moved, as each would come back."""
         return [each.restart for each in self.evictable.values() if each.restart and each.may_be_moved]
+
+    @cached_property
+    def shrinkable(self) -> list[str]:
+        """The holders that run with more pods than they need."""
+        return [holder for holder, each in self.evictable.items() if each.surplus]
 
     @cached_property
     def lowest_priority(self) -> float:

@@ -57,6 +57,10 @@ class Notes:
     lost_searches: int = 0  # whose result came too late, as others had taken the room
     failed_searches: int = 0  # that found nothing
     waits_until: float | None = None  # the end of its wait for a better placement
+    size: tuple[State | None, int] = (
+        None,
+        0,
+    )  # the steps with which an elastic gang would start, in that state
     hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
 
     def pause(self) -> float:

@@ -20,6 +20,7 @@ class Candidate:
     claims: tuple[Claim, ...]
     cost: int
     disruptions: Mapping[str, int]  # what evicting it takes from each disruption budget
+    after: str = ""  # another candidate that must go if this one does
 
 
 def cheapest(
@@ -45,6 +46,7 @@ def cheapest(
         # Rules between pods are judged with the victims still there, so that sparing any of them is safe.
         v = _variables(state, build_problem(cleared, gang, state, deadline), candidates)
         if search.build(v):
+            parts_go_in_order(v, candidates)
             _keep_to_budgets(v, candidates, budgets)
             for holders in ruled_out:
                 v.model.add_bool_or(~flag if holder in holders else flag for holder, flag in v.evict.items())
@@ -61,6 +63,20 @@ def _variables(before: State, problem: Problem, candidates: Mapping[str, Candida
             if claim.node in index:
                 by_node.setdefault(index[claim.node], {})[holder] = None
     return Variables(problem, Evictable(before.room, {n: tuple(h) for n, h in by_node.items()}), ranked=False)
+
+
+def parts_go_in_order(v: Variables, candidates: Mapping[str, Candidate]) -> None:
+    """Evict no candidate without the one that it comes after. That one gets a flag, wherever its pods are."""
+    flagged = list(v.evict)
+    while flagged:
+        holder = flagged.pop()
+        if (first := candidates[holder].after) in candidates:
+            if first not in v.evict:
+                v.evict[first] = v.flag()
+                flagged.append(first)
+            v.model.add_implication(v.evict[holder], v.evict[first])
+        elif first:
+            v.model.add(v.evict[holder] == 0)
 
 
 def _keep_to_budgets(v: Variables, candidates: Mapping[str, Candidate], budgets: Mapping[str, int]) -> None:
