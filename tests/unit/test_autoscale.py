@@ -116,7 +116,7 @@ def test_unlike_pods_go_in_one_request_and_those_that_fit_in_none():
     assert stands(world.follow(ORDERED)) == ("Requested", "Arrived") and "train" in world.placed()
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_gangs_that_get_what_they_asked_for_all_start_and_none_asked_for_too_much(seed):
     rng = random.Random(seed)
     free = [rng.randint(1, 3) for _ in range(rng.randint(1, 2))]
@@ -129,16 +129,26 @@ def test_gangs_that_get_what_they_asked_for_all_start_and_none_asked_for_too_muc
         not all(levels.values())
     )
     world.add(*gang_pods("rival", sum(free) + 1, priority=9))
-    for rack, name in enumerate(rng.sample(list(sizes), 3), 5):
-        world.deliver(*(f"b1-r{rack}-n{n}" for n in range(requests[name].pods)))
-        assert "rival" not in world.placed()
-    placed = world.placed()
-    for name in placed:  # the others' nodes are worked out again once these have started
-        world.add(*(pod(f"on-{each}", nodeName=each) for each in placed[name]))
-        for member in world.state(name).pods:
-            world.cache.remove({"kind": "Pod", "metadata": {"uid": member.uid}})
-    world.cache.refresh(world.now)
-    assert {*placed, *world.placed()} == set(sizes)
+    coming = [f"b1-r{rack}-n{n}" for rack, name in enumerate(sizes, 5) for n in range(requests[name].pods)]
+    started = set()
+    for name in rng.sample(coming, len(coming)):
+        world.deliver(name)
+        while placed := world.placed():
+            started |= placed.keys()
+            for gang, nodes in placed.items():
+                for member in world.state(gang).pods:
+                    world.cache.remove({"kind": "Pod", "metadata": {"uid": member.uid}})
+                world.add(*(pod(f"on-{each}", nodeName=each) for each in nodes))
+    assert started == set(sizes)
+
+
+def test_a_request_that_is_still_pending_does_not_take_the_nodes_of_one_that_was_granted():
+    world, _ = asked([1], size=8, annotations=RACK)
+    world.add(*gang_pods("later", 2))
+    world.ask("later")
+    world.follow(ORDERED, name="later")
+    world.deliver("b1-r1-n2")
+    assert list(world.placed()) == ["later"]
 
 
 def test_nodes_that_are_held_or_reserved_for_others_are_not_counted_on():

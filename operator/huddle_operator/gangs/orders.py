@@ -46,4 +46,5 @@ def _order(gang: Gang, request: NodeRequest) -> NodeOrder:
         values.timestamp(request.requested_at or request.changed_at),
         tuple(request.counted_on[:others]),
         tuple(lacking.items()),
+        provisioned=bool(request.provisioned_at),
     )

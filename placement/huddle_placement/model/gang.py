@@ -190,6 +190,7 @@ class NodeOrder:
     since: float  # a node that is made from then on may be one of them
     counted_on: tuple[str, ...]  # the older nodes that have room for its other pods
     lacking: tuple[tuple[Shape, int], ...]  # the pods that the new nodes are for
+    provisioned: bool = False  # the autoscaler says that the nodes are coming
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Nodes that are kept for a gang which has asked an autoscaler for more take no other gang's pods.
 
-No autoscaler says which nodes it added for whom. So each order, the oldest first, gets the nodes that were made
+No autoscaler says which nodes it added for whom. So each order in turn gets the nodes that were made
 after it and that suit the pods which it lacks, until it has enough. This is worked out from the snapshot
 itself, so a node is kept from the first pass that sees it.
 """
@@ -72,12 +72,21 @@ def deliveries(snapshot: Snapshot) -> list[Delivery]:
         created = cluster.memo("created", lambda: np.array([node.created for node in cluster.nodes], float))
         unclaimed = ~cluster.named(node for _, order in orders for node in order.counted_on)
         found = []
-        for gang, order in sorted(orders, key=lambda each: (each[1].since, each[0].key)):
+        for gang, order in sorted(orders, key=lambda each: _turn(*each)):
             found.append(_deliver(room, gang, order, unclaimed & (created >= order.since)))
             unclaimed &= ~cluster.named(found[-1].new)
         return found
 
     return room.memo(("deliveries", snapshot.ordering), derive)
+
+
+def _turn(gang: Gang, order: NodeOrder) -> tuple[bool, int, float, str]:
+    """Put first the orders that the autoscaler has accepted, then those that need the largest domain.
+
+    Otherwise a small gang could start in the rack that is being filled for a large one.
+    """
+    in_one_domain = max((rule.size for rule in gang.together if rule.level != NODE), default=0)
+    return not order.provisioned, -in_one_domain, order.since, gang.key
 
 
 def _deliver(room: LedgerView, gang: Gang, order: NodeOrder, new: Mask) -> Delivery:
