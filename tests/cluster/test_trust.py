@@ -99,6 +99,7 @@ async def test_a_tenant_may_label_and_delete_a_gang_but_not_write_it(cluster, te
         {"status": None},
         {"spec": {"id": "other"}},
         annotate({names.MAKE_ROOM: "b/Job/theirs/"}),
+        annotate({names.MOVE_TO: "b1-r1-n1"}),
     ):
         assert await outcome(tenant.patch(*where, patch)) == DENIED, patch
     await tenant.patch(*where, {"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}})

@@ -69,7 +69,7 @@ def random_gang(rng, name, now, others):
         duration=rng.choice([math.inf, 10]),
         reservation="kept" if rng.random() < 0.08 else "",
         restart_cost=rng.choice([math.inf, 1]),
-        spares=rng.choice([0, 0, 0, 1]),
+        spares=rng.choice([0, 1]),
     )
 
 
@@ -150,7 +150,9 @@ class History:
             self.stop(rng.choice(sorted(self.running)))
         if self.lost and rng.random() < 0.2:
             self.room = self.room.change(remove=[self.lost.pop(0)])
-        pairs = sorted(key for key, (job, its) in self.running.items() if len(its) == 2 and job.together)
+        pairs = sorted(
+            key for key, (job, its) in self.running.items() if len(its) == 2 and (job.together or job.spares)
+        )
         if pairs and rng.random() < 0.5:
             self.lose_a_pod(rng.choice(pairs))
         for _ in range(rng.choice([0, 0, 1, 4]) if len(self.queue) < 5 else 0):
@@ -201,11 +203,13 @@ class History:
         for plan in plans + destinations:
             later = {"backup"} if plan in destinations else set()  # a mover gets one as it restarts
             assert set(broken_rules(plan, claims, self.now)) <= later, plan
-            for victim in plan.victims:
-                job, its = self.running[victim]
+            for eviction in plan.evictions:
+                job, its = self.running[victim := eviction.holder]
                 moved = any(each.gang is job for each in destinations) and job.restart_cost < math.inf
                 assert moved or self.may_stop(plan.gang, job, its)
-                assert list(broken_rules(plan, claims + its, self.now)), f"{victim} is evicted needlessly"
+                spared = [*claims, *eviction.claims]  # with any repair that it got earlier in the pass
+                in_the_way = any(broken_rules(plan, spared, self.now))
+                assert in_the_way or eviction.gain, f"{victim} is evicted needlessly"
         for move in decisions.moves:
             job, its = self.running[move.holder]
             in_window = any(claim.node in WINDOW.named for claim in its)
