@@ -129,10 +129,9 @@ def test_gangs_that_get_what_they_asked_for_all_start_and_none_asked_for_too_muc
         not all(levels.values())
     )
     world.add(*gang_pods("rival", sum(free) + 1, priority=9))
-    coming = [f"b1-r{rack}-n{n}" for rack, name in enumerate(sizes, 5) for n in range(requests[name].pods)]
     started = set()
-    for name in rng.sample(coming, len(coming)):
-        world.deliver(name)
+    for rack, name in enumerate(rng.sample(list(sizes), len(sizes)), 5):
+        world.deliver(*(f"b1-r{rack}-n{n}" for n in range(requests[name].pods)))
         while placed := world.placed():
             started |= placed.keys()
             for gang, nodes in placed.items():

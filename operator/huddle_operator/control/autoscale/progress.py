@@ -47,7 +47,8 @@ def advance(
         return None  # the last leader stopped before it had asked
     if answer and answer.provisioned and not request.provisioned_at:
         request = request.model_copy(update={"provisioned_at": values.rfc3339(now)})
-    if state.not_ready and state.not_ready.reason == "AwaitingQuiet" and terms:  # as after a change of leader
+    quiet = state.not_ready and state.not_ready.reason == "AwaitingQuiet"  # as after a change of leader
+    if quiet and terms and len(state.pods) >= request.size.pods:
         return request if now < _deadline(request, terms, now) else _taken_back(request, now)
     if not (terms and state.gang and lacks_room(state)):
         placed = terms and state.gang and state.pods and not state.not_ready
