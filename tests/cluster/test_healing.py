@@ -32,6 +32,8 @@ async def spares_are(cluster, name, nodes):
 
 
 async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_moves_whole(cluster):
+    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
+    await cluster.create(urgent | {"value": 10})  # early, as the API server's admission learns of it late
     first = await cluster.start_operator()
     await cluster.add_tree(blocks=1, racks=1, nodes=3)
     train = stateful_set("train", 2, podManagementPolicy="Parallel")  # a Job would back off after each loss
@@ -42,8 +44,6 @@ async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_m
 
     first.kill()
     await cluster.kube.delete(LEASES, names.SYSTEM_NAMESPACE, "huddle")
-    urgent = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}}
-    await cluster.create(urgent | {"value": 10})
     (rival,) = await cluster.create(pod("rival", priorityClassName="urgent"))
     await cluster.start_operator()
     assert "spares" in (await cluster.gang_in("rival", "Waiting"))["message"]
