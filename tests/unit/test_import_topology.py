@@ -199,6 +199,7 @@ def test_host_lists_keep_their_zeros():
         ("SwitchName=a Nodes=" + "n[0-99]" * 20, "the file lists over 1,000,000 names"),
         ("SwitchName=a Nodes=" + "n" * 9999 + "[1-99999]", "a name of over 253 characters"),
         ("\nSwitchName=a Nodes=n[4-1]", "fabric:2: '4-1' is not a number or a rising range"),
+        ("SwitchName=a Nodes=n[0-100000]", "there are over 100,000 hosts"),
         ("SwitchName=a Nodes=n[1-4", "a bracket with no partner"),
         ("SwitchName=a Node=n1", "fabric:1: 'Node' is not a key"),
         ("SwitchName=a Switches=b", "the switch 'b' is not defined"),

@@ -90,11 +90,10 @@ def _marks(job: Json) -> Json:
 def _priority(job: Json, priorities: Mapping[tuple[str, str], object], unknown: set[str]) -> int:
     """Return the job's priority. A class that is named but not in the dump is added to `unknown`."""
     spec = dig(job, "spec", "template", "spec") or {}
-    for key in zip(
-        reversed(_CLASSES), (_marks(job).get(_KUEUE_PRIORITY), spec.get("priorityClassName")), strict=True
-    ):
-        if isinstance(value := priorities.get(key), int):
+    named = (spec.get("priorityClassName"), _marks(job).get(_KUEUE_PRIORITY))
+    for kind, name in reversed(list(zip(_CLASSES, named, strict=True))):  # Kueue's class wins
+        if isinstance(value := priorities.get((kind, str(name))), int):
             return value
-        if key[1]:
-            unknown.add(str(key[1]))
+        if name:
+            unknown.add(str(name))
     return int(spec.get("priority") or 0)

@@ -102,8 +102,6 @@ def from_file(source: str, gpus: int) -> Site:
     """Read anything that `huddle import topology` does, or openb's node list."""
     text, name = read_table_text(source), name_of(source)
     if wiring := parse_wiring(text, name):
-        if len(wiring.hosts) > _MOST_NODES:
-            raise InputError(f"{name}: {len(wiring.hosts):,} hosts, but a replay may have {_MOST_NODES:,}")
         tree, remarks = as_tree(wiring.without_doubtful())
         return replace(of_hosts(tree.levels, tree.hosts, gpus), remarks=remarks)
     table = traces.parse_trace(text, name)

@@ -7,8 +7,8 @@ from math import prod
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
 
-#: The names that one file's lists may stand for. `scontrol` repeats each host at every level.
-MOST_NAMES = 1_000_000
+#: The names that one file's lists may stand for, and of those the different ones. `scontrol` repeats each host.
+MOST_NAMES, MOST_HOSTS = 1_000_000, 100_000
 _LONGEST_NAME = 253
 _ITEM = re.compile(r"(?:[^\s,\[\]]|\[[^\[\]]*+\])++|[\[\]]")
 _RANGE = re.compile(r"\s*(\d{1,18})(?:\s*-\s*(\d{1,18}))?\s*", re.ASCII)

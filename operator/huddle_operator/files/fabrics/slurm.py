@@ -14,7 +14,7 @@ from huddle_operator.api.base import causes_of
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError, within
 from huddle_operator.files.documents import parse_data
-from huddle_operator.files.fabrics.hostlists import HostLists
+from huddle_operator.files.fabrics.hostlists import MOST_HOSTS, HostLists
 from huddle_operator.files.fabrics.wiring import Wiring
 from huddle_operator.words import listed
 
@@ -133,6 +133,10 @@ def _tree(units: Sequence[_Unit]) -> Wiring:
                     repeated[host] = unit
                 else:
                     hosts[host].add(unit.name)
+                if len(hosts) > MOST_HOSTS:
+                    raise InputError(
+                        f"with {shown(unit.nodes)}, there are over {MOST_HOSTS:,} hosts; check the ranges"
+                    )
     for host, unit in repeated.items():
         if host not in hosts:
             raise InputError(
