@@ -157,3 +157,10 @@ async def test_the_policies_keep_huddle_and_tenants_to_their_own_objects(cluster
         ({CLUSTER_AUTOSCALER: None, names.PROTECTED: None}, ALLOWED),
     ):
         assert await outcome(huddle.patch(NODES, None, name, annotate(annotations))) == expected, annotations
+
+    await huddle.patch(
+        NODES, None, name, annotate({CLUSTER_AUTOSCALER: "true", names.PROTECTED: CLUSTER_AUTOSCALER})
+    )
+    assert "1 node no longer protected" in (await cluster.huddle("release", "-A")).stderr
+    await marked(cluster, CLUSTER_AUTOSCALER)
+    await marked(cluster, KARPENTER, name)

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 
+from huddle_operator.control.autoscale.protection import changes, set_protection
 from huddle_operator.control.stopping import switches
 from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.resources import PODS
+from huddle_operator.kube.resources import NODES, PODS
 from huddle_operator.raw import Json
 from huddle_operator.read.pins import release_patch
 from huddle_operator.read.pods import Scope
@@ -45,6 +46,20 @@ def _names(pod: Json, scope: Scope) -> list[str]:
     except MALFORMED:
         member = None
     return [*((member.gang.name, member.gang.workload) if member else ()), workload_of(pod, owner)[1]]
+
+
+async def unprotect_nodes(kube: Kube, *, dry_run: bool) -> list[str]:
+    """Remove the protections from scale-down that Huddle has set, and return the names of those nodes."""
+    try:
+        nodes = await kube.items(NODES)
+    except ApiError as error:
+        if error.status != 403:  # someone who may release pods need not have any right to nodes
+            raise
+        return []
+    protected = [node["metadata"]["name"] for node in nodes if changes(node, protect=False)]
+    for name in () if dry_run else protected:
+        await set_protection(kube, name, protect=False)
+    return protected
 
 
 async def lift(kube: Kube, scope: Scope, pods: Sequence[Json]) -> list[str | None]:

@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
     """Return what became of each gated pod, and of each suspended workload."""
-    from huddle_operator.admin.release import gated_pods, lift, resume_workloads
+    from huddle_operator.admin.release import gated_pods, lift, resume_workloads, unprotect_nodes
     from huddle_operator.kube.client import connect
 
     scope = options.scope_of(args)
@@ -72,6 +72,9 @@ async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
         workloads = await resume_workloads(kube, namespace, gang or None, dry_run=args.dry_run)
         pods = await gated_pods(kube, scope, namespace, gang or None, required=not workloads)
         errors = [None for _ in pods] if args.dry_run else await lift(kube, scope, pods)
+        if args.all_namespaces and (nodes := await unprotect_nodes(kube, dry_run=args.dry_run)):
+            verb = "would no longer be" if args.dry_run else "no longer"
+            print(f"{counted(len(nodes), 'node')} {verb} protected from scale-down", file=sys.stderr)
     return [
         {
             "namespace": pod["metadata"]["namespace"],

@@ -16,7 +16,7 @@ from huddle_operator.cache.snapshot import snapshot_for
 from huddle_operator.control.leader import Leader
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
-from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import NODES
 from huddle_operator.raw import Json, dig
 from huddle_placement.model.ledger import ClaimKind
@@ -47,6 +47,13 @@ def _is_shared(node: Json, key: str) -> bool:
     managers = dig(node, "metadata", "managedFields") or ()
     fields = (dig(each, "fieldsV1", "f:metadata", "f:annotations") or {} for each in managers)
     return any(f"f:{key}" in each and f"f:{names.PROTECTED}" not in each for each in fields)
+
+
+async def set_protection(kube: Kube, name: str, protect: bool) -> None:
+    """Protect the node, or remove the protection that Huddle set. This fails with 409 if it loses a race."""
+    if (node := await kube.get(NODES, None, name)) and (wanted := changes(node, protect)):
+        meta = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": wanted}
+        await kube.patch(NODES, None, name, {"metadata": meta})
 
 
 class Marks:
@@ -135,9 +142,7 @@ class Protection:
     async def _write(self, name: str, protect: bool) -> bool:
         """Return False if the write was refused. One that loses a race is made again in the next round."""
         try:
-            if (node := await self._kube.get(NODES, None, name)) and (wanted := changes(node, protect)):
-                meta = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": wanted}
-                await self._kube.patch(NODES, None, name, {"metadata": meta})
+            await set_protection(self._kube, name, protect)
         except ApiError as error:
             if error.status not in (404, 409):
                 log.warning("cannot change whether node %s may be scaled down: %s", name, error)
