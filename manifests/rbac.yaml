@@ -121,7 +121,7 @@ rules:
   resources: [gangs]
   verbs: [get, list, watch, create, update, delete]
 - apiGroups: [huddle.dev]
-  resources: [placementpolicies, reservations, networkprofiles, deviceprofiles, latencymaps]
+  resources: [placementpolicies, reservations, networkprofiles, deviceprofiles, latencymaps, teams]
   verbs: [get, list, watch]
 - apiGroups: [huddle.dev]
   resources:
@@ -130,6 +130,7 @@ rules:
   - networkprofiles/status
   - deviceprofiles/status
   - latencymaps/status
+  - teams/status
   verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

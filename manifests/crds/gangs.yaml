@@ -192,8 +192,8 @@ spec:
                   If it is moved, `assignment` is its destination.
                 properties:
                   cause:
-                    description: Preempted, Moved or QuotaReturned. Later releases
-                      may add more.
+                    description: Preempted, Reclaimed, Moved or QuotaReturned. Later
+                      releases may add more.
                     type: string
                   by:
                     description: The gang that took its place, as namespace/name.
@@ -209,6 +209,10 @@ spec:
                 - cause
                 - time
                 type: object
+              team:
+                description: The Team that it counts towards. If that stops selecting
+                  its namespace, this stays until the run ends.
+                type: string
               granted:
                 description: How much room the gang has been given.
                 properties:

@@ -8,3 +8,4 @@ resources:
 - networkprofiles.yaml
 - placementpolicies.yaml
 - reservations.yaml
+- teams.yaml

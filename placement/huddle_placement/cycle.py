@@ -1,7 +1,6 @@
 """One planning pass over the queue. The operator, `huddle plan` and `huddle simulate` all run this."""
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.plan import Proposal, Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
-from huddle_placement.queue.order import queue_of
+from huddle_placement.queue.order import Queue
 from huddle_placement.queue.refusals import RefusalCache
 
 
@@ -29,7 +28,7 @@ class Pass:
 
     def __init__(self, snapshot: Snapshot, now: float, memory: RefusalCache) -> None:
         self._state, self._memory = state_of(snapshot, now), memory
-        self._queue: deque[Gang] | None = None
+        self._queue: Queue | None = None
         self._retries: list[Gang] = []
         self._waiting: dict[str, Waiting] = {}  # this and the next three are of the current slice
         self._order: dict[str, Gang] = {}
@@ -42,7 +41,7 @@ class Pass:
         if self._queue is None:
             self._queue = self._begin()
         while self._queue:
-            self._consider(self._queue.popleft())
+            self._consider(self._queue.pop(self._state))
             if self._state.stopwatch() > deadline:
                 break
         self._retry()
@@ -52,13 +51,13 @@ class Pass:
             self._sweep(actions.AFTER)
         return self._hand_out(complete=not self._queue)
 
-    def _begin(self) -> deque[Gang]:
+    def _begin(self) -> Queue:
         """An error in one of the first steps ends the pass, as no gang can be judged without them."""
         self._memory.begin_pass(self._state.snapshot)
         for sweep in actions.BEFORE:
             self._admit_all(sweep)
         self._sweep(actions.AHEAD_OF_QUEUE)
-        return deque(queue_of(self._state, self._memory))
+        return Queue(self._state, self._memory)
 
     def _consider(self, gang: Gang) -> None:
         """Decide one gang. If that raises, the gang waits and the others go on."""

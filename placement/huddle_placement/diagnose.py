@@ -49,6 +49,8 @@ def at_best(state: State, gang: Gang) -> State:
     running = (c for node in {pod.fixed for pod in gang.pods} for c in state.room.load(node).claims)
     own = state.bookings.get(gang.reservation)
     room = room.change([*(own.claims() if own else ()), *(c for c in running if c.holder == gang.key)])
+    if state.snapshot.teams:
+        state = replace(state, snapshot=replace(state.snapshot, teams=None))  # nor does any limit bind
     return replace(state, room=room, bookings={gang.reservation: own} if own else {})
 
 

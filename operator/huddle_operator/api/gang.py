@@ -141,7 +141,7 @@ class Stopped(Model):
     """Why Huddle stopped a gang."""
 
     cause: str
-    """Preempted, Moved or QuotaReturned. Later releases may add more."""
+    """Preempted, Reclaimed, Moved or QuotaReturned. Later releases may add more."""
     by: str = ""
     """The gang that took its place, as namespace/name."""
     message: str = ""
@@ -266,6 +266,8 @@ class GangStatus(Status):
     """Pods that must go before the gang is released."""
     stopped: Stopped | None = None
     """Set from when Huddle stops the gang until it starts again. If it is moved, `assignment` is its destination."""
+    team: str = ""
+    """The Team that it counts towards. If that stops selecting its namespace, this stays until the run ends."""
     granted: Granted | None = None
     """How much room the gang has been given."""
     hold: Hold | None = None

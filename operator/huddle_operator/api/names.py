@@ -34,6 +34,7 @@ SLOWDOWN = PREFIX + "slowdown"
 RESTART_COST = PREFIX + "restart-cost"
 SPREAD_LEVEL = PREFIX + "spread-level"
 SPARES = PREFIX + "spares"
+TEAM = PREFIX + "team"
 
 #: The keys that a policy may give a default for.
 DEFAULTABLE = (
@@ -51,6 +52,7 @@ DEFAULTABLE = (
     RESTART_COST,
     SPREAD_LEVEL,
     SPARES,
+    TEAM,
 )
 USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
 

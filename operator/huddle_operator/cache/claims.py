@@ -5,6 +5,7 @@ import math
 from huddle_operator.cache.nodes import Inventory
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.selectors import Namespaces, pod_term
+from huddle_operator.read.teams import queue_in
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.ledger import Claim, ClaimKind
 
@@ -32,6 +33,7 @@ def claim_of(pod: PodRecord, nodes: Inventory, namespaces: Namespaces, *, evicte
         ends_at=pod.deleted_at + _LATE_SECONDS if leaving else pod.ends_at,
         leaving=leaving,
         permanent=pod.permanent,
+        team=queue_in(pod.labels),
     )
 
 

@@ -28,6 +28,7 @@ from huddle_operator.cache.objects import Store
 from huddle_operator.cache.pods import PodIndex
 from huddle_operator.cache.remade import would_be_remade
 from huddle_operator.cache.settings import chosen_spec, cluster_levels, round_trips
+from huddle_operator.cache.teams import TeamCache
 from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.gangs.allowances import SPARES, Allowances
 from huddle_operator.gangs.build import assemble
@@ -65,7 +66,7 @@ class ClusterCache:
         self.backups, self.failures = Backups(self.ledger), failures.Failures()
         self.learner = Learner()
         self.device_claims = DeviceClaims(self.store, self.nodes, self.index, self.ledger)
-        self.allowances = Allowances(self.touch)
+        self.allowances, self.teams = Allowances(self.touch), TeamCache(self.store)
         self.pods, self.members = self.index.by_uid, self.index.members
         self.namespaces: dict[str, dict[str, str]] = {}
         self.levels: tuple[Level, ...] = cluster_levels(self.store, self.cluster)
@@ -261,7 +262,7 @@ class ClusterCache:
             self.nodes.use_templates(devices.templates_from(profiles, upstream))
         if kinds & {"LatencyMap", "ConfigMap"}:
             self.round_trips = tuple(round_trips(self.store))
-        if kinds & {"Namespace", "Reservation"}:
+        if kinds & {"Namespace", "Reservation", "Team"}:
             self._mark_stale(self._dependencies.readers(_NAMESPACES_AND_RESERVATIONS))
         if "Namespace" in kinds:
             yield from self._recharge_all(list(self.index.selecting_namespaces))
@@ -274,9 +275,19 @@ class ClusterCache:
             self.allowances.nodes_changed()
         if kinds or self.cluster is not cluster:
             self.levels = cluster_levels(self.store, self.cluster)
+            self._refresh_teams(now)
         if "PlacementPolicy" in kinds or (self.cluster is not cluster and self._node_traits() != traits):
             self._policies = {}
             self._mark_stale(self.gang_states)
+
+    def _refresh_teams(self, now: float) -> None:
+        """Read the Teams again, and build again the gangs of each namespace that has gained or lost one."""
+        namespaces = self.namespaces
+        if not self.live:  # files need not list their namespaces
+            used = {pod.namespace for pod in self.pods.values()}
+            namespaces = {name: {"kubernetes.io/metadata.name": name} for name in used} | namespaces
+        if moved := self.teams.refresh(namespaces, self.cluster, self.levels, now):
+            self._mark_stale([key for key in self.gang_states if key.partition("/")[0] in moved])
 
     def _recharge_all(self, uids: list[str]) -> Iterator[None]:
         for pod in filter(None, map(self.pods.get, uids)):

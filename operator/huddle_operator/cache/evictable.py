@@ -14,6 +14,7 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.read.kinds import BUDGET
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.selectors import label_selector
+from huddle_operator.read.teams import queue_in
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Eviction
 from huddle_placement.model.selectors import Selector, matches
@@ -29,6 +30,7 @@ class Evictable:
         self._cache = cache
         self._selectors: dict[str, dict[str, Selector]] = {}  # by namespace, then by budget
         self._budgets_read: int | None = None
+        self._teams = cache.teams.declared
         self._copy: tuple[set[str], Mapping[str, EvictionCandidate]] | None = None  # and who it leaves out
         self._changed = cache.changed_holders = {*cache.index.holders(), *cache.gang_states}
 
@@ -36,6 +38,9 @@ class Evictable:
         """Catch up with the cache. The caller may pause at each yield."""
         if self._budgets_read != self._cache.store.changes(BUDGET):
             self._read_budgets()
+        if self._teams is not self._cache.teams.declared:  # a minimum run time may have changed
+            self._teams = self._cache.teams.declared
+            self._changed.update(self.candidates)
         for holder in sorted(self._changed):  # in an order that does not vary between runs
             self._changed.discard(holder)
             try:
@@ -104,6 +109,7 @@ def candidate_of(cache: ClusterCache, holder: str) -> EvictionCandidate | None:
         return None
     gang, applied = (gang_state.gang, gang_state.applied) if gang_state else (None, None)
     fails, restart_cost = would_fail(released, cache.store), gang.restart_cost if gang else math.inf
+    of_its_team = cache.teams.min_run_time(live[0].namespace, gang.team if gang else queue_in(live[0].labels))
     comes_back = released and not fails and all(pod.gate for pod in live)
     return EvictionCandidate(
         max(pod.priority for pod in live),
@@ -113,7 +119,8 @@ def candidate_of(cache: ClusterCache, holder: str) -> EvictionCandidate | None:
         nodes=tuple(pod.fixed for pod in gang.pods) if gang and gang.slowdown else (),
         fragile=restart_cost == math.inf and not cache.can_evict(released),
         restart_cost=restart_cost,
-        min_run_time=applied.policy.min_run_time if applied else 0.0,
+        min_run_time=max(applied.policy.min_run_time if applied else 0.0, of_its_team),
+        team=cache.records[holder].status.team if holder in cache.records else "",
     )
 
 

@@ -48,6 +48,8 @@ def snapshot_for(
         cache.round_trips,
         tuple(pod for key, pods in cache.monitored.items() if key not in skip for pod in pods),
         history=cache.learner.history,
+        teams=cache.teams.current(cache.room),
+        past_use=cache.teams.past_use,
         requested_moves=dict(cache.requested_moves),
         spares=tuple(Spares(gang, cache.spares_of(key)) for key, gang in cache.with_spares.items()),
         ordering=tuple(cache.ordering.values()),
@@ -78,4 +80,6 @@ def may_evict(gangs: Iterable[Gang]) -> bool:
 def may_move_running(cache: ClusterCache) -> bool:
     """Return whether a pass needs to know the candidates whatever its queue, to look after gangs that run."""
     windows = (each.spec.maintenance for each in cache.store.models(Reservation).values())
-    return bool(cache.requested_moves or cache.with_spares or cache.learner.priced) or any(windows)
+    return bool(
+        cache.teams.declared or cache.requested_moves or cache.with_spares or cache.learner.priced
+    ) or any(windows)

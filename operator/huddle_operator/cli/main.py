@@ -18,6 +18,7 @@ COMMANDS = {
     "plan": "show what would be placed where; writes nothing",
     "explain": "say why a gang waits, or why it is where it is",
     "top": "show free and held capacity along the tree",
+    "teams": "show each team's guarantee, use, fair share and queue",
     "defrag": "find the fewest gangs to move so that another fits",
     "move": "restart a gang whole in the best other place",
     "release": "lift Huddle's gates in an emergency",

@@ -20,7 +20,7 @@ from huddle_placement.model.plan import Decision, Reason, Waiting
 _LONG_QUEUE = 100  # gangs; a full pass over fewer is quick
 _LEISURE = 20  # the next full pass waits this many times as long as the last one took,
 _LONGEST_LEISURE = 30.0  # but no longer than this many seconds
-_LACK_OF_ROOM = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.NEVER_FITS)
+_LACK_OF_ROOM = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.NEVER_FITS, Reason.OVER_LIMIT)
 _NOT_OF_ITS_KIND = ("key", "name", "workload", "created", "arrival", "pods")
 
 

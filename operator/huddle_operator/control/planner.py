@@ -208,7 +208,8 @@ class Planner:
             await self._update_evictable()
         live = snapshot_for(cache, (), self._evictable if evicting else None, self._commits.busy)
         check = partial(_admit_all, live, clock.now(), decisions.bookings, current)
-        results = await sized(sum(len(plan.spots) + _PODS_A_PLAN for p in current for plan in p.plans), check)
+        pods = sum(len(plan.spots) + _PODS_A_PLAN for p in current for plan in p.plans)
+        results = await sized(pods + len(live.evictable), check)  # a guard may look at every holder
         for proposal, result in zip(current, results, strict=True):
             key = proposal.gang.key if proposal.gang else ""
             if isinstance(result, Exception):

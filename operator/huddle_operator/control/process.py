@@ -18,6 +18,7 @@ from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
 from huddle_operator.control.outputs.history import HistoryStore
 from huddle_operator.control.outputs.profiles import ProfileWarnings
+from huddle_operator.control.outputs.teams import keep_team_statuses
 from huddle_operator.control.planner import Planner
 from huddle_operator.control.watches import Watches
 from huddle_operator.errors import HuddleError
@@ -104,6 +105,7 @@ async def _lead(leader: Leader, lease: Lease, marks: Marks, interval: float) -> 
         await _resume_handshakes(leader, handshakes)
     leader.spawn(objects.run())
     leader.spawn(refresh_maps(leader))
+    leader.spawn(keep_team_statuses(leader))
     try:
         await Planner(leader, objects, Commits(leader, objects, handshakes), marks, interval).run()
     finally:

@@ -35,6 +35,7 @@ from huddle_operator.read.pods import PodRecord, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.shapes import Shaper
 from huddle_operator.read.slowdown import slowdown_by_level
+from huddle_operator.read.teams import queue_named_by
 from huddle_operator.read.workloads import member_from_key
 from huddle_operator.read.workloads.base import Member, Owner, owner_of
 from huddle_operator.words import counted
@@ -173,6 +174,9 @@ class _Builder:
         settings |= gang_settings(sources)
         if not self.running:
             check_complete(settings, sources, expected_pods.owner)
+            if names.TEAM in settings:
+                self.inputs.teams.check_member(self.state.id.namespace, settings[names.TEAM])
+        settings.setdefault(names.TEAM, queue_named_by(expected_pods.owner, sources[:1]))
         return settings
 
     def _check_ready(self) -> None:
@@ -386,6 +390,7 @@ class _Builder:
             restart_cost=settings.get(names.RESTART_COST, math.inf),
             replica=self._replica(settings.get(names.SPREAD_LEVEL), policy),
             spares=settings.get(names.SPARES, 0),
+            team=settings[names.TEAM],
             reservation=settings.get(names.RESERVATION) or self._drawn_into(),
             repair=bool(self._backups or (self.running and mends and not growing)),
             held_nodes=tuple(self.record.status.held_nodes),

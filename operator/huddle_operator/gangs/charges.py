@@ -55,6 +55,8 @@ def charge(
             ends_at = min(claim.ends_at, pinned_at(pod, now) + (gang.duration if gang else math.inf))
             backup = entry.backup if entry and placed and placed.shape.backup is not False else ""
             claim = replace(claim, ends_at=ends_at, backup=backup, replica=gang.replica if gang else None)
+        if gang and gang.team != claim.team:
+            claim = replace(claim, team=gang.team)
         state.claims[claim.id] = claim
         if gang and placed and placed.fixed and (placed.shape.bounds or placed.shape.backup is not False):
             state.monitored.append(MonitoredPod(claim, gang, placed.shape))
@@ -83,4 +85,4 @@ def _held_pods(state: GangState, by_uid: Mapping[str, Entry]) -> Iterator[Claim]
     """Keep what was promised to the gated pods of a gang that has become invalid since it was placed."""
     for pod in state.pods:
         if pod.gated and (entry := by_uid.get(pod.uid[:UID_PREFIX])):
-            yield Claim(pod.uid, entry.node, pod.requests, state.id.key, ClaimKind.HELD)
+            yield Claim(pod.uid, entry.node, pod.requests, state.id.key, ClaimKind.HELD, pod.namespace)

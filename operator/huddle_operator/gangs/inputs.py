@@ -29,6 +29,11 @@ class Backups(Protocol):
         """Return the backup room that a lost pod of the same workload left for this one, if any."""
 
 
+class Teams(Protocol):
+    def check_member(self, namespace: str, name: str) -> None:
+        """Raise InputError if there are Teams, and the one named does not select the namespace."""
+
+
 class Inputs(Protocol):
     @property
     def live(self) -> bool:
@@ -49,6 +54,9 @@ class Inputs(Protocol):
 
     @property
     def allowances(self) -> Allowances: ...
+
+    @property
+    def teams(self) -> Teams: ...
 
     @property
     def namespaces(self) -> Namespaces: ...

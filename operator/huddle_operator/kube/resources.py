@@ -37,4 +37,5 @@ CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", "Cust
 GANGS = ours("gangs", "Gang")
 POLICIES = ours("placementpolicies", "PlacementPolicy")
 RESERVATIONS = ours("reservations", "Reservation")
+TEAMS = ours("teams", "Team")
 LATENCY_MAPS = ours("latencymaps", "LatencyMap")

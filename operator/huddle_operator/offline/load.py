@@ -87,7 +87,7 @@ def load(
     quotas.finish(now)
     cache.refresh(now)
     _check_resources(cache)
-    return remarks
+    return remarks + [f"Team {fault.team}: {fault.message}" for fault in cache.teams.all_faults(cache.room)]
 
 
 def _order(obj: Json) -> tuple[bool, tuple[bool, str]]:

@@ -14,6 +14,7 @@ from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_operator.report.plan import spares_of
+from huddle_operator.report.team_standing import team_answer
 from huddle_operator.report.usage import Meter, units
 from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
@@ -72,6 +73,7 @@ def blank_account(namespace: str, name: str, kind: str, workload: str) -> Json:
         "message": "",
         "size": 0,
         "priority": 0,
+        "team": None,
         "rules": [],
         "queuePosition": None,
         "why": [],
@@ -109,6 +111,7 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         "message": f"{where}; {status.message}" if degraded else where,
         "size": gang_state.size or len(gang_state.pods),
         "priority": gang_state.priority,
+        "team": _team(dry_run, gang_state),
         "rules": _rules(gang_state.gang) if gang_state.gang else [],
         "spread": {level.label: n for level, n in zip(levels, spread, strict=True) if released},
         **proof(record),
@@ -116,6 +119,11 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         "pods": [pod_json(seat, claim.node, claim.backup, claim.cards) for seat, claim in claims],
         "unmodelled": gang_state.unmodelled,
     }
+
+
+def _team(dry_run: DryRun, gang_state: GangState) -> str | None:
+    teams, wanted = dry_run.cache.teams.declared, gang_state.gang.team if gang_state.gang else ""
+    return (teams.named(gang_state.id.namespace, wanted) if teams else "") or None
 
 
 def pod_json(seat: Seat, node: str, backup: str = "", cards: Sequence[CardGrant] = ()) -> Json:
@@ -170,11 +178,17 @@ def _wait(dry_run: DryRun, gang_state: GangState, waiting: Waiting) -> Json:
         who = [holder_name(mover.gang.key) for mover in movers]
         words.append(f"move {listed(who)}: `huddle defrag {gang.namespace}/{name}`")
         details.append({"kind": "Defrag", "holders": who})
+    why = advice.causes(gang_state, waiting, outlook)
+    if answer := team_answer(dry_run.decisions.state, waiting):
+        why.insert(0, answer.why)
+        if answer.remedy:
+            words.append(answer.remedy)
+            details.append({"kind": "Team"})
     return {
         "state": "Degraded" if gang_state.released else "Waiting",
         "message": advice.message(gang_state, waiting, outlook),
         "expectedStart": advice.time_or_none(outlook.start),
-        "why": advice.causes(gang_state, waiting, outlook),
+        "why": why,
         "blockers": _blockers(dry_run, outlook.blockers),
         "remedies": words,
         "remedyDetails": details,

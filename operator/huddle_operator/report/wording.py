@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339, shown
 from huddle_operator.report import payoffs
+from huddle_operator.report.team_words import over_limit
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
@@ -20,6 +21,7 @@ _CAUSES = {
     Cause.FAULT: "unusable: {}",
     Cause.TAINT: "tainted {}",
     Cause.RESERVED: "reserved by {}",
+    Cause.LIMIT: "in a pool where it would pass the limit of team {}",
     Cause.SPARE: "kept as spares for {}",
     Cause.ORDERED: "kept for {}, which has asked for new nodes",
     Cause.OTHER_PODS: "ruled out by {}",
@@ -75,10 +77,22 @@ def placement(placed: Placed, pipelines: str = "") -> str:
         text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
     if placed.victims:
         text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
-        text += " (proven cheapest)" if placed.cheapest_victims else " (the cheapest found, not proven)"
+        text += (
+            " (proven cheapest)"
+            if placed.cheapest_victims
+            else f" (the cheapest found, not proven{_gap(placed)})"
+        )
         if gain := max(eviction.gain for eviction in placed.evictions):
             text += f", which is {payoffs.of_moving(gain)}"
     return text
+
+
+def _gap(placed: Placed) -> str:
+    return (
+        f"; others could lose at most {math.ceil(100 * placed.victims_gap)}% less work"
+        if placed.victims_gap
+        else ""
+    )
 
 
 def failures(holders: Sequence[str]) -> str:
@@ -147,6 +161,7 @@ _SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
         f'add one, or set {names.BACKUP}: "false"'
     ),
     Reason.PREEMPTED: lambda w: "a gang that is ahead of it takes its room, so it queues again",
+    Reason.OVER_LIMIT: lambda w: over_limit(w.overrun) if w.overrun else "",
     Reason.MOVED: lambda w: (
         "it cannot stay where it is, so it restarts whole on other nodes, which are held for it"
     ),

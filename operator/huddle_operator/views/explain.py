@@ -43,6 +43,8 @@ def _facts(gang: Json) -> list[str]:
     facts = [] if kind == "Pod" else [f"{kind} {name}"]
     if gang["size"]:
         facts += [counted(gang["size"], "pod"), f"priority {gang['priority']}", *gang["rules"]]
+    if gang["team"]:
+        facts.append(f"team {gang['team']}")
     if (place := gang["queuePosition"]) and gang["state"] in ("Waiting", "Degraded"):
         rounded = gang["source"] == "Gang" and place > EXACT_QUEUE_POSITIONS
         facts.append(f"{'among the first' if rounded else 'number'} {place} in the queue")

@@ -62,23 +62,28 @@ def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) 
             raise search.error
         found = [offer for offer in (*search.offers, search.best_so_far) if isinstance(offer, Proposal)]
         notes.failed_searches += not found
-        yield from filter(None, (_with_needed_victims(state.seen_by(gang), offer) for offer in found))
+        for offer in found:
+            yield from _with_needed_victims(state.seen_by(gang), offer)
         notes.lost_searches += bool(found)  # reached only if none was admitted
 
 
-def _with_needed_victims(state: State, offer: Proposal) -> Proposal | None:
-    """Spare the victims that are no longer in the way. Return None if the gang now fits without any."""
+def _with_needed_victims(state: State, offer: Proposal) -> Offers:
+    """Spare the victims that are no longer in the way. Offer nothing if the gang now fits without any."""
     (plan,) = offer.plans
     if not plan.evictions:
-        return offer
+        yield offer
+        return
     pool = EvictionPool(state.after_evictions(), shrinking=any(each.shrinks for each in plan.evictions))
     if pool.place(plan.gang, (), first_fit=True):
-        return None
-    needed = pool.losses(pool.needed(plan, pool.taken_by(plan.evictions)))
-    evictions = (
-        replace(e, claims=lost[0], whole=lost[1]) for e in plan.evictions if (lost := needed.get(e.holder))
-    )
-    return Proposal.of(replace(plan, evictions=tuple(evictions)))
+        return
+    present = pool.taken_by(plan.evictions)
+    needed = pool.needed(plan, present)
+    # A guard may need a victim gone that is on none of the gang's nodes, as under a limit.
+    for victims in (needed, present) if len(needed) < len(present) else (needed,):
+        lost = pool.losses(victims)
+        kept = (e for e in plan.evictions if e.holder in lost)
+        evictions = (replace(e, claims=lost[e.holder][0], whole=lost[e.holder][1]) for e in kept)
+        yield Proposal.of(replace(plan, evictions=tuple(evictions)))
 
 
 def _is_settled(offer: Proposal | Waiting) -> bool:
@@ -109,7 +114,9 @@ def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
         holds = (StarvationHold(-math.inf, held),) if held else ()
         nodes = state.cluster.memo(("usable", notes.search.token), partial(_usable, state, gang))
         below = math.inf if notes.lost_searches else gang.priority
-        yield Proposal(gang, holds=holds, searching=(SearchClaim(gang.key, nodes, below),))
+        yield Proposal(
+            gang, holds=holds, searching=(SearchClaim(gang.key, nodes, below, state.team_of(gang)),)
+        )
     yield Waiting(gang, Reason.SOLVING)
 
 

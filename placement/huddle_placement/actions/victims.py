@@ -227,6 +227,7 @@ def offer_victims(
         gang.may_move,
         snapshot.evictable,
         snapshot.budgets,
+        snapshot.teams,
         protected,
     )
     tried, retry_at = notes.no_victims.get(cause, (None, math.inf))

@@ -15,7 +15,7 @@ from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Placed, Reason, Waiting
 from huddle_placement.model.snapshot import Reservation, Snapshot
-from huddle_placement.queue.order import queue_of
+from huddle_placement.queue.order import Queue
 from huddle_placement.queue.refusals import RefusalCache
 
 
@@ -46,7 +46,8 @@ def queue_in(snapshot: Snapshot, now: float) -> list[Gang]:
     """Return the snapshot's gangs in the order in which a pass would take them."""
     state = state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
     by_key = {gang.key: gang for gang in snapshot.gangs}
-    return [by_key[gang.key] for gang in queue_of(state, RefusalCache())]
+    queue = Queue(state, RefusalCache())
+    return [by_key[queue.pop(state).key] for _ in snapshot.gangs]
 
 
 def starts(snapshot: Snapshot, first: Decisions, deadline: float) -> Iterator[Start]:

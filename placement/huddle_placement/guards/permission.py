@@ -17,6 +17,8 @@ class EvictionPermission(Guard):
             return cause is EvictionCause.MOVED and (victim.may_be_moved or gang.policy.moves_pods)
         if holder in borrowers(state, gang):
             return holder not in state.plans
+        if cause is EvictionCause.RECLAIMED:  # `between_teams` decides
+            return True
         if cause is EvictionCause.PREEMPTED:
             return gang.policy.preempts and victim.priority < gang.priority
         approved = (

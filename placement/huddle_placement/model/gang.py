@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -193,6 +193,16 @@ class NodeOrder:
     provisioned: bool = False  # the autoscaler says that the nodes are coming
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Kind:
+    """How many pods of each shape a gang has yet to place. Like gangs share one, so it is a quick cache key."""
+
+    pods: tuple[tuple[Shape, int], ...]
+
+
+_shared_kind = lru_cache(maxsize=4096)(Kind)
+
+
 @dataclass(frozen=True, eq=False)
 class Gang:
     """A pod's rank is its place in `pods`. Compared by identity, so an unchanged gang is recognised at once."""
@@ -219,6 +229,7 @@ class Gang:
     spares: int = 0  # how many idle nodes to keep beside it
     replica: Replica | None = None
     reservation: str = ""
+    team: str = ""  # the Team that it asks for, which counts only if that selects its namespace
     repair: bool = False  # it ran whole before, or replaces a pod whose node failed
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
@@ -260,6 +271,10 @@ class Gang:
         for ranks in by_identity.values():
             found.setdefault(self.pods[ranks[0]].shape, []).extend(ranks)
         return {shape: sorted(ranks) for shape, ranks in found.items()}
+
+    @cached_property
+    def kind(self) -> Kind:
+        return _shared_kind(tuple((shape, len(ranks)) for shape, ranks in self.by_shape.items()))
 
     @cached_property
     def starves_at(self) -> float:

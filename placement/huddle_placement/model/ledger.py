@@ -51,6 +51,7 @@ class Claim:
     leaving: bool = False  # being deleted or evicted
     permanent: bool = False  # a daemon: waiting will not free it
     replica: Replica | None = None
+    team: str = ""  # as `Gang.team`
     needs: tuple[Hashable, ...] = ()  # what any other rule charges to the node; see `Shape.needs`
 
     @property
@@ -94,6 +95,7 @@ def claim_for_seat(
         spot.backup,
         ends_at=now + gang.duration,
         replica=gang.replica,
+        team=gang.team,
         needs=pod.shape.needs,
     )
 
@@ -173,6 +175,8 @@ class LedgerView(Memo):
         self.special_claims: dict[str, Claim] = {}
         #: By id, the claims of seats whose pods are not yet released.
         self.held: LayeredMap[Claim] = LayeredMap()
+        #: What the teams use here, or in the view that this was made from. See `teams.usage`.
+        self.usage: object = None
         self._daemons: list[LedgerView] = []  # shared by all views with the same permanent claims
 
     def load(self, node: str) -> Load:
@@ -270,7 +274,7 @@ class LedgerView(Memo):
         room = LedgerView(cluster)
         room._loads, room.held = self._loads.copy(), self.held
         room.special_claims = self.special_claims.copy()
-        room._daemons = self._daemons
+        room._daemons, room.usage = self._daemons, self.usage
         return room
 
     def daemons_only(self, cluster: Cluster) -> "LedgerView":

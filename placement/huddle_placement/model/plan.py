@@ -8,11 +8,14 @@ from dataclasses import dataclass, field, replace
 from huddle_placement.model.cluster import Level, Mask
 from huddle_placement.model.gang import Gang, LatencyBound, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
+from huddle_placement.model.selectors import Selector
 from huddle_placement.model.snapshot import Booking, Spares
+from huddle_placement.model.teams import Path
 
 
 class EvictionCause(enum.StrEnum):
     PREEMPTED = "Preempted"
+    RECLAIMED = "Reclaimed"
     MOVED = "Moved"
 
 
@@ -70,6 +73,7 @@ class Placed:
     waits_for_room: bool = False  # pods that are leaving must be gone before it is released
     evictions: tuple[Eviction, ...] = ()
     cheapest_victims: bool = True  # whether that is proven
+    victims_gap: float | None = None  # if not, the most that cheaper ones could save, as a share of the cost
     completed: bool = False  # the rules have added all that it needs; see `Rule.complete`
     spared: str = ""  # a domain where it would be tighter, and which it leaves to later gangs
     seconds: float = 0.0
@@ -97,6 +101,7 @@ class Reason(enum.StrEnum):
     WAIT_PAYS = "WaitingForBetterPlacement"
     UNDECIDED = "SolveTimedOut"
     SOLVING = "Solving"
+    OVER_LIMIT = "OverLimit"
     RESERVATION = "ReservationNotReady"
     ORIGIN = "OriginUnknown"
     NO_BACKUP = "NoBackupRoom"
@@ -120,6 +125,7 @@ class Cause(enum.Enum):
     NOT_READY = enum.auto()
     FAULT = enum.auto()
     TAINT = enum.auto()
+    LIMIT = enum.auto()
     RESERVED = enum.auto()
     SPARE = enum.auto()
     ORDERED = enum.auto()
@@ -165,6 +171,18 @@ class Payoff:
 
 
 @dataclass(frozen=True, slots=True)
+class Overrun:
+    """A team's limit that a gang would pass. The amounts are as in `model.teams`."""
+
+    team: str
+    pool: Selector
+    resource: str
+    limit: int
+    used: int
+    wanted: int
+
+
+@dataclass(frozen=True, slots=True)
 class Waiting:
     """A refusal: why a gang is not placed, or why a proposal for it is not admitted."""
 
@@ -183,6 +201,7 @@ class Waiting:
     protected: tuple[float, str] | None = None  # when the next holder becomes old enough to evict, and who
     unmoved: str = ""  # why a broken gang that has a restart cost is not restarted elsewhere
     payoff: Payoff | None = None
+    overrun: Overrun | None = None
     error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 
@@ -212,7 +231,8 @@ class SearchClaim:
 
     holder: str
     nodes: Mask
-    below_priority: float
+    below_priority: float  # if this is finite, it binds only the gangs of the same team
+    team: Path = ()
 
 
 @dataclass(frozen=True, slots=True)

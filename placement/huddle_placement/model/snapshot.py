@@ -12,6 +12,7 @@ from huddle_placement.model.history import History
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Selector
+from huddle_placement.model.teams import PastUse, Teams
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,7 @@ class EvictionCandidate:
     fragile: bool = False  # its owner allows for no restart, so it is never moved for another's sake
     restart_cost: float = math.inf  # as `Gang.restart_cost`
     min_run_time: float = 0.0  # the seconds of a run during which nothing may disturb it
+    team: str = ""  # the Team that it ran under, if that is on record
     nodes: tuple[str, ...] = ()  # where each pod of `restart` runs now, by rank
     surplus: tuple[tuple[str, ...], ...] = ()  # the claims of each step that it can run without, from the top
 
@@ -151,6 +153,8 @@ class Snapshot:
     reoptimise: bool = False  # spend a solve on making the monitored pods' backup room smaller
     explain: bool = True  # False: a waiting gang gets a bare reason, which is quicker
     first_try: float = math.inf  # seconds; a solve that needs longer is handed back, to run on a worker
+    teams: Teams | None = None
+    past_use: PastUse = field(default_factory=dict)  # give a new mapping when it changes
     partial: bool = False  # `gangs` is only a part of the queue
     ordering: tuple[Gang, ...] = ()  # the waiting gangs that have an order for new nodes
     history: History = field(default_factory=History)

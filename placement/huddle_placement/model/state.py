@@ -14,6 +14,7 @@ from huddle_placement.model.ledger import Claim, LedgerView, Load
 from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
 from huddle_placement.model.seams import Rule, Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
+from huddle_placement.model.teams import Path
 from huddle_placement.model.ties import Exclusion
 
 #: Work that cannot be continued on a worker gets this many times as long as a first try.
@@ -38,6 +39,10 @@ class State:
     @property
     def cluster(self) -> Cluster:
         return self.room.cluster
+
+    def team_of(self, gang: Gang) -> Path:
+        """Return the teams that the gang counts towards. With no teams, that is the same for every gang."""
+        return self.snapshot.teams.path(gang.namespace, gang.team) if self.snapshot.teams else ()
 
     # Time
 

@@ -78,10 +78,12 @@ class RefusalCache:
         self._searches: list[Search] = []
         self._refreshes = 0
         self.regroup_seconds = 0.0  # spent in the current pass
+        #: For gangs that are alike, in the current pass: when reclaim may succeed, and whose age that waits for.
+        self.prospects: dict[Hashable, tuple[float, str]] = {}
 
     def begin_pass(self, snapshot: Snapshot) -> None:
         self._refreshes = 0 if snapshot.partial else _REFRESHES_A_PASS
-        self.regroup_seconds = 0.0
+        self.regroup_seconds, self.prospects = 0.0, {}
         if snapshot.partial:
             return
         for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:

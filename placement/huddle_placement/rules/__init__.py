@@ -12,11 +12,13 @@ from huddle_placement.rules.reservation import Reservations
 from huddle_placement.rules.resources import ResourceRequests
 from huddle_placement.rules.spares import SpareNodes
 from huddle_placement.rules.spread import SpreadConstraints
+from huddle_placement.rules.team_limits import ClosedPools
 from huddle_placement.rules.topology import Topology
 
 RULES = (
     SuitableNodes(),
     Reservations(),
+    ClosedPools(),
     SpareNodes(),
     OrderedNodes(),
     LatencyBounds(),

@@ -36,6 +36,19 @@ def cheapest(
 
     `start` is a set that is known to be enough. No set in `ruled_out` is returned.
     """
+    return least_costly(state, gang, candidates, budgets, start, deadline, ruled_out)[:2]
+
+
+def least_costly(
+    state: State,
+    gang: Gang,
+    candidates: Mapping[str, Candidate],
+    budgets: Mapping[str, int],
+    start: Collection[str] | None,
+    deadline: float,
+    ruled_out: Sequence[Collection[str]] = (),
+) -> tuple[tuple[str, ...] | None, bool, float]:
+    """Return what `cheapest` does, and the gap: the most that another answer could save, as a share."""
 
     def cost_of(_: object, holders: Collection[str]) -> tuple[int]:
         return (sum(candidates[holder].cost for holder in holders),)
@@ -52,7 +65,11 @@ def cheapest(
                 v.model.add_bool_or(~flag if holder in holders else flag for holder, flag in v.evict.items())
             cost = total(candidates[holder].cost * flag for holder, flag in v.evict.items())
             outcome = search.minimise(v, [cost], cost_of, outcome)
-    return outcome.best.evicted if outcome.best else None, outcome.proven
+    if outcome.best is None:
+        return None, outcome.proven, 0.0
+    cost_found = outcome.best.score[0]
+    gap = 0.0 if outcome.proven or not cost_found else 1 - outcome.bound[0] / cost_found
+    return outcome.best.evicted, outcome.proven, gap
 
 
 def _variables(before: State, problem: Problem, candidates: Mapping[str, Candidate]) -> Variables:
@@ -80,7 +97,16 @@ def parts_go_in_order(v: Variables, candidates: Mapping[str, Candidate]) -> None
 
 
 def _keep_to_budgets(v: Variables, candidates: Mapping[str, Candidate], budgets: Mapping[str, int]) -> None:
-    taken: dict[str, list[LinearExpr]] = {}
+    """Negative amounts say that at least so much must be freed, which holders on any node can do."""
+    taken: dict[str, list[LinearExpr]] = {
+        budget: []
+        for each in candidates.values()
+        for budget, amount in each.disruptions.items()
+        if amount < 0
+    }
+    for holder, candidate in candidates.items() if taken else ():
+        if holder not in v.evict and not taken.keys().isdisjoint(candidate.disruptions):
+            v.evict[holder] = v.flag()
     for holder, flag in v.evict.items():
         for budget, pods in candidates[holder].disruptions.items():
             taken.setdefault(budget, []).append(pods * flag)

@@ -160,6 +160,7 @@ def update(
     )
     started = state.phase == "Bound" or (record.started and placed)
     waiting = decision if isinstance(decision, Waiting) else None
+    wanted = gang_state.gang.team if gang_state.gang else status.team
     size = gang_state.size or len(gang_state.pods) or status.size
     record.update(
         phase=state.phase,
@@ -169,6 +170,9 @@ def update(
         pods=f"{bound if placed else len(gang_state.pods)}/{size or 0}",
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
+        team=cache.teams.on_record(
+            gang_state.id.namespace, wanted, status.team, running=bool(gang_state.released)
+        ),
         autoscale=None if state.phase == "Bound" else status.autoscale,
         spares=status.spares if gang_state.gang else [],
         held_nodes=list(waiting.held_nodes) if waiting else [],

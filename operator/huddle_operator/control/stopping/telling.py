@@ -20,6 +20,7 @@ from huddle_placement.model.plan import EvictionCause, Motive
 
 _WHY = {
     EvictionCause.PREEMPTED: "{taker} took its place, as it has a higher priority",
+    EvictionCause.RECLAIMED: "{taker} took its place, as its team was owed room that this gang had borrowed",
     EvictionCause.MOVED: "it is moved to make room for {taker}",
 }
 

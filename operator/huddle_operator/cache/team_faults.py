@@ -1,0 +1,103 @@
+"""Finds what is amiss in a set of Teams. Each fault becomes a condition that is false."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from huddle_operator.api.values import shown
+from huddle_operator.words import amount, counted, listed
+from huddle_placement.model.cluster import Cluster
+from huddle_placement.model.teams import ALL_NODES, Team, Teams, unit
+from huddle_placement.teams.amounts import offered
+
+PARENT, GUARANTEE, NAMESPACES = CONDITIONS = ("ParentValid", "GuaranteeFits", "NamespacesExclusive")
+_PAUSED = "until that is put right, it neither reclaims room nor loses any"
+
+
+class Fault(NamedTuple):
+    team: str
+    condition: str
+    reason: str
+    message: str
+
+
+def broken_parents(teams: Mapping[str, Team]) -> Iterator[Fault]:
+    """Yield a fault for each team whose parent does not exist, or that is its own ancestor."""
+    for name, team in teams.items():
+        above = {name: None}
+        while team.parent in teams and team.parent not in above:
+            above[team.parent], team = None, teams[team.parent]
+        if team.parent == name:
+            circle = listed(list(above))
+            yield Fault(name, PARENT, "ParentCycle", f"spec.parent: a cycle runs through {circle}; {_PAUSED}")
+        elif team.name == name and team.parent:
+            message = f"spec.parent: there is no valid Team {shown(team.parent)}; {_PAUSED}"
+            yield Fault(name, PARENT, "ParentNotFound", message)
+
+
+def empty_guarantees(teams: Mapping[str, Team], cluster: Cluster) -> Iterator[Fault]:
+    """Yield a fault for each guarantee of something that no node of its pool has."""
+    for team in teams.values():
+        for index, quota in enumerate(team.quotas):
+            for resource in quota.guarantee:
+                if not offered(cluster, resource)[cluster.matching(quota.pool)].any():
+                    where = "no node of its pool" if quota.pool else "no node"
+                    message = f"spec.quotas[{index}].guarantee: {where} has {shown(resource)}; {_PAUSED}"
+                    yield Fault(team.name, GUARANTEE, "NoSuchResource", message)
+
+
+def oversubscribed(teams: Teams, cluster: Cluster) -> Iterator[Fault]:
+    """Yield a fault for each team with a part in guarantees that add up to more than a pool or a parent has."""
+    cells = teams.nodes_by_cell(cluster)
+    for parent in ("", *sorted(teams.parents)):
+        siblings = [name for name, team in teams.by_name.items() if team.parent == parent]
+        for resource in sorted(teams.guaranteed):
+            stated = [(name, *each) for name in siblings for each in teams.guarantee(name, resource).items()]
+            for pool in sorted({pool for _, pool, _ in stated} | {ALL_NODES}):
+                inside = [each for each in stated if all(cell & pool for cell in cells if cell & each[1])]
+                total, (there, owner) = (
+                    sum(each[2] for each in inside),
+                    _available(teams, cluster, parent, pool, resource),
+                )
+                message = (
+                    f"the guarantees of {listed(sorted({each[0] for each in inside}))} add up to "
+                    f"{amount(total / unit(resource))} {resource}, but {owner} {amount(there / unit(resource))}"
+                )
+                if total > there:
+                    yield from (Fault(each[0], GUARANTEE, "Oversubscribed", message) for each in inside)
+
+
+def _available(teams: Teams, cluster: Cluster, parent: str, pool: int, resource: str) -> tuple[float, str]:
+    """Return how much there is to guarantee under a parent, with words for whose it is."""
+    there = float(offered(cluster, resource)[cluster.matching(teams.selectors[pool])].sum(dtype=float))
+    if parent and (own := sum(teams.guarantee(parent, resource).values())) < there:
+        return own, f"their parent {parent} is guaranteed"
+    return there, "the cluster has" if pool == ALL_NODES else "their pool has"
+
+
+def shared_namespaces(teams: Teams) -> Iterator[Fault]:
+    for namespace, names in teams.selecting.items():
+        if len(names) > 1:
+            message = (
+                f"{listed(names)} select the namespace {namespace}; its pods count towards {names[0]}, "
+                "the oldest, unless they name another"
+            )
+            yield from (Fault(name, NAMESPACES, "NamespaceShared", message) for name in names)
+
+
+def short_of_domains(teams: Teams, cluster: Cluster) -> Iterator[Fault]:
+    for name, team in teams.by_name.items():
+        wanted = sum(count for quota in team.quotas for count in quota.domains.values())
+        if len(team.promised) < wanted:
+            message = (
+                f"it asks for {counted(wanted, 'whole domain')}, but its pool has {len(team.promised)} left"
+            )
+            yield Fault(name, GUARANTEE, "TooFewDomains", message)
+        elif wanted:
+            resource = teams.main_resource(teams.guarantees[name])
+            nodes = cluster.named(node for domain in team.promised for node in domain.nodes)
+            size = float(offered(cluster, resource)[nodes].sum(dtype=float))
+            if size > sum(teams.guarantee(name, resource).values()):
+                message = (
+                    f"its domains have {amount(size / unit(resource))} {resource}, more than its guarantee"
+                )
+                yield Fault(name, GUARANTEE, "DomainsAboveGuarantee", message)

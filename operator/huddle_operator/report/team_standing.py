@@ -1,0 +1,79 @@
+"""Says how a waiting gang's team bears on its wait, and what would change that."""
+
+import math
+from typing import NamedTuple
+
+from huddle_operator.words import amount, listed
+from huddle_placement.guards.between_teams import may_reclaim
+from huddle_placement.model.plan import SHORT_OF_ROOM, Waiting
+from huddle_placement.model.state import State
+from huddle_placement.model.teams import Path, fork, unit
+from huddle_placement.teams.accounts import Account, accounts_of
+from huddle_placement.teams.standing import standing_of
+
+
+class Answer(NamedTuple):
+    why: str
+    remedy: str
+
+
+def team_answer(state: State, waiting: Waiting) -> Answer | None:
+    """Return None if teams have no part in the wait, or if the refusal itself says all, as over a limit."""
+    gang, teams = waiting.gang, state.snapshot.teams
+    if not teams or waiting.reason not in SHORT_OF_ROOM:
+        return None
+    standing, accounts = standing_of(state.without_replaced(gang), gang), accounts_of(state.snapshot)
+    resource, path = standing.demand.resource, standing.path
+    if resource not in accounts[path[-1]].balances:
+        return None
+    if not may_reclaim(teams, gang):
+        if doubted := [team.name for team in teams.along(path) if team.in_doubt]:
+            return Answer(
+                f"it only takes free room, as Team {listed(doubted)} has a problem", "see `huddle teams`"
+            )
+        why = f"it only takes free room, as no Team selects the namespace {gang.namespace}"
+        return Answer(why, f"add {gang.namespace} to a Team")
+    if standing.is_covered:
+        return _short_of_a_place(path[standing.options[0].covered - 1], waiting)
+    return _borrowing(accounts, path, resource, standing.demand.amounts[resource], teams.along(path)[-1].name)
+
+
+def _short_of_a_place(team: str, waiting: Waiting) -> Answer:
+    level = waiting.shortage.level if waiting.shortage else None
+    why = (
+        f"it is within the guarantee of team {team}, but short of {f'a {level.name}' if level else 'a place'}"
+    )
+    why += ": the pods in its way are within their own team's guarantee, or may not be disturbed now"
+    if level and not waiting.protected:
+        return Answer(
+            why, f"promise team {team} a whole {level.name}, with `domains: {{{level.name}: 1}}` in its quota"
+        )
+    return Answer(why, "")
+
+
+def _borrowing(accounts: dict[str, Account], path: Path, resource: str, wanted: int, team: str) -> Answer:
+    def figures(name: str) -> str:
+        balance = accounts[name].balances[resource]
+        used, share = (amount(round(n / unit(resource), 1)) for n in (balance.used, balance.fair_share))
+        return f"uses {used} of a fair share of {share}"
+
+    def filled(name: str) -> float:
+        balance = accounts[name].balances[resource]
+        return balance.used / balance.fair_share if balance.fair_share else math.inf
+
+    queued = (a.path for a in accounts.values() if resource in a.balances and a.balances[resource].queued)
+    forks = ((other, fork(other, path)) for other in queued if other != path[: len(other)])
+    rivals = ((other[depth], path[depth]) for other, depth in forks if depth == len(other) - 1)
+    poorer = [
+        (filled(theirs), theirs, ours) for theirs, ours in rivals if filled(theirs) < min(filled(ours), 1)
+    ]
+    if poorer:
+        _, theirs, ours = min(poorer)
+        why = f"it is behind a poorer team: {theirs} {figures(theirs)} {resource}, and {ours} {figures(ours)}"
+    else:
+        why = (
+            f"it would borrow, and no other team has enough above its fair share that may be taken now: "
+            f"{path[-1]} {figures(path[-1])} {resource}"
+        )
+    enough = amount((accounts[team].balances[resource].used + wanted) / unit(resource))
+    return Answer(why, f"raise the guarantee of team {team} to {enough} {resource}")

@@ -1,0 +1,30 @@
+"""Says in sentences how a gang's team bears on its wait."""
+
+from huddle_operator.words import amount
+from huddle_placement.model.plan import Overrun
+from huddle_placement.model.selectors import Selector
+from huddle_placement.model.teams import unit
+
+
+def pool_words(pool: Selector) -> str:
+    """Write a selector as kubectl takes it: `pool=h100`."""
+    forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+    return ",".join(
+        ("{}={}" if (r.operator, len(r.values)) == ("In", 1) else forms[r.operator]).format(
+            r.key, ",".join(r.values)
+        )
+        for r in pool
+    )
+
+
+def over_limit(over: Overrun) -> str:
+    limit, used, wanted = (n / unit(over.resource) for n in (over.limit, over.used, over.wanted))
+    where = f" on the nodes with {pool_words(over.pool)}" if over.pool else ""
+    text = f"needs {amount(wanted)} {over.resource}; team {over.team} has a limit of {amount(limit)}{where}"
+    if wanted > limit:
+        return f"{text}; it can run only if the limit is raised to {amount(wanted)}"
+    total = used + wanted
+    return (
+        f"{text}, and uses {amount(used)}; it can run once the team frees {amount(total - limit)}, "
+        f"or the limit is raised to {amount(total)}"
+    )

@@ -1,0 +1,59 @@
+"""Steers a gang to the nodes where its team's guarantee covers it, so that it cannot be reclaimed later."""
+
+from dataclasses import replace
+
+from huddle_placement.actions.allocate import require_preferred_level
+from huddle_placement.actions.base import Action, Offers
+from huddle_placement.actions.reclaim import reclaimed_place
+from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.guards.between_teams import may_reclaim
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Placed, Proposal, Waiting
+from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
+from huddle_placement.solver.solve import solve
+from huddle_placement.teams.standing import standing_of
+
+
+def on_safe_nodes(action: Action) -> Action:
+    """Return the action with a safer offer put before each placement that it finds in the free room."""
+
+    def steered(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
+        offers = action(state, gang, why, memory)
+        return _steer(state, offers) if state.snapshot.teams and not why else offers
+
+    return steered
+
+
+def _steer(state: State, offers: Offers) -> Offers:
+    for offer in offers:
+        if isinstance(offer, Proposal) and len(offer.plans) == 1 and not offer.all_evictions:
+            (plan,) = offer.plans
+            if safer := _safer(state.seen_by(plan.gang).with_patience(), plan):
+                yield Proposal.of(safer)
+        yield offer
+
+
+def _safer(state: State, plan: Placed) -> Placed | None:
+    """A gang that borrows anyway only keeps out of promised domains, and only if that costs it no spread."""
+    gang, cluster, standing = plan.gang, state.cluster, standing_of(state, plan.gang)
+    teams, covered = standing.staying.teams, standing.is_covered
+    safe = unpromised = ~teams.promised_to_others(cluster, standing.path)
+    if covered:
+        best = (option for option in standing.options if option.covered == standing.options[0].covered)
+        safe = safe & teams.nodes_in(cluster, (cell for option in best for cell in option.cells))
+    used = [
+        cluster.index[plan.spots[rank].node]
+        for rank in gang.unplaced
+        if plan.spots[rank].node in cluster.index
+    ]
+    if safe[used].all() or not safe.any():
+        return None
+    found = solve(state, require_preferred_level(state, gang).confined(cluster.names(safe), "guarantee"))
+    if isinstance(found, Placed) and (covered or found.spread <= plan.spread):
+        optimal = plan.optimal and found.spread == plan.spread and not gang.pipeline_size
+        return replace(found, gang=gang, optimal=optimal, lower_bound=plan.lower_bound)
+    if covered and not unpromised[used].all() and may_reclaim(teams, gang):  # their owner could stop it there
+        later = state.after_evictions()
+        return reclaimed_place(later, EvictionPool(later, shrinking=True), gang, safe)
+    return None
