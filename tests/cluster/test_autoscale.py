@@ -1,7 +1,7 @@
 """Asking for nodes and protecting them, on the real control plane. The autoscaler is a double."""
 
 from huddle_operator.api import names
-from huddle_operator.control.autoscale.protection import KEYS
+from huddle_operator.control.autoscale.marks import KEYS
 from huddle_operator.kube.resources import NODES
 from huddle_operator.raw import Json, dig
 from tests.cluster.controllers.autoscaler import BUFFERS, REQUESTS, TEMPLATES, Autoscaler, install

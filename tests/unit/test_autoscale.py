@@ -12,8 +12,9 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.snapshot import snapshot_for, snapshot_of
 from huddle_operator.control.autoscale import objects, progress
 from huddle_operator.control.autoscale.asking import MOST_OPEN_A_NAMESPACE, ask
+from huddle_operator.control.autoscale.marks import KEYS, changes
 from huddle_operator.control.autoscale.objects import Answer
-from huddle_operator.control.autoscale.protection import KEYS, changes, promised
+from huddle_operator.control.autoscale.protection import promised
 from huddle_operator.files.manifests import read_objects
 from huddle_operator.gangs.orders import autoscale_for
 from huddle_operator.gangs.records import GangRecord

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from huddle_operator.control.autoscale.protection import changes, set_protection
+from huddle_operator.control.autoscale.marks import changes, set_protection
 from huddle_operator.control.stopping import switches
 from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube

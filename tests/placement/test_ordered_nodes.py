@@ -1,0 +1,31 @@
+"""Whatever else a pass does, it leaves alone the nodes that are kept for a gang's order."""
+
+from dataclasses import replace
+
+import pytest
+
+from huddle_placement.cycle import decide
+from huddle_placement.model.gang import NodeOrder
+from huddle_placement.queue.refusals import RefusalCache
+from huddle_placement.rules.ordered_nodes import deliveries
+from tests.placement.clusters import gang, shape
+from tests.placement.test_whole_passes import CLUSTER, History, plans_of
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_only_a_gang_that_could_preempt_the_owner_is_placed_or_moved_there(seed):
+    history, memory, placed = History(seed), RefusalCache(), 0
+    order = NodeOrder("order", 0.0, (CLUSTER.nodes[0].name,), ((shape(), 1),))
+    owner = gang("owner", 99, priority=1, order=order)
+    for _ in range(25):
+        history.advance()
+        snapshot = replace(history.snapshot(explain=False), ordering=(owner,))
+        decisions = decide(snapshot, history.now, memory)
+        plans, (delivery,) = plans_of(decisions), deliveries(snapshot)
+        evictions = [*decisions.moves, *(eviction for plan in plans for eviction in plan.evictions)]
+        for plan in (*plans, *filter(None, (eviction.destination for eviction in evictions))):
+            if not (plan.gang.policy.preempts and plan.gang.priority > owner.priority):
+                assert not {claim.node for claim in plan.claims(history.now)} & set(delivery.kept)
+                placed += 1
+        history.check_and_carry_out(decisions)
+    assert placed
