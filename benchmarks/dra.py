@@ -14,7 +14,7 @@ from typing import NamedTuple
 import orjson
 
 from benchmarks import cases
-from benchmarks.dra_cases import FAMILIES, case
+from benchmarks.dra_cases import CONSUMABLE, FAMILIES, case
 from benchmarks.dra_oracle import Verdict, judge, oracle
 from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
@@ -25,7 +25,7 @@ from huddle_operator.sandbox import dra
 from huddle_operator.sandbox.nodes import node, position, tree_names
 from huddle_operator.sandbox.workloads import pod
 
-_SIDE_BY_SIDE = 56
+_SIDE_BY_SIDE = 144
 _MOST_SLOWDOWN, _MOST_MIB = 2, 100
 
 
@@ -45,13 +45,16 @@ def run(options: Options) -> str:
 
 async def _judge_all(count: int) -> list[Verdict]:
     verdicts: list[Verdict] = []
-    async with oracle() as sandbox:
-        for first in range(0, count, _SIDE_BY_SIDE):
-            verdicts += await judge(
-                sandbox, [case(seed) for seed in range(first, min(first + _SIDE_BY_SIDE, count))]
-            )
+    for gates in ((), ("DRAConsumableCapacity",)):
+        some = [each for each in map(case, range(count)) if (each.family == CONSUMABLE) == bool(gates)]
+        async with oracle(*gates) as sandbox:
+            for first in range(0, len(some), _SIDE_BY_SIDE):
+                verdicts += await judge(sandbox, some[first : first + _SIDE_BY_SIDE])
     for each in (each for each in verdicts if each.bound < each.pinned):
-        print(f"{each.gang}: {each.bound} of {each.pinned} pinned pods were bound", file=sys.stderr)
+        print(
+            f"{each.gang}: {each.bound} of {each.pinned} pinned pods were bound: {each.message}",
+            file=sys.stderr,
+        )
     return verdicts
 
 
@@ -63,9 +66,10 @@ def _oracle_text(count: int, verdicts: Sequence[Verdict]) -> list[str]:
     rows = [(family, *tally([v for v in verdicts if v.case.family == family])) for family in FAMILIES]
     gangs, pinned, bound, tried, needless = total = tally(verdicts)
     return [
-        f"{count:,} random clusters of 1 to 3 nodes, each with one or two gangs of 1 to 4 pods, under the operator "
-        "and the real kube-scheduler with every DRA feature on. In each cluster where a gang still waits, one such "
-        "gang then has its gates lifted with no pin. kube-scheduler gets one try, in one order of arrival.",
+        f"{count:,} random clusters of 1 to 3 nodes, each with one or two gangs of 1 to 4 pods. Huddle plans each "
+        "cluster, and the pinned pods reach the real kube-scheduler in a random order. Where gangs wait, the "
+        "first is then given to kube-scheduler with no pin, for one try. Consumable capacity is tried with one "
+        "device to a slice and to a request, because of [a fault in kube-scheduler](limits.md#device-claims).",
         table(
             (
                 "devices and claims",
@@ -79,7 +83,7 @@ def _oracle_text(count: int, verdicts: Sequence[Verdict]) -> list[str]:
         ),
         f"Target, every pinned pod is bound: {verdict(bound == pinned)}. Huddle waited where kube-scheduler bound "
         f"the gang in {needless} of {tried} tries ({needless / max(tried, 1):.1%}), or {needless / gangs:.1%} of all "
-        "gangs. [Limits](limits.md#where-huddle-is-stricter-than-it-need-be) has the causes.",
+        "gangs. [Limits](limits.md#device-claims) has the causes.",
     ]
 
 
@@ -98,7 +102,7 @@ def _cost_text(layout: tuple[int, int, int], pods: int) -> list[str]:
         ),
         f"Target, {_MOST_SLOWDOWN} times: cold {verdict(max(ratios[:2]) <= _MOST_SLOWDOWN)}, warm "
         f"{verdict(ratios[2] <= _MOST_SLOWDOWN)}. The {8 * nodes:,} devices, with 8 attributes each, add {idle:.0f} MiB "
-        f"of resident memory. With the running pods' claims, the CEL library and the placements they add {busy:.0f} "
+        f"of resident memory. With the running pods' claims and the CEL library they add {busy:.0f} "
         f"MiB. Target, {_MOST_MIB} MiB: {verdict(busy <= _MOST_MIB)}.",
     ]
 

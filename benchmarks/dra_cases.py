@@ -13,6 +13,7 @@ from huddle_operator.sandbox.workloads import pod
 
 _GPU = f"device.attributes['{GPU_DRIVER}']"
 _MEMORY = f"device.capacity['{GPU_DRIVER}'].memory"
+CONSUMABLE = "consumable capacity"
 _LABEL = "example.com/case"
 _SELECTORS = (
     f"{_GPU}.model == 'large'",
@@ -78,6 +79,8 @@ class _Maker:
         """Publish the devices, at times in two slices, and give some to claims that no pod uses."""
         cut = self.rng.randrange(len(devices)) if self.rng.random() < 0.3 and not spec else 0
         parts = [part for part in (devices[:cut], devices[cut:]) if part]
+        if self.case.family == CONSUMABLE:  # see dra.GATES: only a slice's first device is checked
+            parts = [[each] for each in devices]
         pool = {"name": host, "generation": 1, "resourceSliceCount": len(parts)}
         for i, part in enumerate(parts):
             self.case.objects.append(
@@ -195,7 +198,7 @@ class _Maker:
     def share(self) -> tuple[list[Json], list[Json]]:
         memory = self.rng.choice((None, "10Gi", "20Gi", "30Gi", "50Gi"))
         capacity = {"requests": {"memory": memory}} if memory else None
-        return [request(count=self.rng.choice((1, 1, 1, 2)), capacity=capacity)], []
+        return [request(capacity=capacity)], []
 
 
 def _first_available(*requests: Json) -> Json:
@@ -213,7 +216,7 @@ FAMILIES: dict[
     "alternatives": (_Maker.gpus, _Maker.alternatives),
     "constraints": (_Maker.gpus_and_nics, _Maker.aligned),
     "partitions": (_Maker.partitions, _Maker.partition),
-    "consumable capacity": (_Maker.shareable, _Maker.share),
+    CONSUMABLE: (_Maker.shareable, _Maker.share),
     "extended resources": (_Maker.gpus, _Maker.counts),
     "shared claims": (_Maker.gpus_and_links, _Maker.linked),
 }

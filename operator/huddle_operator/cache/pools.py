@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from huddle_operator.errors import MALFORMED
 from huddle_operator.raw import Json, dig
@@ -12,7 +13,7 @@ from huddle_operator.read.dra import claims, slices
 from huddle_operator.read.dra.slices import Published, Reach, TaintRule
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.device_fitting import matching
-from huddle_placement.model.devices import NodeDevices, Option, Slice
+from huddle_placement.model.devices import NodeDevices, Option, Outfit, Slice
 
 
 class _Pool(NamedTuple):
@@ -35,6 +36,7 @@ class Pools:
         self._by_reach: dict[Reach, set[str]] = {}
         self._selecting: set[Reach] = set()  # each reach that is not one node's name
         self._sorts: Counter[Hashable] = Counter()
+        self._outfits: WeakValueDictionary[Hashable, Outfit] = WeakValueDictionary()
         self._stale: set[str] = set()
         self._all_nodes_stale = False
 
@@ -146,4 +148,26 @@ class Pools:
             next((name for name in names if not self._pools[name].complete), ""),
             next((pool.fault for pool in pools if pool.fault), ""),
         )
+        devices = devices._replace(outfit=self._outfit(devices))
         return replace(node, allocatable={**node.allocatable, **offered}, devices=devices)
+
+    def _outfit(self, devices: NodeDevices) -> Outfit:
+        """An attribute counts as an identifier if it is a text that no two devices of a slice share."""
+        columns = [
+            (i, column) for i, part in enumerate(devices.slices) for column in part.attributes.values()
+        ]
+        identifiers = frozenset(
+            c.name
+            for _, c in columns
+            if isinstance(c.values[0], str) and len(set(c.values)) == len(c.values) > 1
+        )
+        pools = [part.pool for part in devices.slices]
+        traits = (
+            *(
+                (part if part.layout.networked else part.layout, pools.index(part.pool))
+                for part in devices.slices
+            ),
+            *(each for each in columns if each[1].name not in identifiers),
+            (identifiers, devices.counted, bool(devices.incomplete), devices.fault),
+        )
+        return self._outfits.setdefault(traits, Outfit(identifiers))

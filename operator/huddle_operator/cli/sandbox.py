@@ -45,14 +45,17 @@ def run(args: argparse.Namespace) -> int:
 async def _serve(args: argparse.Namespace) -> None:
     import asyncio
 
-    from huddle_operator.sandbox import hardware, nodes, open_sandbox
+    from huddle_operator.sandbox import binaries, dra, hardware, nodes, open_sandbox
     from huddle_operator.sandbox.device_plugins import DevicePlugins
 
+    claimed = args.devices in ("dra", "nvl72")
+    if claimed and not binaries.has_dra(args.kubernetes_version):
+        raise InputError(f"--devices {args.devices}: DRA needs Kubernetes 1.34 or later")
     print("Starting the control plane...", file=sys.stderr)
     nvl72 = args.devices == "nvl72"
     size = (18 if nvl72 else 4) if args.nodes is None else args.nodes
     gpus = (4 if nvl72 else 8) if args.gpus is None else args.gpus
-    opened = open_sandbox(args.kubernetes_version, all_of_dra=nvl72 or args.devices == "dra")
+    opened = open_sandbox(args.kubernetes_version, gates=dra.GATES if claimed else ())
     async with opened as sandbox, contextlib.AsyncExitStack() as stack:
         sandbox.kubelet.admissions.append(DevicePlugins(sandbox.kube).admit)
         operator = None if args.no_operator else sandbox.spawn_operator()

@@ -35,11 +35,11 @@ class Shaper:
         *,
         hami: bool,
         complete: bool,
-        cluster: Cluster | None = None,
+        cluster: Cluster,
     ) -> None:
         """`complete` says that an object which `lookup` cannot find does not exist."""
         self._lookup, self._namespaces, self._hami, self._complete = lookup, namespaces, hami, complete
-        self._cluster = cluster or Cluster(())
+        self._cluster = cluster
         self._by_text: dict[bytes, Shape] = {}
         self._distinct: dict[Shape, Shape] = {}
         self.unmodelled: dict[str, None] = {}

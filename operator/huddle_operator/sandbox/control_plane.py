@@ -10,8 +10,6 @@ from huddle_operator.sandbox.processes import LOOPBACK, Process, ProcessGroup, f
 
 _CLIENT_QPS = 5000  # the defaults, 50 and 20, would be all that a benchmark measured
 _ETCD_QUOTA_BYTES = 8 * 2**30
-#: The parts of DRA that are off by default in Kubernetes 1.34.
-_DRA_GATES = ("DRAPartitionableDevices", "DRAConsumableCapacity", "DRADeviceTaints", "DRAExtendedResource")
 
 
 class ControlPlane:
@@ -23,8 +21,8 @@ class ControlPlane:
         *,
         all_of_dra: bool = False,
     ) -> None:
-        self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in _DRA_GATES)] * all_of_dra
-        if all_of_dra:  # with device taints on, kube-scheduler waits for this API
+        self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in gates)] if gates else []
+        if "DRADeviceTaints" in gates:  # kube-scheduler waits for this API
             api_server_flags = (*api_server_flags, "--runtime-config=resource.k8s.io/v1alpha3=true")
         self.components: dict[str, Process] = {}  # by program name
         self.port = free_port()

@@ -13,6 +13,9 @@ CLASSES = Resource("resource.k8s.io", "v1", "deviceclasses", "DeviceClass")
 SLICES = Resource("resource.k8s.io", "v1", "resourceslices", "ResourceSlice")
 CLAIMS = Resource("resource.k8s.io", "v1", "resourceclaims", "ResourceClaim")
 TEMPLATES = Resource("resource.k8s.io", "v1", "resourceclaimtemplates", "ResourceClaimTemplate")
+#: Parts of DRA that are off by default in Kubernetes 1.34. DRAConsumableCapacity is left off, because with it
+#: kube-scheduler 1.34.3 checks the wrong device of a slice, and can crash.
+GATES = ("DRAPartitionableDevices", "DRADeviceTaints", "DRAExtendedResource")
 GPU_DRIVER, CHANNEL_DRIVER = "gpu.nvidia.com", "compute-domain.nvidia.com"
 GPU_CLASS = GPU_DRIVER
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from huddle_operator.api import names
-from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import ApiError, Kube, connect
 from huddle_operator.kube.discovery import established
 from huddle_operator.kube.resources import CRDS, Resource
@@ -128,17 +128,15 @@ async def open_sandbox(
     *,
     kubelet: bool = True,
     api_server_flags: Sequence[str] = (),
-    all_of_dra: bool = False,
+    gates: Sequence[str] = (),
 ) -> AsyncIterator[Sandbox]:
     """A control plane with Huddle's manifests applied, and no nodes or operator yet.
 
-    `all_of_dra` turns on the parts of DRA that are off by default, and needs Kubernetes 1.34.
+    `gates` are the feature gates to turn on.
     """
-    if all_of_dra and not binaries.has_dra(version):
-        raise InputError("DRA needs Kubernetes 1.34 or later")
     programs = await binaries.kubernetes(version)
     with process_group() as group:
-        plane = ControlPlane(programs, group, api_server_flags, all_of_dra=all_of_dra)
+        plane = ControlPlane(programs, group, api_server_flags, gates)
         async with connect(plane.kubeconfig) as kube:
             sandbox = Sandbox(programs, group, plane, kube)
             await sandbox._start()

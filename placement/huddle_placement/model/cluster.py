@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from huddle_placement.model.cards import Card
-from huddle_placement.model.devices import NO_DEVICES, NodeDevices
+from huddle_placement.model.devices import NO_DEVICES, NodeDevices, Outfit
 from huddle_placement.model.selectors import NODE_NAME, Selector, Taint
 
 Ints = NDArray[np.int64]
@@ -133,6 +133,17 @@ class Cluster(Memo):
             return sorted(filter(is_accelerator, set().union(*(node.allocatable for node in self.nodes))))
 
         return self.memo("accelerators", derive)
+
+    def outfits(self) -> dict[Outfit, list[Node]]:
+        """Return the nodes, grouped by their sort of DRA devices."""
+
+        def derive() -> dict[Outfit, list[Node]]:
+            groups: defaultdict[Outfit, list[Node]] = defaultdict(list)
+            for node in self.nodes:
+                groups[node.devices.outfit].append(node)
+            return dict(groups)
+
+        return self.memo("outfits", derive)
 
     def partition(self, label: str) -> Ints:
         """Return a number for each node's value of the label, or -1 where it has none."""

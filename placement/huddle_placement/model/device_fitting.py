@@ -47,7 +47,7 @@ def stock_of(
     devices: NodeDevices, granted: Iterable[DeviceGrant], awaited: Sequence[Arrival], new: Iterable[Arrival]
 ) -> Stock:
     """Return the stock, with only the attributes that the awaited and the new pods look at."""
-    names = _attributes_read(frozenset([*awaited, *new]))
+    names = attributes_read(frozenset([*awaited, *new]))
     pools: dict[str, int] = {}
     slices = [(pools.setdefault(s.pool, len(pools)), s.layout, s.columns(names)) for s in devices.slices]
     taken = [(pools[g.pool], g.device, g.share, g.consumed) for g in granted if g.pool in pools]
@@ -55,15 +55,16 @@ def stock_of(
 
 
 @lru_cache(maxsize=1024)
-def _attributes_read(pods: frozenset[Arrival]) -> tuple[str, ...] | None:
+def attributes_read(pods: frozenset[Arrival]) -> tuple[str, ...] | None:
+    """Return the attributes that the pods' claims look at, or None if they may look at any."""
     claims = [claim for pod in pods for claim in pod.claims]
-    names = _read_by(tuple(s for claim in claims for option in claim.options for s in option.selectors))
+    names = read_by(tuple(s for claim in claims for option in claim.options for s in option.selectors))
     constrained = {each.attribute for claim in claims for each in claim.constraints}
     return None if names is None else tuple(sorted({*names, *constrained}))
 
 
 @lru_cache(maxsize=1024)
-def _read_by(selectors: tuple[DeviceSelector, ...]) -> tuple[str, ...] | None:
+def read_by(selectors: tuple[DeviceSelector, ...]) -> tuple[str, ...] | None:
     if any(selector.reads is None for selector in selectors):
         return None
     return tuple(sorted({name for selector in selectors for name in selector.reads or ()}))
@@ -71,7 +72,7 @@ def _read_by(selectors: tuple[DeviceSelector, ...]) -> tuple[str, ...] | None:
 
 def matching(selectors: tuple[DeviceSelector, ...], where: Slice) -> tuple[Device, ...]:
     """Return the slice's devices that pass all the selectors."""
-    return _matching(selectors, where.layout, where.columns(_read_by(selectors)))
+    return _matching(selectors, where.layout, where.columns(read_by(selectors)))
 
 
 @lru_cache(maxsize=4096)

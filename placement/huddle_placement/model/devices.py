@@ -152,6 +152,13 @@ def use_in(needs: Iterable[Hashable]) -> DeviceUse:
     return NO_USE
 
 
+@dataclass(frozen=True, eq=False)
+class Outfit:
+    """Is shared by the nodes whose devices differ only in attributes that identify them, such as UUIDs."""
+
+    identifiers: frozenset[str] = frozenset()
+
+
 class NodeDevices(NamedTuple):
     """The devices that one node can reach."""
 
@@ -161,6 +168,11 @@ class NodeDevices(NamedTuple):
     counted: tuple[tuple[str, Option | None], ...] = ()
     incomplete: str = ""  # a pool that lacks some of its slices, and is left out
     fault: str = ""  # why kube-scheduler would allocate nothing here
+    outfit: Outfit = Outfit()
+
+    def sort(self, names: Iterable[str] | None) -> Hashable:
+        """Return a value that nodes share if their devices are alike in these attributes. None stands for all."""
+        return self.outfit if names is not None and self.outfit.identifiers.isdisjoint(names) else id(self)
 
 
 NO_DEVICES = NodeDevices()

@@ -5,12 +5,14 @@ and `check` judges them over the whole cluster.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from huddle_placement.model import device_fitting
-from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, Resources
+from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, Resources, is_accelerator
 from huddle_placement.model.device_fitting import Arrival, Stock, matching
 from huddle_placement.model.devices import DeviceClaim, DeviceGrant, DeviceUse, NodeDevices, Slice, use_in
 from huddle_placement.model.gang import Gang, Shape
@@ -21,6 +23,7 @@ from huddle_placement.model.seams import Rule, Seated
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion, Runs, Tie
 
+T = TypeVar("T")
 _PLENTY = 1 << 20
 
 
@@ -48,15 +51,21 @@ class DeviceClaims(Rule):
             return None
         room, use = state.room, use_in(shape.needs)
         elsewhere = _networked_grants(room)
+        gpus = [(name, amount) for name, amount in shape.requests if is_accelerator(name)]
 
         def most(node: Node, load: Load) -> int:
+            for name, amount in gpus if load.claims else ():  # counting spares most busy nodes a search
+                if load.used.get(name, 0) > max(node.offers(name) - amount, 0):
+                    return 0
             pod = _arrival(node, shape.requests, use)
             return (
                 device_fitting.most_pods(_stock(node, load, elsewhere, [pod]), pod) if pod.claims else _PLENTY
             )
 
-        key = ("most pods", use, shape.requests if _counted(state.cluster) else (), elsewhere)
-        return room.memo(key, lambda: np.array(per_node(room, key, most), np.int64))
+        key = ("most pods", use, tuple(each for each in shape.requests if "/" in each[0]), elsewhere)
+        return room.memo(
+            key, lambda: np.array(per_node(room, key, _once_for_each_sort([shape], most)), np.int64)
+        )
 
     def fit_together(self, state: State, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
         pods = _arrivals(node, shapes)
@@ -69,7 +78,9 @@ class DeviceClaims(Rule):
             pods = _arrivals(node, shapes)
             return pods, _stock(node, load, elsewhere, pods)
 
-        return per_node(state.room, ("device stock", *shapes, elsewhere), situation)
+        return per_node(
+            state.room, ("device stock", *shapes, elsewhere), _once_for_each_sort(shapes, situation)
+        )
 
     def why_full(self, state: State, shape: Shape, nodes: Mask) -> list[Exclusion]:
         names: dict[str, list[str]] = {}
@@ -97,15 +108,26 @@ class DeviceClaims(Rule):
             if pod.shape.needs or _counted(cluster):
                 by_node.setdefault(spot.node, []).append(pod.shape)
         loads = [(cluster.nodes[cluster.index[name]], shapes) for name, shapes in by_node.items()]
+        judges: dict[tuple[int, ...], Callable[[Node, Load], str]] = {}
         for node, shapes in loads:
-            if not self.fit_together(state, node, state.room.load(node.name), shapes):
-                yield f"{node.name} may not have the devices that its pods claim"
-            for name in (name for name, served_by in node.devices.counted if served_by is None):
-                if any(name in _plain(shape.requests, use_in(shape.needs)) for shape in shapes):
-                    yield f"only a device claim can have the {name} of {node.name}"
+            if (mix := tuple(map(id, shapes))) not in judges:
+                judges[mix] = _once_for_each_sort(shapes, partial(self._problem, state, shapes))
+            if problem := judges[mix](node, state.room.load(node.name)):
+                yield problem.format(node.name)
         yield from _check_shared(state, loads)
         if loads and _networked(cluster) and not _networked_devices_suffice(state.room, loads):
             yield "too few are free of the devices that several nodes share"
+
+    def _problem(self, state: State, shapes: list[Shape], node: Node, load: Load) -> str:
+        """Return why the node does not take these pods, with braces for its name, or an empty string."""
+        unserved = {name for name, served_by in node.devices.counted if served_by is None}
+        if any(unserved & _plain(shape.requests, use_in(shape.needs)).keys() for shape in shapes):
+            return "only a device claim can have the GPUs of {}"
+        return (
+            ""
+            if self.fit_together(state, node, load, shapes)
+            else "{} may lack the devices that its pods claim"
+        )
 
 
 def _counted(cluster: Cluster) -> dict[tuple[str, bool], Mask]:
@@ -113,9 +135,9 @@ def _counted(cluster: Cluster) -> dict[tuple[str, bool], Mask]:
 
     def derive() -> dict[tuple[str, bool], Mask]:
         names: dict[tuple[str, bool], list[str]] = {}
-        for node in cluster.nodes:
-            for name, served_by in node.devices.counted:
-                names.setdefault((name, served_by is not None), []).append(node.name)
+        for nodes in cluster.outfits().values():
+            for name, served_by in nodes[0].devices.counted:
+                names.setdefault((name, served_by is not None), []).extend([node.name for node in nodes])
         return {key: cluster.named(nodes) for key, nodes in names.items()}
 
     return cluster.memo("counted devices", derive)
@@ -152,6 +174,28 @@ def _stock(node: Node, load: Load, elsewhere: Iterable[DeviceGrant], new: Sequen
     return device_fitting.stock_of(
         node.devices, [*_grants(load.claims), *elsewhere], _awaited(node, load), new
     )
+
+
+def _once_for_each_sort(
+    shapes: Sequence[Shape], answer: Callable[[Node, Load], T]
+) -> Callable[[Node, Load], T]:
+    """Return the same function, which is called only once for all the nodes that are alike and idle."""
+    names: dict[Hashable, tuple[str, ...] | None] = {}
+    answers: dict[Hashable, T] = {}
+
+    def cached(node: Node, load: Load) -> T:
+        devices = node.devices
+        if load.claims and (
+            any(c.needs for c in load.claims) or any(load.used.get(n) for n, _ in devices.counted)
+        ):
+            return answer(node, load)
+        if devices.outfit not in names:
+            names[devices.outfit] = device_fitting.attributes_read(frozenset(_arrivals(node, shapes)))
+        if (sort := devices.sort(names[devices.outfit])) not in answers:
+            answers[sort] = answer(node, load)
+        return answers[sort]
+
+    return cached
 
 
 # Shared claims
@@ -206,7 +250,8 @@ def _networked(cluster: Cluster) -> dict[Slice, int]:
     """Return the slices whose devices several nodes compete for, each with its place in that list."""
 
     def derive() -> dict[Slice, int]:
-        found = dict.fromkeys(s for node in cluster.nodes for s in node.devices.slices if s.layout.networked)
+        examples = (nodes[0].devices for nodes in cluster.outfits().values())
+        found = dict.fromkeys(s for devices in examples for s in devices.slices if s.layout.networked)
         return {each: place for place, each in enumerate(found)}
 
     return cluster.memo("networked slices", derive)

@@ -7,8 +7,8 @@ from operator import and_
 from typing import NamedTuple
 
 from huddle_placement.model.cluster import Cluster
-from huddle_placement.model.device_fitting import matching
-from huddle_placement.model.devices import DeviceClaim, DeviceSelector, Layout, Option
+from huddle_placement.model.device_fitting import matching, read_by
+from huddle_placement.model.devices import NO_DEVICES, DeviceClaim, DeviceSelector, Layout, Option
 
 
 class Census(NamedTuple):
@@ -20,14 +20,20 @@ class Census(NamedTuple):
 
 
 def has_devices(cluster: Cluster) -> bool:
-    return cluster.memo("has devices", lambda: any(any(node.devices) for node in cluster.nodes))
+    return cluster.memo(
+        "has devices", lambda: any(nodes[0].devices is not NO_DEVICES for nodes in cluster.outfits().values())
+    )
 
 
 def census(cluster: Cluster, selectors: tuple[DeviceSelector, ...]) -> Census:
     def derive() -> Census:
         layouts: dict[Layout, None] = {}
         kinds, counts = set[str](), set[int]()
-        for node in cluster.nodes:
+        names = read_by(selectors)
+        groups = cluster.outfits().items()
+        for node in (
+            n for o, nodes in groups for n in (nodes[:1] if nodes[0].devices.sort(names) is o else nodes)
+        ):
             found = [(s.layout, devices) for s in node.devices.slices if (devices := matching(selectors, s))]
             counts.add(sum(len(devices) for _, devices in found))
             for layout, devices in found:

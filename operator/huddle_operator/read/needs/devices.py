@@ -128,5 +128,5 @@ def _note_init_containers(pod: PodInput) -> None:
     for name in {
         name for each in containers for name in dig(each, "resources", "limits") or () if "/" in name
     }:
-        if any(dict(node.devices.counted).get(name) for node in pod.cluster.nodes):
+        if any(dict(node.devices.counted).get(name) for node, *_ in pod.cluster.outfits().values()):
             pod.note_unmodelled(f"{name} in an init container, where a DeviceClass serves it")
