@@ -26,6 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "hosts. Give the cluster's Nodes in a second file, or by --kubeconfig or --context",
     )
     options.add_cluster(topology)
+    teams = subjects.add_parser("teams", help="print Teams for Kueue's, KAI's or Volcano's queues")
+    teams.set_defaults(convert=_teams)
+    _add_files(
+        teams,
+        "the queues, as a file, a folder or - for standard input. Add Kueue's Cohorts, ResourceFlavors and "
+        "LocalQueues, or the PodGroups or jobs that use KAI's or Volcano's",
+    )
 
 
 def _add_files(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -53,6 +60,13 @@ def run(args: argparse.Namespace) -> int:
     result = {"apiVersion": "v1", "kind": "List", "items": items}
     sys.stdout.write(json.dumps(result, indent=2) + "\n" if args.output == "json" else Layout().block(result))
     return 0
+
+
+def _teams(args: argparse.Namespace) -> tuple[list[Json], list[str]]:
+    from huddle_operator.files.manifests import read_objects
+    from huddle_operator.offline.queues import teams_for
+
+    return teams_for([obj for _, obj in read_objects(args.files)])
 
 
 def _topology(args: argparse.Namespace) -> tuple[list[Json], list[str]]:
