@@ -74,6 +74,8 @@ class Role:
     completions: int | None = None  # if a pod that succeeds is followed by another: how many there are in all
     within: str = ""  # a node label whose value its pods must share
     segment: tuple[str, int] | None = None  # a level, and how many consecutive pods share a domain of it
+    least: int | None = None  # the fewest pods with which it can run, if the workload says that it is elastic
+    hosts: int = 1  # how many of its pods make one replica, which is of use only whole
     #: If set, this stands for many alike roles, `name-0`, `name-1` and so on, as a JobSet's replicas are.
     copies: range | None = None
 
@@ -128,6 +130,8 @@ class ExpectedPods:
     deadline: float | None = None
     missing: str = ""  # the object that must exist before the gang can be judged
     unmodelled: tuple[str, ...] = ()
+    least: int | None = None  # the fewest pods with which it can run, whatever their roles
+    shrinks: bool = True  # False: its controller stops all its pods if one is evicted
     dropped: bool = False  # the workload lives on, but has been scaled down and no longer wants this gang
 
     @property
@@ -192,6 +196,10 @@ def number(obj: Json | None, *path: str, default: int) -> int:
         return default if value is None else values.count(value)
     except InputError as error:
         raise InputError(f"{'.'.join(path)}: {error}") from None
+
+
+def optional_number(obj: Json | None, *path: str) -> int | None:
+    return None if dig(obj, *path) is None else number(obj, *path, default=0)
 
 
 def stated_size(pods: Sequence[Json], key: str) -> int | None:

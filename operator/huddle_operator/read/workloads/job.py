@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from huddle_operator.api import names
@@ -22,6 +23,7 @@ from huddle_operator.read.workloads.base import (
 JOB = ResourceKind("batch", "Job", "jobs")
 KINDS = (JOB,)
 INDEX = "batch.kubernetes.io/job-completion-index"
+_MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"  # how often the pod's index has failed before
 
 
@@ -35,7 +37,8 @@ def member(pod: Json, owner: Owner | None) -> Member | None:
 def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
     if (job := current(lookup, JOB, gang.workload, gang.run)) is None:
         return ExpectedPods()
-    return ExpectedPods([role_of("", job)], owner=job, deadline=dig(job, "spec", "activeDeadlineSeconds"))
+    role = replace(role_of("", job), least=index_in(job, _MIN_PARALLELISM))
+    return ExpectedPods([role], owner=job, deadline=dig(job, "spec", "activeDeadlineSeconds"))
 
 
 def role_of(name: str, job: Json, *, indexed_by_default: bool = False) -> Role:

@@ -15,6 +15,7 @@ from huddle_operator.read.workloads.base import (
     index_in,
     mark,
     number,
+    optional_number,
 )
 
 PYTORCH = ResourceKind("kubeflow.org", "PyTorchJob", "pytorchjobs")
@@ -49,7 +50,9 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
     for name in sorted(dig(obj, "spec", field) or (), key=lambda name: name == "Worker"):
         first = int(name == "Worker" and bool(dig(obj, "spec", "runLauncherAsWorker")))
         indices = range(first, first + number(obj, "spec", field, name, "replicas", default=1))
-        roles.append(Role(name.lower(), indices, dig(obj, "spec", field, name, "template"), first=first))
+        least = optional_number(obj, "spec", "elasticPolicy", "minReplicas") if name == "Worker" else None
+        template = dig(obj, "spec", field, name, "template")
+        roles.append(Role(name.lower(), indices, template, first=first, least=least))
     staged = dig(obj, "spec", "launcherCreationPolicy") == "WaitForWorkersReady"
     return ExpectedPods(
         roles, owner=obj, staged=staged, deadline=dig(obj, "spec", "runPolicy", "activeDeadlineSeconds")

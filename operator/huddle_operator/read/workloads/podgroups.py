@@ -14,6 +14,7 @@ from huddle_operator.read.workloads.base import (
     index_in,
     mark,
     number,
+    optional_number,
 )
 from huddle_operator.read.workloads.job import INDEX
 
@@ -53,13 +54,15 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
         return ExpectedPods(missing=f"{kind.kind} {gang.workload} ({kind.group})")
     if kind is WORKLOAD:
         group = next((g for g in dig(obj, "spec", "podGroups") or () if g["name"] == gang.run), None)
-        return ExpectedPods(size=number(group, "policy", "gang", "minCount", default=1), owner=obj)
+        least = optional_number(group, "policy", "gang", "minCount")
+        return ExpectedPods(size=least or 1, least=least, owner=obj)
     if kind is NATIVE:
         keys = [each["key"] for each in dig(obj, "spec", "schedulingConstraints", "topology") or ()]
-        size = number(obj, "spec", "schedulingPolicy", "gang", "minCount", default=1)
-        return ExpectedPods(size=size, owner=obj, required=keys[0] if keys else "")
+        least = optional_number(obj, "spec", "schedulingPolicy", "gang", "minCount")
+        return ExpectedPods(size=least or 1, least=least, owner=obj, required=keys[0] if keys else "")
     return ExpectedPods(
         size=number(obj, "spec", "minMember", default=1),
+        least=None if dig(obj, "spec", "minTaskMember") else optional_number(obj, "spec", "minMember"),
         owner=obj,
         required=hard_tier(obj.get("spec")),
         unmodelled=unread_topology(obj.get("spec")),

@@ -40,6 +40,9 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
         replicas = (
             0 if group.get("suspend") else min(replicas, number(group, "maxReplicas", default=replicas))
         )
-        size = replicas * number(group, "numOfHosts", default=1)
-        roles.append(Role(f"{group['groupName']}-worker", range(size), group.get("template"), numbered=False))
+        hosts, fewest = number(group, "numOfHosts", default=1), number(group, "minReplicas", default=0)
+        # The API server fills in 0, so that is the owner's choice only with Ray's autoscaler.
+        least = fewest * hosts if fewest or dig(obj, "spec", "enableInTreeAutoscaling") else None
+        name, template = f"{group['groupName']}-worker", group.get("template")
+        roles.append(Role(name, range(replicas * hosts), template, numbered=False, least=least, hosts=hosts))
     return ExpectedPods(roles, owner=obj)
