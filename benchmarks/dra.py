@@ -101,8 +101,8 @@ def _cost_text(layout: tuple[int, int, int], pods: int) -> list[str]:
             ((label, ms(plain[i]), ms(claimed[i]), f"{ratios[i]:.1f}") for i, label in enumerate(labels)),
         ),
         f"Target, {_MOST_SLOWDOWN} times: cold {verdict(max(ratios[:2]) <= _MOST_SLOWDOWN)}, warm "
-        f"{verdict(ratios[2] <= _MOST_SLOWDOWN)}. The {8 * nodes:,} devices, with 8 attributes each, add {idle:.0f} MiB "
-        f"of resident memory. With the running pods' claims and the CEL library they add {busy:.0f} "
+        f"{verdict(ratios[2] <= _MOST_SLOWDOWN)}. The {8 * nodes:,} devices, of 8 attributes, add {idle:.0f} MiB "
+        f"of memory. With the running pods' claims and the CEL library they add {busy:.0f} "
         f"MiB. Target, {_MOST_MIB} MiB: {verdict(busy <= _MOST_MIB)}.",
     ]
 

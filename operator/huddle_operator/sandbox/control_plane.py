@@ -18,8 +18,7 @@ class ControlPlane:
         binaries: Path,
         group: ProcessGroup,
         api_server_flags: Sequence[str] = (),
-        *,
-        all_of_dra: bool = False,
+        gates: Sequence[str] = (),
     ) -> None:
         self._gates = ["--feature-gates=" + ",".join(f"{gate}=true" for gate in gates)] if gates else []
         if "DRADeviceTaints" in gates:  # kube-scheduler waits for this API
