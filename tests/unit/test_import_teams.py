@@ -176,12 +176,14 @@ def test_volcano_takes_its_namespaces_from_pod_groups(run):
     }
     teams, err = run(
         custom(VOLCANO, "Queue", "root"),
+        custom(VOLCANO, "queue", "mistyped"),
         custom(VOLCANO, "Queue", "a", parent="root", weight=2, reclaimable=False, **amounts),
         custom(VOLCANO, "PodGroup", "train", "asr", queue="a"),
     )
     quota = {"guarantee": {GPU: 16, "memory": "64Ti"}, "limit": {GPU: 32}}
     assert specs(teams) == {"a": {"namespaces": ["asr"], "weight": 2, "quotas": [quota]}}
     assert "reclaimable: false" in err
+    assert "queue mistyped: not carried over" in err
     assert "guarantee.resource is not kept idle" in err
 
 

@@ -66,17 +66,22 @@ def _kai_and_volcano(objects: Sequence[Json], remarks: list[tuple[str, str]]) ->
                 users[name].add(
                     str(obj["metadata"].get("name" if kind == "Namespace" else "namespace") or "default")
                 )
-        elif group == kueue.GROUP and kind not in (*_READ_BY_KUEUE, "Workload"):
-            remarks.append((describe(obj), "not carried over, as a Team has nothing like it"))
-        elif group != kueue.GROUP and kind.endswith(("Queue", "Cohort")):
+        elif _is_lost(group, kind):
             remarks.append(
-                (describe(obj), f"not carried over: its apiVersion is {values.shown(obj.get('apiVersion'))}")
+                (describe(obj), "not carried over, as no Team is made from this kind and apiVersion")
             )
     parents, any_used = {draft.parent for draft in drafts}, any(draft.name in users for draft in drafts)
     for draft in drafts:
         draft.namespaces = users.get(draft.name, set())
         draft.selector = None if any_used or draft.name in parents else {}
     return drafts
+
+
+def _is_lost(group: str, kind: str) -> bool:
+    """Return whether an object that is not converted seems to be a queue, or a scheduler's setting."""
+    if group == kueue.GROUP:
+        return kind not in (*_READ_BY_KUEUE, "Workload")
+    return kind != "PodGroup" if group in (kai.GROUP, volcano.GROUP) else kind.endswith(("Queue", "Cohort"))
 
 
 def _queues_named(data: Any) -> Iterator[str]:
