@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 
 from huddle_placement.admit import admit, state_of
+from huddle_placement.cycle import decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.gang import NodeRule, PodTerm
 from huddle_placement.model.plan import Eviction, EvictionCause, Proposal, Reason, Waiting
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.teams import Quota, Team
 from huddle_placement.teams.accounts import HALF_LIFE, accounts_of, past_use_after
+from huddle_placement.teams.standing import passes_limit
 from tests.placement.clusters import GPU, POLICY, RACK, nodes, shape, where
 from tests.placement.teams import Site, job, team
 
@@ -82,6 +84,22 @@ def test_at_its_limit_a_team_preempts_its_own_lowest_priority_wherever_that_runs
     site.submit(job("a-urgent", 1, priority=9, policy=PREEMPTING))
     assert site.evictions == [("a-low", "Preempted")]
     assert "a-urgent" in site.running
+
+
+def test_spare_nodes_count_towards_a_limit_and_give_way_to_a_guarantee():
+    site = Site(nodes([4]), team("a", limit=3), team("b", 3))
+    site.waiting = {gang.key: gang for gang in (job("a-0", 1, spares=3), job("a-1", 1, created=1))}
+    decisions = decide(site.snapshot(), 0.0)
+    assert (len(decisions.spares["a-0"]), decisions.gangs[1].reason) == (2, Reason.OVER_LIMIT)
+    later = replace(site.snapshot(), room=decisions.room, spares=tuple(decisions.state.spares.values()))
+    assert len(where(decide(replace(later, gangs=(job("b-0", 3),)), 0.0).gangs[0])) == 3
+
+
+def test_gangs_that_wait_for_new_nodes_are_held_to_the_limits_of_the_pools_that_they_could_use():
+    state = state_of(Site([], team("a", limit=2, pool=RACK_1)).snapshot(), 0.0)
+    elsewhere = shape(node_rules=(NodeRule("selector", ((Requirement("rack", "In", ("r2",)),),)),))
+    assert passes_limit(state, [job("a-0", 2), job("a-1", [elsewhere])]) is None
+    assert passes_limit(state, [job("a-0", 2), job("a-1", 1)]).used == 16_000
 
 
 # The order

@@ -16,6 +16,7 @@ from tests.unit.planning import run_plan
 
 ROOT = Path(__file__).parents[2]
 STORED = [obj for _, obj in read_objects([str(ROOT / "tests" / "stored" / "v1alpha1.yaml")])]
+((_, TEAM),) = read_objects([str(ROOT / "tests" / "stored" / "teams.yaml")])
 
 
 def contains(whole, part):
@@ -28,7 +29,7 @@ def contains(whole, part):
 
 def test_every_kind_loads_whole():
     for model in custom_resources():
-        samples = [obj for obj in STORED if obj["kind"] == model.__name__]
+        samples = [obj for obj in (*STORED, TEAM) if obj["kind"] == model.__name__]
         assert samples, model
         for obj in samples:
             assert contains(

@@ -22,6 +22,7 @@ from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.rules.spares import LONGEST_LOAN
 from huddle_placement.solver.problem import build_problem
 from huddle_placement.solver.solve import solve
+from huddle_placement.teams.standing import pods_under_limits
 
 
 def allocate_beside_spares(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
@@ -102,7 +103,9 @@ def _renewed(state: State, spares: Spares, *, may_add: bool) -> Spares:
         awaited = [node for other in state.snapshot.gangs for node in other.held_nodes]
         awaited += [node for hold in state.holds for node in hold.nodes]
         free = usable & _idle(state, gang) & ~cluster.named([*kept, *awaited])
-        kept += _nearest(state, gang, own, free, gang.spares - len(kept))
+        so_far = replace(state, spares={**state.spares, gang.key: Spares(gang, tuple(kept))})
+        more = min(gang.spares - len(kept), pods_under_limits(so_far, gang, gang.largest_shape))
+        kept += _nearest(state, gang, own, free, int(more))
     return Spares(gang, tuple(kept[: gang.spares]))
 
 

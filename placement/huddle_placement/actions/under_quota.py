@@ -13,7 +13,7 @@ from huddle_placement.solver.victims import least_costly
 from huddle_placement.teams.amounts import Charge, charge_of
 from huddle_placement.teams.holders import holders_of
 from huddle_placement.teams.standing import overruns
-from huddle_placement.teams.usage import usage_of
+from huddle_placement.teams.usage import usage_in
 
 #: The share of the time limit for choosing victims; the rest is for placing the gang where they were.
 _CHOOSING = 0.8
@@ -76,7 +76,7 @@ def _under_limits(
     path, known = teams.path(gang.namespace, gang.team), holders_of(state.snapshot)
     frees: dict[str, dict[str, int]] = {}
     needs: dict[str, int] = {}
-    for bit, over in () if gang.repair else overruns(usage_of(teams, state.room).taken, path, charge):
+    for bit, over in () if gang.repair else overruns(usage_in(state).taken, path, charge):
         needs[key := f"limit {len(needs)}"] = over.limit - over.used - over.wanted
         for holder in (holder for holder in holders if over.team in known[pool.owner(holder)].path):
             its = charge_of(teams, state.cluster, pool.claims[holder]).items()

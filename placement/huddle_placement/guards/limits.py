@@ -5,7 +5,7 @@ from huddle_placement.model.seams import Guard
 from huddle_placement.model.state import State
 from huddle_placement.teams.amounts import charge_of
 from huddle_placement.teams.standing import overruns
-from huddle_placement.teams.usage import usage_of
+from huddle_placement.teams.usage import usage_in
 
 
 class TeamLimits(Guard):
@@ -15,7 +15,7 @@ class TeamLimits(Guard):
         if not (teams and teams.limited and plans):
             return None
         state = _once_cleared(state, proposal, plans)
-        tally = usage_of(teams, state.room).taken
+        tally = usage_in(state).taken
         for plan in plans:
             path = teams.path(plan.gang.namespace, plan.gang.team)
             charge = charge_of(teams, state.cluster, plan.claims(state.now))

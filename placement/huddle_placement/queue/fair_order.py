@@ -15,7 +15,7 @@ from huddle_placement.model.teams import Path, Teams
 from huddle_placement.teams.amounts import capacity
 from huddle_placement.teams.shares import weights_of
 from huddle_placement.teams.standing import standing_of
-from huddle_placement.teams.usage import Tally, usage_of
+from huddle_placement.teams.usage import Tally, usage_in
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class FairOrder:
 
     def _follow(self, state: State) -> None:
         """Rank again each team whose use has changed. Room that is held for a starving gang counts."""
-        old, new = self._tally, usage_of(self._teams, state.with_holds(state.holds).room).taken
+        old, new = self._tally, usage_in(state.with_holds(state.holds)).taken
         self._state, self._tally = state, new
         for path, branch in self._branches.items() if new is not old else ():
             if path and new.of(path[-1]) is not old.of(path[-1]):

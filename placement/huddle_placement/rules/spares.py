@@ -10,6 +10,7 @@ from huddle_placement.model.plan import Cause
 from huddle_placement.model.seams import Rule, Seated
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion
+from huddle_placement.teams.standing import standing_of
 
 #: A gang can give a spare back if it will end, or may be moved, within this many seconds of its start.
 LONGEST_LOAN = 30 * 60.0
@@ -30,13 +31,19 @@ class SpareNodes(Rule):
         nodes = {spot.node for pod, spot in new if not (pod.held and pod.held.node == spot.node)}
         for spares in state.spares.values():
             taken = nodes.intersection(spares.nodes)
-            if taken and spares.has_owner(state.room) and not _may_use(gang, spares.gang):
+            if taken and spares.has_owner(state.room) and not _may_use(state, gang, spares.gang):
                 yield f"{min(taken)} is a spare of {spares.gang.key}"
 
 
-def _may_use(gang: Gang, owner: Gang) -> bool:
-    """Return whether the gang may start on the owner's spares. One that could preempt the owner simply takes them."""
-    outranks = gang.policy.preempts and gang.priority > owner.priority
+def _may_use(state: State, gang: Gang, owner: Gang) -> bool:
+    """Return whether the gang may start on the owner's spares.
+
+    It simply takes them if it could preempt the owner, or if it is of another team and within its guarantee.
+    """
+    if state.team_of(gang) == state.team_of(owner):
+        outranks = gang.policy.preempts and gang.priority > owner.priority
+    else:
+        outranks = standing_of(state, gang).is_covered
     return gang.key == owner.key or outranks or _can_give_back(gang)
 
 
@@ -59,7 +66,9 @@ def _closed_to(state: State, gang: Gang) -> _Closed:
         return _Closed()
 
     def derive() -> _Closed:
-        closed = (each for each in state.spares.values() if each.nodes and not _may_use(gang, each.gang))
+        closed = (
+            each for each in state.spares.values() if each.nodes and not _may_use(state, gang, each.gang)
+        )
         nodes = {each.gang.key: each.nodes for each in closed if each.has_owner(state.room)}
         if len(nodes) > _MOST_NAMED:
             nodes = {f"{len(nodes)} gangs": tuple(chain.from_iterable(nodes.values()))}
@@ -67,4 +76,5 @@ def _closed_to(state: State, gang: Gang) -> _Closed:
         return _Closed(exclusions, hash(tuple(nodes.items())), state.spares)
 
     terms = gang.policy.preempts and (gang.priority,), gang.key in state.spares and gang.key
-    return state.room.memo(("closed spares", id(state.spares), terms), derive)
+    team = state.snapshot.teams and standing_of(state, gang)
+    return state.room.memo(("closed spares", id(state.spares), terms, team), derive)

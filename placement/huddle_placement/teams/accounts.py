@@ -40,7 +40,10 @@ def accounts_of(snapshot: Snapshot) -> dict[str, Account]:
     teams, cluster = snapshot.teams, snapshot.room.cluster
     if teams is None:
         return {}
-    usage, (waiting, queued) = usage_of(teams, snapshot.room), _queues(teams, snapshot.gangs)
+    usage, (waiting, queued) = (
+        usage_of(teams, snapshot.room).with_spares(snapshot.spares),
+        _queues(teams, snapshot.gangs),
+    )
     tally, ends = usage.taken, (*usage.paths, *waiting, *map(teams.lineage, teams.by_name))
     paths = sorted({end[:depth] for end in ends for depth in range(1, len(end) + 1)})
     in_use = {resource for amounts in tally.by_team.values() for _, resource in amounts if is_card(resource)}

@@ -1,7 +1,8 @@
 """Where a waiting gang stands with its team: whether it would pass a limit, and whether it would borrow."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from huddle_placement.model.cluster import Cluster
-from huddle_placement.model.gang import Gang, Kind
+from huddle_placement.model.gang import Gang, Kind, Shape
 from huddle_placement.model.plan import Overrun
+from huddle_placement.model.selectors import Selector
 from huddle_placement.model.state import State
 from huddle_placement.model.teams import UNGUARANTEED, Path, Teams
 from huddle_placement.teams.amounts import Charge, asked_by
-from huddle_placement.teams.usage import Tally, Usage, by_pool, usage_of
+from huddle_placement.teams.usage import Tally, Usage, by_pool, usage_in
 
 
 class Demand(NamedTuple):
@@ -81,9 +83,7 @@ class Standing:
 
 def standing_of(state: State, gang: Gang) -> Standing:
     """Return the gang's standing on this state's ledger. The snapshot must have teams."""
-    teams = state.snapshot.teams
-    assert teams is not None
-    usage = usage_of(teams, state.room)
+    usage = usage_in(state)
     known: dict[object, Standing] = usage.standings
     if (found := known.get(key := (gang.namespace, gang.team, gang.kind, gang.repair))) is None:
         found = known[key] = _standing(usage, gang)
@@ -144,3 +144,46 @@ def covered_depth(tally: Tally, path: Path, resource: str, charge: Charge) -> in
         ):
             return depth
     return 0
+
+
+def passes_limit(state: State, gangs: Iterable[Gang]) -> Overrun | None:
+    """Return a limit that these gangs would pass together, on nodes that need not exist yet.
+
+    A limit on a pool counts for a gang unless its node selector rules that pool's labels out.
+    """
+    if not (teams := state.snapshot.teams):
+        return None
+    tally = usage_in(state).taken
+    for gang in gangs:
+        path, charge = state.team_of(gang), Charge()
+        for shape, pods in gang.kind.pods:
+            cell = sum(pool for selector, pool in teams.pools.items() if _may_match(shape, selector))
+            charge.update({(cell, name): amount * pods for name, amount in asked_by(shape).items()})
+        for _, overrun in overruns(tally, path, charge):
+            return overrun
+        tally = tally.plus({path: charge})
+    return None
+
+
+def _may_match(shape: Shape, pool: Selector) -> bool:
+    def agrees(selector: Selector) -> bool:
+        pairs = (
+            (mine, its) for mine in selector for its in pool if mine.key == its.key and mine.operator == "In"
+        )
+        return all(any(map(its.admits, mine.values)) for mine, its in pairs)
+
+    return all(any(map(agrees, rule.any_of)) for rule in shape.node_rules)
+
+
+def pods_under_limits(state: State, gang: Gang, shape: Shape) -> float:
+    """Return how many more pods of this shape the limits of the gang's teams allow, wherever they go."""
+    if not (teams := state.snapshot.teams):
+        return math.inf
+    tally, asked = usage_in(state).taken, asked_by(shape)
+    limits = ((name, *each) for name in state.team_of(gang) for each in teams.limits.get(name, ()))
+    room = (
+        max(limit - tally.used(name, resource, pool), 0) // asked[resource]
+        for name, pool, resource, limit in limits
+        if resource in asked and _may_match(shape, teams.selectors[pool])
+    )
+    return min(room, default=math.inf)

@@ -1,14 +1,17 @@
 """What each team uses. A ledger's usage is worked out from that of the ledger it was made from, node by node."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import copy
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import compress, count
 from operator import is_not
 from typing import Any, NamedTuple
 
 from huddle_placement.model.cluster import Cluster, Memo
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView, Load
+from huddle_placement.model.snapshot import Spares
+from huddle_placement.model.state import State
 from huddle_placement.model.teams import Path, Teams, is_card
-from huddle_placement.teams.amounts import Charge, taken_by
+from huddle_placement.teams.amounts import Charge, asked_by, taken_by
 
 _NOTHING: Mapping[tuple[int, str], int] = {}
 
@@ -100,12 +103,26 @@ class Usage(Memo):
                         staying.setdefault(path, Charge()).update(charge)
         #: The pods that run or have a seat, without those that are leaving. Reclaim goes by this.
         self.staying: Tally = (earlier.staying if earlier else Tally(teams, {})).plus(staying)
-        #: Those, and also the pods that are leaving and the holds of starving gangs. Limits go by this.
+        #: Those, and also the pods that are leaving and the room that is kept idle. Limits go by this.
         self.taken: Tally = (earlier.taken if earlier else Tally(teams, {})).plus(taken)
         #: The path of each team that pods count towards directly, if it has any.
         self.paths: dict[Path, None] = earlier.paths if earlier else {}
         if any((path in self.paths) != (path[-1] in self.taken.by_team) for path in paths):
             self.paths = {path: None for path in self.paths | paths if path[-1] in self.taken.by_team}
+
+    def with_spares(self, spares: Collection[Spares]) -> "Usage":
+        """Return the usage in which each idle spare node counts as one more of its gang's largest pods."""
+        charges, cells, index = dict[Path, Charge](), self.teams.cells(self.cluster), self.cluster.index
+        for each in spares:
+            charge = charges.setdefault(self.teams.path(each.gang.namespace, each.gang.team), Charge())
+            for place in (index[node] for node in each.nodes if node in index):
+                if not any(claim.milli_gpus for claim in self._loads[place].claims):
+                    charge.update(
+                        {(cells[place], r): n for r, n in asked_by(each.gang.largest_shape).items()}
+                    )
+        more = copy.copy(self)
+        more.taken, more.standings = self.taken.plus(charges), {}
+        return more
 
     def _charge(self, node: _Node, claim: Claim, sign: int) -> dict[tuple[int, str], int]:
         teams, cell = self.teams, self.teams.cells(node.cluster)[node.place]
@@ -150,3 +167,14 @@ def usage_of(teams: Teams, room: LedgerView) -> Usage:
         return earlier
     room.usage = usage = Usage(teams, room, earlier)
     return usage
+
+
+def usage_in(state: State) -> Usage:
+    """Return what the teams use in this state, with their spare nodes. Its snapshot must have teams."""
+    assert state.snapshot.teams is not None
+    usage, spares = usage_of(state.snapshot.teams, state.room), state.spares
+    if not spares:
+        return usage
+    return usage.memo(id(spares), lambda: (usage.with_spares(spares.values()), spares))[
+        0
+    ]  # keeps the id in use
