@@ -188,7 +188,7 @@ def test_a_namespace_has_only_so_many_requests_open():
 def test_pods_that_the_quota_would_not_admit_never_come_to_ask():
     world = World([1])
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q", "namespace": "ml"}}
-    spec = {"replicas": 4, "template": job("train", 4)["spec"]["template"]}
+    spec = {"replicas": 100, "template": job("train", 4)["spec"]["template"]}
     owner = {
         "apiVersion": "apps/v1",
         "kind": "StatefulSet",
@@ -207,9 +207,33 @@ def test_pods_that_the_quota_would_not_admit_never_come_to_ask():
         with_meta(pod("train-0"), ownerReferences=[owner]),
     )
     assert world.state("train").not_ready.reason == "OverQuota" and not world.cache.queue
-    world.add(quota | {"spec": {"hard": {f"requests.{GPU}": "32"}}})
+    world.add(quota | {"spec": {"hard": {f"requests.{GPU}": "800"}}})
     request, state = world.ask(), world.state("train")
-    assert [count for _, count in objects.pod_sets(world.cache.cluster, state, state.gang, request)] == [3]
+    assert [count for _, count in objects.pod_sets(world.cache.cluster, state, state.gang, request)] == [99]
+
+
+def test_a_teams_requests_together_stay_within_its_limit():
+    world = World([1])
+    world.add(custom("Team", "t", namespaces=["ml"], quotas=[{"limit": {GPU: 40}}]))
+    world.add(pod("running", nodeName="b1-r1-n1"), *gang_pods("a", 3), *gang_pods("b", 2), *gang_pods("c", 1))
+    world.add(*gang_pods("theirs", 9), namespace="other")
+    assert [world.ask(name).reason for name in ("theirs", "a", "b", "c")] == [
+        "Pending",
+        "Pending",
+        "OverLimit",
+        "Pending",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("selector", "allowed"), [({}, False), ({"pool": "dear"}, False), ({"pool": "cheap"}, True)]
+)
+def test_a_limit_on_a_pool_with_no_nodes_yet_binds_unless_the_pods_rule_that_pool_out(selector, allowed):
+    world, quota = World(), {"nodeSelector": {"matchLabels": {"pool": "dear"}}, "limit": {GPU: 8}}
+    world.add(
+        custom("Team", "t", namespaces=["ml"], quotas=[quota]), *gang_pods("train", 2, nodeSelector=selector)
+    )
+    assert not world.placed() and world.ask().is_open == allowed
 
 
 def test_naming_the_policy_does_not_let_another_namespace_buy_or_keep_nodes():

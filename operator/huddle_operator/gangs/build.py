@@ -22,6 +22,7 @@ from huddle_operator.gangs import absence, promises
 from huddle_operator.gangs.charges import charge, held_spot, pinned_at
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership
+from huddle_operator.gangs.orders import autoscale_for
 from huddle_operator.gangs.records import UID_PREFIX, GangRecord
 from huddle_operator.gangs.seats import Seat, in_rank_order
 from huddle_operator.gangs.spares import with_allowed_spares
@@ -204,7 +205,8 @@ class _Builder:
 
     def _build(self, applied: ResolvedPolicy, settings: dict[str, Any], *, kept: bool) -> None:
         state, membership, granted = self.state, self.membership, self._granted()
-        absentees = Absentees(self.inputs, state.id, membership, self.now)
+        may_grow = autoscale_for(state, self.inputs.namespaces) is not None
+        absentees = Absentees(self.inputs, state.id, membership, self.now, may_grow=may_grow)
         hold = self._hold(bool(absentees.batches))
         expected = self._expected(absentees, granted, hold, applied.spec.hold_deadline, kept=kept)
         if expected.refusal and not self.running:

@@ -45,7 +45,11 @@ class Expected:
 class Absentees:
     """The pods that one gang lacks, where a template or a sibling shows what they will be."""
 
-    def __init__(self, inputs: Inputs, gang: GangId, membership: Membership, now: float) -> None:
+    def __init__(
+        self, inputs: Inputs, gang: GangId, membership: Membership, now: float, *, may_grow: bool
+    ) -> None:
+        """`may_grow` says that the gang may ask for new nodes, so that the size of the cluster is no limit."""
+        self._may_grow = may_grow
         self._inputs, self._gang, self._membership, self._now = inputs, gang, membership, now
         self.batches = list(self._batches()) if membership.vacancies else []
 
@@ -99,7 +103,7 @@ class Absentees:
         return sum(vacancies.count for vacancies, _ in self.batches)
 
     def _exceeds_cluster(self) -> NotReadyReason | None:
-        if self._count <= _FEW:
+        if self._count <= _FEW or self._may_grow:
             return None
         pods = Counter(pod.requests for pod in self._membership.live)
         requests = {key: requests_of(model) for key, model in self._models().items()}

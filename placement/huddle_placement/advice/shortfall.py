@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from huddle_placement.model.cluster import NODE, Cluster, is_accelerator
-from huddle_placement.model.gang import Gang, Shape, Together
+from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.selectors import NODE_NAME, Selector
 from huddle_placement.model.state import State
@@ -130,5 +130,5 @@ def _part(gang: Gang, ranks: list[int]) -> Gang:
     for rule in gang.together:
         runs = [run for run in rule.runs() if all(rank in position for rank in run)]
         if runs:
-            together.append(Together(rule.level, tuple(position[r] for r in chain(*runs)), rule.size))
+            together.append(replace(rule, ranks=tuple(position[r] for r in chain(*runs))))
     return replace(gang, pods=tuple(gang.pods[rank] for rank in ranks), together=tuple(together))

@@ -6,9 +6,11 @@ from huddle_operator.api.gang import NodeRequest, PodSet
 from huddle_operator.api.values import rfc3339
 from huddle_operator.control.autoscale.objects import MOST_POD_SETS, name_for
 from huddle_operator.gangs import promises
+from huddle_operator.report.team_words import over_limit
 from huddle_operator.words import counted
 from huddle_placement.actions.book import bookings_of
 from huddle_placement.admit import state_of
+from huddle_placement.advice.order_limits import overrun_by
 from huddle_placement.advice.shortfall import UnprovenError, obstacle, shortfall
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.snapshot import Snapshot
@@ -29,6 +31,8 @@ def ask(snapshot: Snapshot, gang: Gang, kind: str, held: Collection[str], now: f
         cause = f"at most {MOST_OPEN_A_NAMESPACE} requests are open in a namespace, and {MOST_OPEN} in all"
         return blocked("TooManyRequests", cause, now)
     state = state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
+    if overrun := overrun_by(state, gang):
+        return blocked("OverLimit", f"with the team's other requests counted, it {over_limit(overrun)}", now)
     if len(gang.by_shape) > MOST_POD_SETS:
         return blocked("Unsupported", f"it has more than {MOST_POD_SETS} kinds of pod", now)
     try:

@@ -56,6 +56,7 @@ class Buyer:
         self._candidates: dict[str, _Candidate] = {}  # the gangs that may ask, and are proven to lack room
         self._held: dict[str, tuple[str, ...]] = {}  # the nodes that each starving gang holds
         self._open: set[str] = set()  # the gangs that have a request
+        self._over_limit: set[str] = set()  # those of them that have since come to their team's limit
         self._untidy = False  # whether there may be objects that no open request needs
         self._more = asyncio.Event()
 
@@ -64,12 +65,20 @@ class Buyer:
         gang = waiting.gang
         self._held.pop(gang.key, None)
         self._held |= {gang.key: waiting.held_nodes} if waiting.held_nodes else {}
+        over = waiting.reason is Reason.OVER_LIMIT and gang.key in self._open
+        (self._over_limit.add if over else self._over_limit.discard)(gang.key)
         if waiting.reason in _PROVEN and self._may_ask(gang_state):
             since = clock.now() if gang.repair else gang.created
             self._candidates.setdefault(gang.key, _Candidate(gang, since)).gang = gang
             self._more.set()
         else:
             self._candidates.pop(gang.key, None)
+            if (
+                (request := self._request(gang.key))
+                and request.phase == "Blocked"
+                and not self._terms(gang_state)
+            ):
+                self._record(gang.key, None)
 
     async def run(self) -> None:
         async for key in sliced(list(self._cache.records)):
@@ -127,10 +136,12 @@ class Buyer:
             request, state = self._request(key), self._cache.gang_states.get(key)
             if not (request and request.is_open):
                 self._open.discard(key)
+                self._over_limit.discard(key)
             elif state and key not in self._cache.stale:
                 its = [obj for _, obj in found.get((state.id.namespace, request.name), ())]
                 answer = objects.answer_of(its, len(request.lacking))
-                facts = self._terms(state), answer, delivered.get(key), snapshot.room.cluster
+                terms = None if key in self._over_limit else self._terms(state)
+                facts = terms, answer, delivered.get(key), snapshot.room.cluster
                 self._record(key, advance(request, state, *facts, clock.now()))
 
     async def _tidy(self, found: _Found) -> None:

@@ -41,7 +41,8 @@ def advance(
 ) -> NodeRequest | None:
     """Return an open request as it now stands, or None if it is to be forgotten.
 
-    `answer` is None if its objects are missing, and `delivery` if no nodes are being kept for the gang.
+    `terms` is None if the gang may no longer ask, `answer` if the request's objects are missing, and
+    `delivery` if no nodes are being kept for the gang.
     """
     if answer is None and request.phase == "Requesting":
         return None  # the last leader stopped before it had asked
@@ -133,7 +134,7 @@ def _has_shrunk(request: NodeRequest, gang: Gang) -> bool:
 def _taken_back(request: NodeRequest, now: float) -> NodeRequest | None:
     if request.reason == "Pending" and not request.provisioned_at:
         return None
-    cause = "its request was taken back after nodes were ordered, as the gang or its policy changed"
+    cause = "its request was taken back after nodes were ordered, as the gang or what it is allowed changed"
     return failed(request, "Withdrawn", cause, now)
 
 

@@ -74,7 +74,7 @@ class Protection:
                 pause = max(_TICK, _REST_RATIO * (clock.elapsed() - began))
                 written = [await self._write(*each) for each in wrong[:_WRITES_A_ROUND]]
                 pause = _RETRY if written and not any(written) else min(pause, _RETRY)
-                if wrong or self._awaited:
+                if wrong or not all(node in self._marks.by_node for node in self._awaited):
                     self._marks.changed.set()
 
     def _wrong(self, snapshot: Snapshot, bookings: Sequence[Booking]) -> list[tuple[str, bool]]:
@@ -85,7 +85,7 @@ class Protection:
         kept, awaited = promised(self._cache, snapshot, bookings)
         marked = self._marks.by_node.copy()
         kept |= {node for node in awaited if node in self._awaited or node in marked}
-        self._awaited = awaited
+        self._awaited = awaited & snapshot.room.cluster.index.keys()
         nodes = (node for node in kept | marked.keys() if node in snapshot.room.cluster.index)
         wrong = [(node, node in kept) for node in nodes if changes(marked.get(node, {}), node in kept)]
         return sorted(wrong, key=lambda each: (not each[1], each[0]))
