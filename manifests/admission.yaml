@@ -219,7 +219,10 @@ spec:
     - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [UPDATE]}
     - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [UPDATE]}
     - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [UPDATE]}
-    - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs, mpijobs], operations: [UPDATE]}
+    - apiGroups: [kubeflow.org]
+      apiVersions: ["*"]
+      resources: [pytorchjobs, mpijobs, tfjobs, jaxjobs, paddlejobs, xgboostjobs]
+      operations: [UPDATE]
     - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs], operations: [UPDATE]}
     - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads], operations: [UPDATE]}
   matchConditions:
@@ -282,7 +285,10 @@ spec:
     - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [UPDATE]}
     - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [UPDATE]}
     - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [UPDATE]}
-    - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs, mpijobs], operations: [UPDATE]}
+    - apiGroups: [kubeflow.org]
+      apiVersions: ["*"]
+      resources: [pytorchjobs, mpijobs, tfjobs, jaxjobs, paddlejobs, xgboostjobs]
+      operations: [UPDATE]
     - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayclusters, rayjobs], operations: [UPDATE]}
     - {apiGroups: [kueue.x-k8s.io], apiVersions: ["*"], resources: [workloads], operations: [UPDATE]}
     objectSelector:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import astuple
 
 import pytest
 
@@ -10,7 +11,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.inject.manifest import Manifest
 from huddle_operator.inject.pod import with_gate, with_profile
 from huddle_operator.inject.profiles import builtin_profiles, resolve
-from huddle_operator.inject.workload import Injection, inject
+from huddle_operator.inject.workload import Injected, Injection, inject
 from huddle_operator.raw import Json
 
 TCPXO, RDMA = (resolve(builtin_profiles()[name]) for name in ("tcpxo", "gke-rdma"))
@@ -71,7 +72,7 @@ def runtime_patch(manager: str, pod: Json) -> Json:
 @pytest.mark.parametrize("kind", SPECS)
 def test_gpu_templates_get_the_profile_and_all_get_the_gate(kind: str) -> None:
     wired, bare = with_profile(GPU, TCPXO).obj, workload(kind, SPECS[kind](GPU, CPU))
-    assert inject(bare, Injection(TCPXO)) == (workload(kind, SPECS[kind](wired, CPU)), [])
+    assert inject(bare, Injection(TCPXO)) == Injected(workload(kind, SPECS[kind](wired, CPU)))
     gated = workload(kind, SPECS[kind](with_gate(wired), with_gate(CPU)))
     assert inject(bare, Injection(TCPXO, gate=True)).obj == gated
 
@@ -85,11 +86,11 @@ def test_lists_keep_their_shape() -> None:
     assert manifest.objects == [{"apiVersion": "v1", "kind": "Pod", **with_gate(item)}]
 
 
-def test_an_unknown_kind_is_left_alone_with_a_warning_if_it_has_gpus() -> None:
-    for template, count in ((GPU, 1), (CPU, 0)):
+def test_an_unknown_kind_is_left_alone_and_named_if_it_should_have_been_changed() -> None:
+    for template, gate, count in ((GPU, False, 1), (CPU, False, 0), (CPU, True, 1)):
         obj = workload("example.com/v1 Job", {"template": template})
-        result, warnings = inject(obj, Injection(TCPXO, gate=True))
-        assert (result, len(warnings)) == (obj, count)
+        result = inject(obj, Injection(TCPXO, gate=gate))
+        assert (result.obj, len(result.skipped)) == (obj, count)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_a_train_job_gets_env_in_its_trainer_and_the_rest_as_a_patch() -> None:
         "trainer": {"resourcesPerNode": EIGHT, "env": main["env"]},
         "runtimePatches": [runtime_patch("huddle.dev/inject", wired)],
     }
-    assert inject(result, Injection(RDMA, gate=True)) == (result, [])
+    assert inject(result, Injection(RDMA, gate=True)) == Injected(result)
 
 
 def test_a_train_jobs_own_patch_is_extended_in_the_form_that_it_uses() -> None:
@@ -141,6 +142,6 @@ def test_what_a_train_job_cannot_carry_is_refused() -> None:
 
 
 def test_a_train_job_whose_gpus_are_not_stated_is_left_alone_with_a_warning() -> None:
-    result, (warning,) = inject(train_job(trainer={"numNodes": 2}), Injection(RDMA))
+    result, (warning,), _ = astuple(inject(train_job(trainer={"numNodes": 2}), Injection(RDMA)))
     assert result == train_job(trainer={"numNodes": 2})
     assert "runtime" in warning

@@ -11,7 +11,8 @@ from huddle_operator.control.stopping.switches import Target
 from huddle_operator.files.manifests import read_objects
 from huddle_operator.gangs.records import gang_key, record_from
 from huddle_operator.kube.resources import JOBS
-from huddle_operator.read.suspension import SWITCHES
+from huddle_operator.read.suspension import switch_of
+from huddle_operator.read.workloads.table import BUILT_IN
 from tests.unit.planning import run_plan
 
 ROOT = Path(__file__).parents[2]
@@ -75,6 +76,6 @@ def test_links_in_the_docs_lead_somewhere():
 
 def test_a_stopped_workload_is_recognised():
     job, gang = (obj for _, obj in read_objects([str(ROOT / "tests" / "stored" / "stopped.yaml")]))
-    target = Target(SWITCHES["batch", "Job"], JOBS, job)
+    target = Target(switch_of(BUILT_IN.of(job)), JOBS, job)
     assert (target.is_marked, target.holder) == (True, gang_key(gang))
     assert record_from(gang).status.stopped.by == "infer/hotfix"

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from huddle_operator.control.autoscale.marks import changes, set_protection
+from huddle_operator.control.sources import read_kinds
 from huddle_operator.control.stopping import switches
 from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube
@@ -11,7 +12,7 @@ from huddle_operator.kube.resources import NODES, PODS
 from huddle_operator.raw import Json
 from huddle_operator.read.pins import release_patch
 from huddle_operator.read.pods import Scope
-from huddle_operator.read.suspension import KUEUE, SWITCHES
+from huddle_operator.read.suspension import KUEUE, all_switches
 from huddle_operator.read.workloads import member_of
 from huddle_operator.read.workloads.base import owner_of, workload_of
 from huddle_operator.report.lookup import no_such_gang
@@ -100,7 +101,7 @@ async def resume_workloads(
     A kind that the user may not list is passed over, so that the right to patch pods is enough to lift gates.
     """
     results = []
-    for switch in (*SWITCHES.values(), KUEUE):
+    for switch in all_switches(await read_kinds(kube)):
         try:
             targets = await switches.marked(kube, switch, namespace)
         except ApiError as error:

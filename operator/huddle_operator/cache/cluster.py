@@ -42,7 +42,9 @@ from huddle_operator.read.kinds import BUDGET, CLUSTER_SCOPED, CONFIG_MAP, NAMES
 from huddle_operator.read.levels import levels_of
 from huddle_operator.read.pods import PodRecord, Scope, record_of, workload_of_gang
 from huddle_operator.read.policy import ResolvedPolicy, apply_policy
+from huddle_operator.read.workloads import member_of
 from huddle_operator.read.workloads.base import GangId, Lookup, Member, ResourceKind
+from huddle_operator.read.workloads.table import Table
 from huddle_placement.model.cluster import Cluster, Level
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind, Ledger, LedgerView
@@ -91,6 +93,7 @@ class ClusterCache:
         self.stale: OrderedDict[str, None] = OrderedDict()  # oldest first
 
         self._stale_kinds: set[str] = set()
+        self._grouped_by = self.kinds  # the table by which the pods were put into gangs
         self._dependencies, self._deadlines = Dependencies(), Deadlines()
         self._policies: dict[str, ResolvedPolicy] = {}
         self._counter = itertools.count(1)
@@ -180,7 +183,7 @@ class ClusterCache:
     def _apply_pod(self, obj: Json, now: float, member: Member | None) -> bool:
         uid = obj["metadata"]["uid"]
         try:
-            pod = record_of(obj, self.scope, member)
+            pod = record_of(obj, self.scope, member, self.kinds)
         except MALFORMED as error:
             if node := dig(obj, "spec", "nodeName"):
                 self.nodes.blame(uid, node, f"{describe(obj)} cannot be read")
@@ -189,6 +192,8 @@ class ClusterCache:
         if old == pod or (old and old.gate and not old.gated and pod.gated):
             return False  # the watch has yet to catch up with our own patch
         self._drop_pod(uid)
+        if not self.pods:
+            self._grouped_by = self.kinds
         if pod.finished and not pod.member:
             return old is not None
         self.index.add(pod)
@@ -254,6 +259,7 @@ class ClusterCache:
         The caller may pause at each yield, and must run it to its end.
         """
         self.backups.expire(now)
+        yield from self._regroup()
         self._mark_stale(self._deadlines.pop_due(now))
         kinds, self._stale_kinds = self._stale_kinds, set()
         if kinds & {"DeviceProfile", "ConfigMap"}:
@@ -288,6 +294,17 @@ class ClusterCache:
             namespaces = {name: {"kubernetes.io/metadata.name": name} for name in used} | namespaces
         if moved := self.teams.refresh(namespaces, self.cluster, self.levels, now):
             self._mark_stale([key for key in self.gang_states if key.partition("/")[0] in moved])
+
+    def _regroup(self) -> Iterator[None]:
+        """Put the pods of each kind that has been added, changed or removed into their new gangs."""
+        tables, self._grouped_by = (self._grouped_by, self.kinds), self.kinds
+        for uid in list(self.pods) if tables[0] is not tables[1] else ():
+            if (pod := self.pods.get(uid)) and any(t.is_added(pod.json, pod.owner) for t in tables):
+                self._drop_pod(uid)
+                pod = replace(pod, member=member_of(pod.json, pod.owner, pod.gate, table=self.kinds))
+                self.index.add(pod)
+                self._recharge(pod)
+            yield
 
     def _recharge_all(self, uids: list[str]) -> Iterator[None]:
         for pod in filter(None, map(self.pods.get, uids)):
@@ -417,6 +434,10 @@ class ClusterCache:
                 self.backups.forget_pod(lost.id)
 
     # Reading
+
+    @property
+    def kinds(self) -> Table:
+        return self.store.kinds
 
     @property
     def cluster(self) -> Cluster:

@@ -7,13 +7,14 @@ from typing import TypeVar, cast
 from huddle_operator.api import names
 from huddle_operator.api.base import CustomResource
 from huddle_operator.errors import InputError
-from huddle_operator.raw import Json
+from huddle_operator.raw import Json, describe
 from huddle_operator.read.kinds import (
     CLUSTER_SCOPED,
     MODELS,
     key_of,
 )
 from huddle_operator.read.workloads.base import ResourceKind
+from huddle_operator.read.workloads.table import ADDED_KINDS, BUILT_IN
 
 R = TypeVar("R", bound=CustomResource)
 
@@ -25,6 +26,7 @@ class Store:
         #: Why a resource of Huddle's is invalid, by kind and name. Its last valid spec stays in force.
         self.refused: dict[tuple[str, str], str] = {}
         self._changes: Counter[tuple[str, str]] = Counter()
+        self.kinds = BUILT_IN  # of workload, with those that an administrator has added
 
     def put(self, obj: Json) -> Json | None:
         """Store the object, and return the one that it replaces.
@@ -43,6 +45,10 @@ class Store:
                 self.refused[kind, name] = str(error)
                 raise
             self.refused.pop((kind, name), None)
+        elif (group, kind, namespace, name) == ADDED_KINDS:
+            self.kinds, faults = self.kinds.with_added(obj)
+            if faults:
+                raise InputError(f"{describe(obj)}: {'; '.join(faults)}")
         return old
 
     def drop(self, obj: Json) -> None:
@@ -52,6 +58,8 @@ class Store:
         if group == names.GROUP and kind in MODELS:
             self._models[kind].pop(name, None)
             self.refused.pop((kind, name), None)
+        elif (group, kind, namespace, name) == ADDED_KINDS:
+            self.kinds = BUILT_IN
 
     def get(self, kind: ResourceKind, namespace: str, name: str) -> Json | None:
         return self._objects.get(kind[:2], {}).get(("" if kind.kind in CLUSTER_SCOPED else namespace, name))

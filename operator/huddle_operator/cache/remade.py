@@ -5,12 +5,8 @@ from collections.abc import Sequence
 from huddle_operator.cache.objects import Store
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.read.workloads import ADAPTERS, job
+from huddle_operator.read.workloads import job
 from huddle_operator.read.workloads.base import Owner
-
-#: The controllers that make a new pod for one that is evicted.
-_REMAKERS = {("apps", "ReplicaSet"), ("", "ReplicationController")}
-_REMAKERS |= {kind[:2] for adapter in ADAPTERS for kind in adapter.KINDS if kind.plural != "podgroups"}
 
 
 def would_be_remade(pods: Sequence[PodRecord], store: Store) -> bool:
@@ -19,7 +15,7 @@ def would_be_remade(pods: Sequence[PodRecord], store: Store) -> bool:
     for pod in pods:
         by_owner.setdefault(pod.owner, []).append(pod.raw or {})
     for owner, evicted in by_owner.items():
-        if owner is None or owner[:2] not in _REMAKERS:
+        if owner is None or not ((entry := store.kinds.get(*owner[:2])) and entry.replaces_pods):
             return False
         if owner[:2] == job.JOB[:2]:
             obj = store.get(job.JOB, pods[0].namespace, owner.name)

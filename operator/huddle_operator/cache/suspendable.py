@@ -6,7 +6,7 @@ from typing import NamedTuple
 from huddle_operator.cache.objects import Store
 from huddle_operator.cache.remade import would_be_remade
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.read.suspension import SWITCHES, Switch
+from huddle_operator.read.suspension import Switch, switch_of
 from huddle_operator.read.workloads import job
 from huddle_operator.read.workloads.base import Owner, owner_of
 
@@ -42,7 +42,7 @@ def _workload_of(pod: PodRecord, store: Store) -> Suspendable | None:
     """
     chain: list[Suspendable] = []
     owner = pod.owner
-    while owner and (switch := SWITCHES.get(owner[:2])) and len(chain) < _LONGEST_CHAIN:
+    while owner and (switch := switch_of(store.kinds.get(*owner[:2]))) and len(chain) < _LONGEST_CHAIN:
         obj = store.get(switch.kind, pod.namespace, owner.name)
         if not switch.wraps and (obj is None or obj["metadata"].get("uid", owner.uid) != owner.uid):
             return None

@@ -8,8 +8,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,18 +17,23 @@ import orjson
 
 from huddle_operator.api.values import shown
 from huddle_operator.cli import options
-from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.errors import HuddleError, InputError, for_terminal
 from huddle_operator.files.text import encode, expand, name_of, read_text
 from huddle_operator.inject import BUILTIN_FILES, SIDECAR_VERSION
+from huddle_operator.raw import Json, describe
 
 if TYPE_CHECKING:
     from huddle_operator.inject.manifest import Manifest
     from huddle_operator.inject.workload import Injection
+    from huddle_operator.read.workloads.table import Table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_files(parser)
     parser.add_argument("--gate", action="store_true", help="add Huddle's gate to every pod template")
+    parser.add_argument(
+        "--kinds", metavar="FILE", help="the ConfigMap huddle-kinds, for kinds that are not built in"
+    )
     profile = parser.add_argument_group("the profile")
     profile.add_argument(
         "-p", "--profile", metavar="NAME", help=f"{', '.join(BUILTIN_FILES)}, or one of your own"
@@ -76,11 +81,13 @@ def run(args: argparse.Namespace) -> int:
     if args.profile:
         written = find_profile(args, [obj for manifest in manifests.values() for obj in manifest.objects])
         profile = resolve(written, _parameters(args), plain_sidecar=args.plain_sidecar)
-    _inject_all(list(manifests.values()), Injection(profile, args.gate))
-    for manifest in manifests.values():
-        for warning in manifest.warnings:
-            _say(f"warning: {warning}")
-    if not any(manifest.changed for manifest in manifests.values()):
+    _inject_all(
+        list(manifests.values()), Injection(profile, args.gate, _kinds(args.kinds, manifests.values()))
+    )
+    for warning in (each for manifest in manifests.values() for each in manifest.warnings):
+        _say(f"warning: {warning}")
+    skipped = [line for manifest in manifests.values() for line in manifest.skipped]
+    if not (skipped or any(manifest.changed for manifest in manifests.values())):
         _say("nothing to change: the workloads have it already, or have no GPU container")
     if args.in_place:
         _write({Path(source): (Path(source), one) for source, one in manifests.items() if one.changed})
@@ -89,7 +96,30 @@ def run(args: argparse.Namespace) -> int:
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(_printed(list(manifests.values()), args))
-    return 0
+    for line in skipped:
+        _say(for_terminal(line))
+    return 1 if skipped else 0
+
+
+def _kinds(source: str | None, manifests: Iterable[Manifest]) -> Table:
+    """Return the table of kinds, with those that the ConfigMap in `source` or among the manifests adds."""
+    from huddle_operator.files.manifests import read_objects
+    from huddle_operator.read.workloads.table import ADDED_KINDS, BUILT_IN
+
+    objects: list[Json] = []
+    for manifest in manifests:
+        with suppress(InputError):  # the faults of all the manifests are reported together, later
+            objects += manifest.objects
+    if source:
+        objects = [obj for _, obj in read_objects([source])]
+    name = ADDED_KINDS[3]
+    found = next((obj for obj in objects if describe(obj) == f"ConfigMap {ADDED_KINDS[2]}/{name}"), None)
+    if source and not found:
+        raise InputError(f"{name_of(source)}: there is no ConfigMap {name} in the namespace {ADDED_KINDS[2]}")
+    table, faults = BUILT_IN.with_added(found)
+    if faults:
+        raise InputError("\n".join(f"ConfigMap {name}: {fault}" for fault in faults))
+    return table
 
 
 def _say(message: str) -> None:

@@ -63,10 +63,10 @@ def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["C
 def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["ClusterCache", str]:
     """Return a cache of one namespace's pods, workloads and Gangs, and its name. None means the context's."""
     from huddle_operator.cache.cluster import ClusterCache
-    from huddle_operator.control.sources import GANG, POD
+    from huddle_operator.control.sources import GANG, POD, read_kinds
     from huddle_operator.kube.client import ApiError, Kube, connect
     from huddle_operator.kube.discovery import find
-    from huddle_operator.read.workloads import KINDS
+    from huddle_operator.read.workloads import watched
     from huddle_operator.read.workloads.base import ResourceKind
 
     cache, now = ClusterCache(options.scope_of(args), live=False), clock.now()
@@ -83,7 +83,8 @@ def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["Cl
     async def read_all() -> str:
         async with connect(args.kubeconfig, args.context) as kube:
             await read(kube, GANG)  # alone first, so that a user with no rights here is refused once
-            await asyncio.gather(*(read(kube, kind) for kind in (POD, *KINDS)))
+            cache.store.kinds = await read_kinds(kube)
+            await asyncio.gather(*(read(kube, kind) for kind in (POD, *watched(cache.kinds))))
             return namespace or kube.login.namespace
 
     name = asyncio.run(read_all())
@@ -93,7 +94,7 @@ def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["Cl
 
 async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: float) -> str:
     """Fill the cache from the live cluster, and return the context's namespace."""
-    from huddle_operator.control.sources import ESSENTIAL, SOURCES, Source
+    from huddle_operator.control.sources import ESSENTIAL, Source, read_kinds, sources
     from huddle_operator.kube.client import ApiError, Kube, connect
     from huddle_operator.kube.discovery import find
     from huddle_operator.read.kinds import PRIORITY_CLASS
@@ -115,9 +116,10 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
 
     try:
         async with connect(args.kubeconfig, args.context) as kube:
-            sources = (*SOURCES, *map(Source, (PRIORITY_CLASS, *RUNTIMES)))
-            await read(kube, sources[0])  # alone first, so that an unreachable server fails once
-            await asyncio.gather(*(read(kube, source) for source in sources[1:]))
+            cache.store.kinds = await read_kinds(kube)
+            first, *others = [*sources(cache.kinds), *map(Source, (PRIORITY_CLASS, *RUNTIMES))]
+            await read(kube, first)  # alone, so that a user with no rights is refused once
+            await asyncio.gather(*(read(kube, source) for source in others))
             return kube.login.namespace
     except InputError as error:
         raise InputError(f"there is no Node in the input, so the cluster is read, but {error}") from None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 
 from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
-from huddle_operator.control.sources import DISPENSABLE, ESSENTIAL, GANG, POD, SOURCES, Source
+from huddle_operator.control.sources import ESSENTIAL, GANG, POD, Source, is_dispensable, sources
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import Kube
@@ -37,20 +37,27 @@ class Watches:
         self._kube, self._cache, self._tasks, self._watch_seconds = kube, cache, tasks, watch_seconds
         self._running: dict[Source, asyncio.Task[None]] = {}
         self._uninstalled: dict[Source, Watch] = {}
-        self._started = False
+        self._kinds = cache.kinds  # the table that `_sources` follows
+        self._sources = sources(self._kinds)
+        self._definitions: Watch | None = None
+        self._versions: dict[str, list[str]] = {}  # that each CRD serves, with the stored one first
 
     async def start(self) -> None:
         """Start the watches. A kind that is not installed is watched once its CRD appears."""
-        found = await asyncio.gather(*(find(self._kube, *source.kind) for source in SOURCES))
-        for source, resource in zip(SOURCES, found, strict=True):
+        found = await asyncio.gather(*(find(self._kube, *source.kind) for source in self._sources))
+        for source, resource in zip(self._sources, found, strict=True):
             if resource is None and source.kind == GANG:
                 raise InputError("Huddle's CRDs are not installed; run `kubectl apply -k manifests`")
             self._follow(source, resource)
-        definitions = Watch(
-            self._kube, CRDS, self._defined, self._undefined, stream_seconds=self._watch_seconds
+        self._definitions = Watch(
+            self._kube,
+            CRDS,
+            self._defined,
+            self._undefined,
+            on_current=self.changed.set,
+            stream_seconds=self._watch_seconds,
         )
-        self._tasks.create_task(definitions.run())
-        self._started = True
+        self._tasks.create_task(self._definitions.run())
 
     @property
     def current(self) -> bool:
@@ -60,7 +67,11 @@ class Watches:
     @property
     def listed(self) -> bool:
         """Whether the plain watches are current. kopf may have yet to send the gated pods."""
-        return self._started and all(_usable(source, watch) for source, watch in self.watches.items())
+        if (crds := self._definitions) is None or (
+            self._kinds.added and not (crds.synced.is_set() or crds.error)
+        ):
+            return False  # an added kind is watched only once its CRD has been seen
+        return all(_usable(source, watch) for source, watch in self.watches.items())
 
     async def until_current(self) -> None:
         await self.until(lambda: self.current)
@@ -134,21 +145,38 @@ class Watches:
     def _is_gated(self, pod: Json) -> bool:
         return bool(self._cache.scope.gates_of(pod)) and "deletionTimestamp" not in pod["metadata"]
 
+    def _follow_added_kinds(self) -> None:
+        if self._kinds is self._cache.kinds:
+            return
+        self._kinds = self._cache.kinds
+        before, self._sources = self._sources, sources(self._kinds)
+        for source in set(before) - set(self._sources):
+            self._follow(source, None)
+        for source in set(self._sources) - set(before):
+            log.info(
+                "the workload kind %s was added; it is watched while its CRD %s exists",
+                source.kind.kind,
+                _crd(source),
+            )
+            self._follow_definition(source)
+
+    def _follow_definition(self, source: Source) -> None:
+        known, served = self.resource(source), self._versions.get(_crd(source))
+        if served and not (known and known.version in served):
+            self._follow(source, Resource(source.kind.group, served[0], source.kind.plural, source.kind.kind))
+
     def _sources_of(self, crd: Json) -> list[Source]:
-        return [s for s in SOURCES if f"{s.kind.plural}.{s.kind.group}" == crd["metadata"]["name"]]
+        return [source for source in self._sources if _crd(source) == crd["metadata"]["name"]]
 
     def _defined(self, crd: Json) -> None:
-        served = [v for v in crd["spec"]["versions"] if v["served"]]
-        if served and established(crd):
-            for source in self._sources_of(crd):
-                known = self.resource(source)
-                if not known or known.version not in (v["name"] for v in served):
-                    version = max(served, key=lambda v: bool(v["storage"]))["name"]
-                    self._follow(
-                        source, Resource(source.kind.group, version, source.kind.plural, source.kind.kind)
-                    )
+        versions = sorted(crd["spec"]["versions"], key=lambda version: not version["storage"])
+        served = [version["name"] for version in versions if version["served"]]
+        self._versions[crd["metadata"]["name"]] = served if established(crd) else []
+        for source in self._sources_of(crd):
+            self._follow_definition(source)
 
     def _undefined(self, crd: Json) -> None:
+        self._versions.pop(crd["metadata"]["name"], None)
         for source in self._sources_of(crd):
             if source.kind == GANG:
                 log.error("the Gang CRD was deleted; nothing is placed until `kubectl apply -k manifests`")
@@ -162,6 +190,7 @@ class Watches:
         except InputError as error:
             log.warning("%s", error)
             self.changed.set()
+        self._follow_added_kinds()
         for observer in self.observers.get(obj["kind"], ()):
             observer(obj, False)
 
@@ -176,13 +205,18 @@ class Watches:
     def _on_delete(self, obj: Json) -> None:
         if obj["kind"] != GANG.kind:
             self._cache.remove(obj)
+            self._follow_added_kinds()
             self.changed.set()
         for observer in self.observers.get(obj["kind"], ()):
             observer(obj, True)
+
+
+def _crd(source: Source) -> str:
+    return f"{source.kind.plural}.{source.kind.group}"
 
 
 def _usable(source: Source, watch: Watch) -> bool:
     """Return whether planning may go on. It does without a kind that it may not read, unless that is essential."""
     if watch.error is None:
         return watch.synced.is_set()
-    return source.kind in DISPENSABLE or (source.kind not in ESSENTIAL and watch.error.status in (403, 404))
+    return is_dispensable(source) or (source.kind not in ESSENTIAL and watch.error.status in (403, 404))

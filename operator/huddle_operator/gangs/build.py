@@ -57,7 +57,7 @@ def assemble(inputs: Inputs, key: str, members: list[PodRecord], now: float) -> 
     """
     origin = next((pod.member for pod in members if pod.gate), None)
     if origin is None and (record := inputs.records.get(key)) and record.owner:
-        origin = member_from_key(key, record.owner)
+        origin = member_from_key(key, record.owner, inputs.kinds)
     if origin is None:
         return None
     builder = _Builder(inputs, origin, members, now)
@@ -141,7 +141,11 @@ class _Builder:
         membership.read_expected_pods(self.lookup)
         owner, before = membership.expected_pods.owner, self.record.owner
         state.owner = owner or _common_owner(membership.ours)
-        if owner and (above := owner_of(owner)) and above.kind in ("TrainJob", "RayJob"):
+        if (
+            owner
+            and (above := owner_of(owner))
+            and above.kind in ("TrainJob", "RayJob", "RayService", "SparkApplication")
+        ):
             state.workload = above.kind, above.name
         elif owner and state.id.kind == "Pod" and not membership.ours:
             state.workload = owner["kind"], owner["metadata"]["name"]
@@ -215,6 +219,7 @@ class _Builder:
         seats = (
             in_rank_order(state.seats + expected.seats, membership.members) if expected.seats else state.seats
         )
+        self._follow_renamed(seats)
         self._inherit_unnumbered(seats)
         specs = [seat.pod.json if seat.pod else expected.specs[seat.key] for seat in seats]
         pods = self._pods(seats, specs, applied)
@@ -229,7 +234,7 @@ class _Builder:
         state.seats = seats
         state.unmodelled = [
             *self._shaper.unmodelled,
-            *membership.expected_pods.unmodelled,
+            *dict.fromkeys((*membership.expected_pods.unmodelled, *membership.demands.unmodelled)),
             *applied.unlabelled,
         ]
         exact = membership.is_exact and len(absentees.batches) == len(membership.vacancies)
@@ -278,6 +283,13 @@ class _Builder:
         expires = promises.expiry(hold, values.duration(deadline)) if hold and expected.seats else math.inf
         self.state.wake_at = min(self.state.wake_at, expected.wake_at, expires)
         return expected
+
+    def _follow_renamed(self, seats: list[Seat]) -> None:
+        """Let a pod keep the entry that it got while Huddle did not yet read its kind's roles and indexes."""
+        for seat in seats if self.entries else ():
+            if seat.pod and seat.key not in self.entries and (key := f"/={seat.pod.name}") in self.entries:
+                self._inherited.add(key)
+                self.entries[seat.key] = self.entries.pop(key)
 
     def _inherit_unnumbered(self, seats: list[Seat]) -> None:
         """Let a pod with no index take over the entry of one that is gone, or that was only expected."""
@@ -379,7 +391,17 @@ class _Builder:
             tuple(pods),
             policy,
             membership.live[0].workload if membership.live else gang_id.workload,
-            tuple(together(seats, specs, settings, policy.levels, whole=not self.running)),
+            tuple(
+                together(
+                    seats,
+                    specs,
+                    settings,
+                    policy.levels,
+                    self.inputs.cluster,
+                    membership.demands.rules,
+                    whole=not self.running,
+                )
+            ),
             find_level(policy.levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
             settings.get(names.MAX_WAIT, 0.0),
             width if width and len(pods) % width == 0 else 0,

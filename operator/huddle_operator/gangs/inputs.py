@@ -10,6 +10,7 @@ from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.policy import ResolvedPolicy
 from huddle_operator.read.selectors import Namespaces
 from huddle_operator.read.workloads.base import GangId, Lookup
+from huddle_operator.read.workloads.table import Table
 from huddle_placement.model.cluster import Cluster
 from huddle_placement.model.ledger import Claim
 
@@ -42,6 +43,9 @@ class Inputs(Protocol):
     @property
     def quiet_seconds(self) -> float:
         """How long a gang of unknown size waits for further pods."""
+
+    @property
+    def kinds(self) -> Table: ...
 
     @property
     def cluster(self) -> Cluster: ...

@@ -7,6 +7,7 @@ from dataclasses import replace
 from huddle_operator.api import names
 from huddle_operator.errors import InputError, NotReady
 from huddle_operator.gangs import deployments
+from huddle_operator.gangs.minimums import shortfall
 from huddle_operator.gangs.promises import accelerators
 from huddle_operator.gangs.seats import Seat, Vacancies, in_rank_order, is_live, seating_of
 from huddle_operator.gangs.state import NotReadyReason
@@ -25,6 +26,8 @@ from huddle_operator.read.workloads.base import (
     stated_size,
     unfold,
 )
+from huddle_operator.read.workloads.demands import Demands, demands_of
+from huddle_operator.read.workloads.stamps import Stamp
 from huddle_operator.words import counted, listed
 
 #: With these annotations a pod asks the KAI scheduler for part of a GPU, and requests none in its spec.
@@ -39,7 +42,8 @@ class Membership:
         self.gate = self.ours[0].gate if self.ours else names.GATE
         self.evicted = {pod.uid for pod in self.ours if pod.uid in being_evicted}
         self.vacancies: list[Vacancies] = []
-        self.expected_pods = ExpectedPods()
+        self.expected_pods, self.demands = ExpectedPods(), Demands()
+        self._shortfall = ""  # which of the demands lacks pods
         self.size: int | None = None
         self.absent = 0
         self.is_exact = False  # whether the workload's spec tells just which pods it wants now
@@ -124,6 +128,12 @@ class Membership:
         ]
         if parts and all(member.base for member in members) and all(r.roles for _, r in parts):
             self.expected_pods = _joined(self.expected_pods, sorted(parts, key=lambda part: part[0].gang))
+        pods = [pod.raw for pod in self.live if pod.raw]
+        templates = [role.template for role in self.expected_pods.roles if role.template]
+        if not self.expected_pods.missing:
+            self.demands = demands_of(pods, templates, self.expected_pods.owner, lookup)
+        if self.gated and not (self.released_pods or self.succeeded):
+            self._shortfall = shortfall(self.demands.rules, self.expected_pods.roles, self.members)
 
     def take_seats(self, recorded: Collection[str], *, resumes: bool) -> None:
         """Check the gang's size, seat its pods and count its vacancies. `recorded` are its record's seats.
@@ -190,14 +200,14 @@ class Membership:
         expected_pods = self.expected_pods
         if self.gated and (self.over or self.suspended):
             return NotReadyReason("WorkloadStopped", "the workload is suspended, finished or being deleted")
-        if self.gated and expected_pods.missing:
-            return NotReadyReason(
-                "WorkloadNotFound", f"the {expected_pods.missing} does not exist", "Forming"
-            )
+        if self.gated and (missing := expected_pods.missing or self.demands.missing):
+            return NotReadyReason("WorkloadNotFound", f"the {missing} does not exist", "Forming")
         from_templates = expected_pods.staged and all(each.role.template for each in self.vacancies)
         if self.absent > 0 and not (self.released_pods or from_templates):
             hint = deployments.SURGE_HINT if self.overlaps and self.origin.gang.kind != "Deployment" else ""
             return NotReadyReason("AwaitingPods", self.presence + hint, "Forming")
+        if self._shortfall:
+            return NotReadyReason("AwaitingPods", self._shortfall, "Forming")
         if self.superseded and not (self.released_pods or self.overlaps):
             return NotReadyReason("Restarting", "it waits for the pods of its last run to go")
         if self.gated and self.size is None and quiet_for > 0:
@@ -252,7 +262,14 @@ def _joined(group: ExpectedPods, parts: list[tuple[Member, ExpectedPods]]) -> Ex
     ]
     if sum((role.completions or role.size) * role.times for role in roles) < (group.size or 0):
         return group
-    workloads = [part for _, part in parts]
+
+    def stamps(role: Role, index: int, priority: int) -> tuple[Stamp, ...]:
+        workload, _, name = role.name.partition(" ")
+        return (
+            by_name[workload].stamps(replace(role, name=name), index, priority) if workload in by_name else ()
+        )
+
+    workloads, by_name = [part for _, part in parts], {base.gang.name: part for base, part in parts}
     deadlines = [part.deadline or 0 for part in workloads]
     return replace(
         group,
@@ -261,6 +278,8 @@ def _joined(group: ExpectedPods, parts: list[tuple[Member, ExpectedPods]]) -> Ex
         staged=any(part.staged for part in workloads),
         required=group.required or workloads[0].required,
         deadline=max(deadlines) if all(deadlines) else None,
+        unmodelled=tuple(line for part in (group, *workloads) for line in part.unmodelled),
+        stamps=stamps,
     )
 
 

@@ -23,6 +23,7 @@ from huddle_operator.read.quotas import usage_of
 from huddle_operator.read.requests import requests_of
 from huddle_operator.read.workloads import statefulset
 from huddle_operator.read.workloads.base import GangId, Lookup
+from huddle_operator.read.workloads.stamps import Stamp, stamped
 from huddle_operator.words import counted
 
 #: A gang that lacks no more pods than this goes to the planner, whose account of a misfit is fuller.
@@ -94,7 +95,7 @@ class Absentees:
         for (vacancies, model), most in zip(self.batches, admitted, strict=True):
             seats = vacancies.seats(most, indexes.get(vacancies.role.name, ()))
             result.seats += seats
-            result.specs |= dict.fromkeys((seat.key for seat in seats), model)
+            result.specs |= self._stamped(seats, model)
             result.specs |= self._with_claims(seats, model, lookup)
         return result
 
@@ -147,6 +148,15 @@ class Absentees:
             f"{share.cause} for {counted(self._count, 'more pod')}; raise the quota, or make the workload smaller",
         )
         return list(share.pods)
+
+    def _stamped(self, seats: list[Seat], model: Json) -> Iterator[tuple[str, Json]]:
+        """Give each seat the model with what admission will add to its pod. Seats with the same share one."""
+        stamps_of, priority = self._membership.expected_pods.stamps, self._membership.priority
+        specs: dict[tuple[Stamp, ...], Json] = {}
+        for seat in seats:
+            if (stamps := stamps_of(seat.role, seat.index or 0, priority)) not in specs:
+                specs[stamps] = stamped(model, stamps)
+            yield seat.key, specs[stamps]
 
     def _with_claims(self, seats: list[Seat], model: Json, lookup: Lookup) -> Iterator[tuple[str, Json]]:
         """Give a StatefulSet's seats their volume claims. Those are made in order, so the first gap ends them."""

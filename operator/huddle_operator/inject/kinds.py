@@ -1,66 +1,54 @@
-"""Where each kind of workload keeps its pod templates."""
+"""Finds the pod templates in a manifest, by the table of workload kinds."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
-from huddle_operator.raw import Json, group_of
-
-_JOBSET = "spec.replicatedJobs.*.template.spec.template"
-_RAY = ("headGroupSpec.template", "workerGroupSpecs.*.template")
-
-#: By API group and kind. `*` is every item of a list, or every value of a mapping.
-_PATHS: dict[tuple[str, str], tuple[str, ...]] = {
-    ("", "Pod"): ("",),
-    ("apps", "Deployment"): ("spec.template",),
-    ("apps", "ReplicaSet"): ("spec.template",),
-    ("apps", "StatefulSet"): ("spec.template",),
-    ("batch", "Job"): ("spec.template",),
-    ("batch", "CronJob"): ("spec.jobTemplate.spec.template",),
-    ("batch.volcano.sh", "Job"): ("spec.tasks.*.template",),
-    ("jobset.x-k8s.io", "JobSet"): (_JOBSET,),
-    ("leaderworkerset.x-k8s.io", "LeaderWorkerSet"): (
-        "spec.leaderWorkerTemplate.leaderTemplate",
-        "spec.leaderWorkerTemplate.workerTemplate",
-    ),
-    ("kubeflow.org", "PyTorchJob"): ("spec.pytorchReplicaSpecs.*.template",),
-    ("kubeflow.org", "MPIJob"): ("spec.mpiReplicaSpecs.*.template",),
-    ("trainer.kubeflow.org", "TrainingRuntime"): (f"spec.template.{_JOBSET}",),
-    ("trainer.kubeflow.org", "ClusterTrainingRuntime"): (f"spec.template.{_JOBSET}",),
-    ("ray.io", "RayCluster"): tuple(f"spec.{path}" for path in _RAY),
-    ("ray.io", "RayJob"): (*(f"spec.rayClusterSpec.{path}" for path in _RAY), "spec.submitterPodTemplate"),
-}
-TRAIN_JOB = ("trainer.kubeflow.org", "TrainJob")
+from huddle_operator.raw import Json
+from huddle_operator.read.workloads.table import Entry, RoleFields, Table, mappings, steps
 
 
-def kind_of(obj: Json) -> tuple[str, str]:
-    kind = str(obj.get("kind"))
-    if not obj.get("apiVersion") and any(kind == known for _, known in (*_PATHS, TRAIN_JOB)):
+def parts(obj: Json, table: Table, at: str = "spec") -> Iterator[tuple[str, Json, Entry | None]]:
+    """Yield the object and each workload inside it, with the path of its spec and its entry in the table."""
+    if not obj.get("apiVersion") and any(obj.get("kind") == entry.kind for entry in table):
         raise InputError("it has no apiVersion")
-    return group_of(obj), kind
+    yield at, obj, table.of(obj)
+    for _, found, child in table.children(obj):
+        yield from parts(child, table, below(at, found.path))
 
 
-def is_workload(obj: Json) -> bool:
-    return kind_of(obj) in (*_PATHS, TRAIN_JOB)
+def below(at: str, path: str) -> str:
+    """Return the whole path of a field in a workload whose spec is at `at`."""
+    return at + path.removeprefix("spec") if path.startswith("spec") else path
 
 
-def templates(obj: Json) -> list[tuple[str, Json]]:
-    """Return the path of each pod template and the template itself, which is part of `obj` and not a copy."""
-    paths = _PATHS.get(kind_of(obj), ())
-    return [found for path in paths for found in _follow(obj, path.split(".") if path else (), "")]
+def templates(obj: Json, entry: Entry) -> Iterator[tuple[str, Json, RoleFields]]:
+    """Yield the path of each pod template, and the mapping and the fields that `editing` needs for it."""
+    for fields in entry.roles:
+        for path, _, item in mappings(obj, fields.path):
+            inner = fields.pod_spec or fields.template
+            if fields.container or list(mappings(item, inner, path)):
+                yield f"{path}.{inner}".strip("."), item, fields
 
 
-def _follow(value: Any, steps: Sequence[str], path: str) -> Iterator[tuple[str, Json]]:
-    if value is None:
-        return
-    if steps and steps[0] == "*" and isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from _follow(item, steps[1:], f"{path}[{index}]")
-    elif not isinstance(value, dict):
-        raise InputError(f"{path} must be a mapping, not {shown(value)}")
-    elif not steps:
-        yield path, value
-    else:
-        for key in value if steps[0] == "*" else steps[:1]:
-            yield from _follow(value.get(key), steps[1:], f"{path}.{key}".lstrip("."))
+@contextmanager
+def editing(item: Json, fields: RoleFields) -> Iterator[Json]:
+    """Give a role's pod template, and keep the changes that are made to its `metadata` and `spec`."""
+    blank = {"spec": {"containers": [{"name": fields.container}]}}
+    stated = fields.template_in(item)
+    template = dict(blank) if stated is None else stated
+    if fields.container and not (template.get("spec") or {}).get("containers"):
+        template["spec"] = (template.get("spec") or {}) | blank["spec"]
+    yield template
+    if fields.pod_spec:
+        item.update(template["metadata"])
+        _put(item, fields.pod_spec, template["spec"])
+    elif stated is None and template != blank:
+        _put(item, fields.template, template)
+
+
+def _put(item: Json, path: str, value: Json) -> None:
+    *parents, last = steps(path)
+    for step in parents:
+        item = item.setdefault(step, {})
+    item[last] = value

@@ -25,6 +25,7 @@ class Manifest:
         self.text = text + "\n" if text and not text.endswith("\n") else text
         self.name = name
         self.warnings: list[str] = []
+        self.skipped: list[str] = []  # a line for each workload that should have been changed and was not
 
     @cached_property
     def _documents(self) -> list[Document]:
@@ -56,12 +57,13 @@ class Manifest:
             place = f"{where}: {describe(obj)}"
             try:
                 with within(place):
-                    changed, warnings = inject(obj, injection)
+                    result = inject(obj, injection)
             except InputError as error:
                 faults.append(str(error))
             else:
-                written.update({key: value for key, value in changed.items() if value != obj.get(key)})
-                self.warnings += [f"{place}: {warning}" for warning in warnings]
+                written.update({key: value for key, value in result.obj.items() if value != obj.get(key)})
+                self.warnings += [f"{place}: {warning}" for warning in result.warnings]
+                self.skipped += [f"{place}: {cause}" for cause in result.skipped]
         if faults:
             raise InputError("\n".join(faults))
 

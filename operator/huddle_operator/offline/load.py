@@ -1,7 +1,7 @@
 """Fills a ClusterCache from objects in files, doing what the API server and the controllers would have done."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from huddle_operator.api import names, values
@@ -19,11 +19,12 @@ from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read import nodes, workloads
 from huddle_operator.read.annotations import abridged
 from huddle_operator.read.dra import claims
-from huddle_operator.read.kinds import CLUSTER_SCOPED, MODELS, PRIORITY_CLASS, Key, key_of
+from huddle_operator.read.kinds import CLUSTER_SCOPED, MODELS, Key, key_of
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.policy import reservation_of
 from huddle_operator.read.requests import requests_of
-from huddle_operator.read.workloads.base import Member, has_ended, owner_of
+from huddle_operator.read.workloads.base import Member, is_over, owner_of
+from huddle_operator.read.workloads.table import BUILT_IN, Table, steps
 
 #: An object with where it came from.
 Sourced = tuple[str, Json]
@@ -31,15 +32,11 @@ _Expanded = tuple[Json, Member | None]
 
 _MOST_EXPANDED = 100_000  # pods, from all the workloads of one input
 
-_NAMING_LABELS = {
-    "job-name": ("Job",),
-    "jobset.sigs.k8s.io/jobset-name": ("JobSet", "TrainJob"),
-    "leaderworkerset.sigs.k8s.io/name": ("LeaderWorkerSet",),
-    "training.kubeflow.org/job-name": ("PyTorchJob", "MPIJob"),
-    "ray.io/cluster": ("RayCluster",),
-}
+#: The workloads that these own are only parts of them, and are not planned alone.
+_PLANNED_WHOLE = ("JobSet", "TrainJob", "LeaderWorkerSet", "MPIJob", "RayJob", "Pod")
 _KINDS = {
-    kind.lower(): kind for kind in ("Node", "Pod", "Deployment", *(each.kind for each in workloads.KINDS))
+    kind.lower(): kind
+    for kind in ("Node", *(each.kind for each in (*BUILT_IN, *workloads.watched(BUILT_IN))))
 }
 
 
@@ -73,16 +70,12 @@ def load(
                 cache.apply(template, now)
 
     quotas = QuotaAdmission(cache, [obj for _, obj in seen.values() if obj["kind"] == "Pod"])
-    remarks = [
-        f"{describe(obj)} is not planned, as this kind cannot be expanded; give its pods"
-        for _, obj in seen.values()
-        if obj["kind"] in ("CronJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob")
-    ]
+    remarks: list[str] = []
     new = [each for each in seen.values() if not (as_stored and "resourceVersion" in each[1]["metadata"])]
-    for source, obj, running in _to_expand(cache, new, now):
+    for source, obj, running in _to_expand(cache, new, now, remarks):
         with _blaming(source, obj):
             pods = list(expand.pods_of(running, cache.store))
-            found = _add_expanded(cache, pods, now, admit, quotas) | _unknowns(obj, pods)
+            found = _add_expanded(cache, pods, now, admit, quotas) | _unknowns(pods)
             remarks += [f"{describe(obj)}: {remark}" for remark in sorted(found)]
     quotas.finish(now)
     cache.refresh(now)
@@ -107,49 +100,58 @@ def _add(cache: ClusterCache, obj: Json, now: float) -> None:
         cache.apply(obj, now)
 
 
-def _to_expand(cache: ClusterCache, objects: Iterable[Sourced], now: float) -> list[tuple[str, Json, Json]]:
+def _to_expand(
+    cache: ClusterCache, objects: Sequence[Sourced], now: float, remarks: list[str]
+) -> list[tuple[str, Json, Json]]:
     """Return each workload that has no pods or Gang yet, with its source and the object that would make them.
 
     Raise InputError if they come to too many pods in all.
     """
-    present = {name for pod in cache.pods.values() for name in _workloads_of(pod)}
+    present = {name for pod in cache.pods.values() for name in _workloads_of(pod, cache.kinds)}
     owners = ((key.partition("/")[0], record.owner) for key, record in cache.records.items())
     present |= {(namespace, owner.kind, owner.name) for namespace, owner in owners if owner}
+    for _, obj in objects:
+        if (
+            owner := owner_of(obj)
+        ) and owner.kind not in _PLANNED_WHOLE:  # what it has made is planned instead
+            present.add((obj["metadata"].get("namespace", ""), owner.kind, owner.name))
     found, pods = [], 0
     for source, obj in objects:
         with _blaming(source, obj):
-            if not expand.is_workload(obj) or _is_running(obj, present):
+            if (
+                not expand.is_workload(obj, cache.store)
+                or _is_running(obj, present, cache.kinds)
+                or is_over(obj)
+            ):
                 continue
-            running = expand.as_run({**obj, "spec": _resumed(obj.get("spec") or {})}, cache.store)
-            if has_ended(running):
-                continue
-            cache.apply(running, now)
-            if (pods := pods + expand.count_pods(running, cache.store)) > _MOST_EXPANDED:
-                raise InputError(
-                    f"spec: with this workload, the input comes to {pods} pods, "
-                    f"which is over the limit of {_MOST_EXPANDED}"
-                )
-            found.append((source, obj, running))
+            unplanned: list[str] = []
+            for running in expand.as_run(obj, cache.store, unplanned):
+                cache.apply(running, now)
+                if (pods := pods + expand.count_pods(running, cache.store)) > _MOST_EXPANDED:
+                    raise InputError(
+                        f"spec: with this workload, the input comes to {pods} pods, "
+                        f"which is over the limit of {_MOST_EXPANDED}"
+                    )
+                found.append((source, obj, running))
+            remarks += [f"{describe(obj)}: {remark}" for remark in unplanned]
     return found
 
 
-def _workloads_of(pod: PodRecord) -> Iterator[tuple[str, str, str]]:
+def _workloads_of(pod: PodRecord, kinds: Table) -> Iterator[tuple[str, str, str]]:
     """Yield the namespace, kind and name of each workload that the pod shows to be running."""
     if pod.owner:
         yield pod.namespace, pod.owner.kind, pod.owner.name
         yield pod.namespace, "Deployment", pod.workload if pod.owner.kind == "ReplicaSet" else ""
-    for label, kinds in _NAMING_LABELS.items():
-        yield from ((pod.namespace, kind, pod.labels[label]) for kind in kinds if label in pod.labels)
+    for label in kinds.named_by.keys() & pod.labels.keys():
+        yield from ((pod.namespace, kind, pod.labels[label]) for kind in kinds.named_by[label])
 
 
-def _is_running(obj: Json, present: set[tuple[str, str, str]]) -> bool:
-    meta, owner = obj["metadata"], owner_of(obj)
-    if owner and owner.kind in ("JobSet", "TrainJob", "LeaderWorkerSet", "MPIJob", "RayJob", "Pod"):
+def _is_running(obj: Json, present: set[tuple[str, str, str]], kinds: Table) -> bool:
+    meta, owner, entry = obj["metadata"], owner_of(obj), kinds.of(obj)
+    if owner and owner.kind in _PLANNED_WHOLE:
         return True  # that one is planned in its place
-    cluster = dig(obj, "status", "rayClusterName") or ""
-    return not present.isdisjoint(
-        {(meta["namespace"], obj["kind"], meta["name"]), (meta["namespace"], "RayCluster", cluster)}
-    )
+    made = [(each.kind, dig(obj, *steps(each.named))) for each in (entry.runs if entry else ()) if each.named]
+    return any((meta.get("namespace"), *each) in present for each in ((obj["kind"], meta["name"]), *made))
 
 
 def _add_expanded(
@@ -178,18 +180,11 @@ def _add_expanded(
     }
 
 
-def _unknowns(obj: Json, pods: list[_Expanded]) -> set[str]:
+def _unknowns(pods: list[_Expanded]) -> set[str]:
     """Return warnings about what the workload's pods will have that is not known here."""
-    unread = [
-        field
-        for field in ("podTemplateOverrides", "podSpecOverrides", "runtimePatches")
-        if obj["spec"].get(field)
-    ]
-    unread += {"runtimeClassName" for pod, _ in pods if pod["spec"].get("runtimeClassName")}
-    unread += [
-        key for key in dig(obj, "metadata", "annotations") or () if key.endswith("/exclusive-topology")
-    ]
-    return {f"what {field} adds to its pods is not known before they exist" for field in unread}
+    if any(pod["spec"].get("runtimeClassName") for pod, _ in pods):
+        return {"what runtimeClassName adds to its pods is not known before they exist"}
+    return set()
 
 
 @contextmanager
@@ -231,30 +226,9 @@ def _completed(obj: Json, namespace: str, now: float, seen: dict[Key, Sourced]) 
     return obj
 
 
-def _resumed(spec: Json) -> Json:
-    """Return the spec unsuspended, so that a workload which waits for Kueue is planned as it would run."""
-    return {**spec, "suspend": False, "runPolicy": {**(spec.get("runPolicy") or {}), "suspend": False}}
-
-
 def _add_pod(cache: ClusterCache, pod: Json, now: float, member: Member | None) -> None:
-    spec = pod["spec"]
     requests_of(pod)
-    if spec.get("priority") is None:
-        classes = cache.store.all(PRIORITY_CLASS)
-        if name := spec.get("priorityClassName"):
-            if not (found := cache.store.get(PRIORITY_CLASS, "", name) or _BUILT_IN_CLASSES.get(name)):
-                raise InputError(f"priorityClassName: there is no PriorityClass {name}; add it with -f")
-        else:
-            found = next((each for each in classes if each.get("globalDefault")), {})
-        policy = spec.get("preemptionPolicy") or found.get("preemptionPolicy")
-        pod = {**pod, "spec": {**spec, "priority": dig(found, "value") or 0, "preemptionPolicy": policy}}
-    cache.apply(pod, now, member)
-
-
-_BUILT_IN_CLASSES: dict[str, Json] = {
-    "system-cluster-critical": {"value": 2_000_000_000},
-    "system-node-critical": {"value": 2_000_001_000},
-}
+    cache.apply(expand.with_priority(pod, cache.store), now, member)
 
 
 def _check_resources(cache: ClusterCache) -> None:

@@ -115,7 +115,7 @@ class _Named(_Part):
 class _Toleration(_Part):
     key: str | None = None
     value: str | None = None
-    operator: Literal["Exists", "Equal", ""] | None = None
+    operator: Literal["Exists", "Equal", "Gt", "Lt", ""] | None = None
     effect: Literal["NoSchedule", "NoExecute", "PreferNoSchedule", ""] | None = None
 
 

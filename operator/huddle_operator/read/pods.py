@@ -16,6 +16,7 @@ from huddle_operator.read.requests import requests_of
 from huddle_operator.read.selectors import required_terms
 from huddle_operator.read.workloads import member_of
 from huddle_operator.read.workloads.base import GangId, Member, Owner, index_in, owner_of, workload_of
+from huddle_operator.read.workloads.table import BUILT_IN, Table
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Node, Resources
 
@@ -111,7 +112,7 @@ def _shared(value: T) -> T:
     return value
 
 
-def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecord:
+def record_of(pod: Json, scope: Scope, member: Member | None = None, kinds: Table = BUILT_IN) -> PodRecord:
     """Read a pod. Give `member` for a pod that was expanded from a workload and lacks its controller's labels."""
     meta, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
     gates = [gate["name"] for gate in spec.get("schedulingGates") or ()]
@@ -135,7 +136,7 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None) -> PodRecor
         labels={sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()},
         workload=sys.intern(workload_of(pod, owner)[1]),
         owner=_shared(owner),
-        member=member_of(pod, owner, gate, member),
+        member=member_of(pod, owner, gate, member, kinds),
         rank=index_in(pod, names.RANK),
         requests=() if finished else _shared(requests_of(pod)),
         priority=spec.get("priority") or 0,

@@ -46,6 +46,7 @@ def tolerations_of(owner: Json) -> tuple[Toleration, ...]:
             t.get("key") or "",
             None if t.get("operator") == "Exists" else t.get("value") or "",
             t.get("effect") or "",
+            t["operator"] if t.get("operator") in ("Gt", "Lt") else "In",
         )
         for t in owner.get("tolerations") or ()
     )

@@ -7,8 +7,8 @@ when the workload is resumed.
 from typing import NamedTuple
 
 from huddle_operator.raw import Json, dig
-from huddle_operator.read.workloads import job, jobset, kubeflow, ray, trainjob
 from huddle_operator.read.workloads.base import ResourceKind
+from huddle_operator.read.workloads.table import Entry, Table, steps
 
 
 class Switch(NamedTuple):
@@ -31,23 +31,19 @@ class Switch(NamedTuple):
         return patch
 
 
-_RUN_POLICY = ("spec", "runPolicy", "suspend")
-#: By group and kind.
-SWITCHES = {
-    switch.kind[:2]: switch
-    for switch in (
-        Switch(job.JOB),
-        Switch(jobset.JOB_SET),
-        Switch(trainjob.TRAIN_JOB, wraps=True),
-        Switch(kubeflow.PYTORCH, _RUN_POLICY),
-        Switch(kubeflow.MPI, _RUN_POLICY),
-        Switch(ray.RAY_CLUSTER),
-        Switch(
-            ResourceKind("ray.io", "RayJob", "rayjobs"),
-            needs=("spec", "shutdownAfterJobFinishes"),
-            wraps=True,
-        ),
+def switch_of(entry: Entry | None) -> Switch | None:
+    """Return the field that stops a workload of this kind, if it has one."""
+    if entry is None or not entry.suspend:
+        return None
+    return Switch(
+        entry.resource, tuple(steps(entry.suspend)), True, tuple(steps(entry.suspend_needs)), entry.wraps
     )
-}
+
+
+def all_switches(table: Table) -> list[Switch]:
+    """Return the switch of each kind that Huddle may have stopped."""
+    return [*filter(None, map(switch_of, table)), KUEUE]
+
+
 #: Kueue resumes a job that it has admitted, whoever suspended it. So such a job is stopped by its Workload.
 KUEUE = Switch(ResourceKind("kueue.x-k8s.io", "Workload", "workloads"), ("spec", "active"), stopped=False)

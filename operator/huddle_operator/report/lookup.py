@@ -8,7 +8,7 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json, dig
-from huddle_operator.read.workloads import KINDS
+from huddle_operator.read.workloads import watched
 from huddle_operator.read.workloads.base import has_ended
 from huddle_operator.read.workloads.trainjob import TRAIN_JOB
 from huddle_operator.report.plan import gang_names
@@ -61,7 +61,7 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
 
 def _workloads(cache: ClusterCache, name: str, namespace: str | None) -> list[Json]:
     """Return the workloads of that name. Those that make others, as a TrainJob makes a JobSet, come first."""
-    objects = (obj for kind in (TRAIN_JOB, *KINDS) for obj in cache.store.all(kind))
+    objects = (obj for kind in (TRAIN_JOB, *watched(cache.kinds)) for obj in cache.store.all(kind))
     return [
         o
         for o in objects

@@ -52,10 +52,13 @@ class Toleration:
     key: str = ""  # empty: any key
     value: str | None = None  # None: any value (operator Exists)
     effect: str = ""  # empty: any effect
+    operator: str = "In"  # with Gt or Lt, the taint's value must be a number above or below `value`
 
     def tolerates(self, taint: Taint) -> bool:
         return (
             self.key in ("", taint.key)
-            and self.value in (None, taint.value)
+            and (
+                self.value is None or Requirement(self.key, self.operator, (self.value,)).admits(taint.value)
+            )
             and self.effect in ("", taint.effect)
         )

@@ -18,7 +18,7 @@ from huddle_operator.control.stopping.switches import Target
 from huddle_operator.kube.client import ApiError
 from huddle_operator.raw import describe
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.read.suspension import KUEUE, SWITCHES, Switch
+from huddle_operator.read.suspension import Switch, all_switches
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Resumer:
 
     async def run(self) -> None:
         """Take over the workloads that an earlier leader left suspended."""
-        await asyncio.gather(*map(self._sweep, (*SWITCHES.values(), KUEUE)))
+        await asyncio.gather(*map(self._sweep, all_switches(self._leader.cache.store.kinds)))
 
     async def _sweep(self, switch: Switch) -> None:
         pause = _RETRY_SECONDS

@@ -1,4 +1,4 @@
-"""One small adapter for each kind of workload; see `base.Adapter`."""
+"""Says which gang a pod is in. `table` lists the kinds, and `base.Adapter` is what reads one."""
 
 from huddle_operator.api import names
 from huddle_operator.raw import Json
@@ -7,53 +7,73 @@ from huddle_operator.read.workloads import (
     gke,
     job,
     jobset,
-    kubeflow,
+    koordinator,
     kueue,
     lws,
+    mpi,
     podgroups,
     ray,
+    spark,
     statefulset,
     volcano,
 )
-from huddle_operator.read.workloads.base import Adapter, GangId, Member, Owner
+from huddle_operator.read.workloads.base import Adapter, GangId, Member, Owner, ResourceKind
+from huddle_operator.read.workloads.table import BUILT_IN, Entry, Table
 
 #: The first to claim a pod has it. A Job or StatefulSet may be a part of something larger, so they come last.
-_FRAMEWORKS: tuple[Adapter, ...] = (jobset, lws, kubeflow, ray, volcano)
-_GROUPS: tuple[Adapter, ...] = (kueue, podgroups)
-_BUILT_IN: tuple[Adapter, ...] = (job, statefulset)
-ADAPTERS = (*_FRAMEWORKS, *_GROUPS, *_BUILT_IN)
-
-KINDS = tuple(dict.fromkeys(kind for adapter in ADAPTERS for kind in adapter.KINDS))
-_BY_OWNER = {
-    kind[:2]: adapter
-    for adapter in (*_FRAMEWORKS, *_BUILT_IN)  # a later one wins, so a Job is not taken for a JobSet's
-    for kind in adapter.KINDS
-}
+_FRAMEWORKS: tuple[Adapter, ...] = (jobset, lws, mpi, ray, volcano, spark)
+_GROUPS: tuple[Adapter, ...] = (kueue, podgroups, koordinator)
+_PLAIN: tuple[Adapter, ...] = (job, statefulset)
+#: By the name that an entry's `reader` gives.
+_READERS = {getattr(each, "__name__", "").rpartition(".")[2]: each for each in (*_FRAMEWORKS, *_PLAIN)}
 
 
-def member_of(pod: Json, owner: Owner | None, gate: str, known: Member | None = None) -> Member | None:
+def watched(table: Table) -> tuple[ResourceKind, ...]:
+    """Return the kinds whose objects say who should be in a gang."""
+    return (*(entry.resource for entry in table if entry.watched), *podgroups.KINDS)
+
+
+def adapter_for(entry: Entry, table: Table) -> Adapter:
+    return _READERS.get(entry.reader) or table.readers[entry.group, entry.kind]
+
+
+def member_of(
+    pod: Json, owner: Owner | None, gate: str, known: Member | None = None, table: Table = BUILT_IN
+) -> Member | None:
     """`gate` is Huddle's gate on the pod, if it has or had one. Every such pod is in some gang."""
 
     def first(adapters: tuple[Adapter, ...]) -> Member | None:
         return next(filter(None, (adapter.member(pod, owner) for adapter in adapters)), None)
 
     as_gke = gate not in ("", names.GATE)  # then pods are grouped as the GKE scheduler groups them
-    framework = known or first((kubeflow,) if as_gke else _FRAMEWORKS)
-    own = framework or first(_BUILT_IN)
-    if group := bare.named(pod) or (None if framework or as_gke else first(_GROUPS)):
+    framework = known or first((mpi,) if as_gke else _FRAMEWORKS)
+    if not framework and (described := table.member(pod, owner)):
+        framework = described if not as_gke or described.gang.kind == "PyTorchJob" else None
+    own = framework or first(_PLAIN)
+    group = bare.named(pod)
+    if not (group or as_gke):
+        group = koordinator.member(pod, owner) if koordinator.spans_gangs(pod) else None
+        group = group or (None if framework and _outranks_groups(framework) else first(_GROUPS))
+    if group:
         return group.joining(own)
     if own or not gate:
         return own
     return gke.under(gate, pod, owner) if as_gke else bare.member(pod, owner)
 
 
-def member_from_key(key: str, owner: Owner) -> Member | None:
+def _outranks_groups(member: Member) -> bool:
+    """Return whether the workload is its pods' gang even if they name a group. Stored gang keys rest on this."""
+    return member.adapter in (jobset, lws, mpi, ray, volcano) or member.gang.kind == "PyTorchJob"
+
+
+def member_from_key(key: str, owner: Owner, table: Table) -> Member | None:
     """Return what the pods of a gang that has none would be members of. `owner` owns its Gang object.
 
     Return None if that is not one workload of a kind that Huddle reads.
     """
-    if (adapter := _BY_OWNER.get(owner[:2])) is None or key.count("/") != 3:
+    if not ((entry := table.get(*owner[:2])) and entry.watched) or key.count("/") != 3:
         return None
+    adapter = adapter_for(entry, table)
     namespace, kind, name, run = key.split("/")
     if kind == owner.kind:
         gang = GangId(namespace, kind, owner.name, run, name[len(owner.name) + 1 :])

@@ -11,12 +11,10 @@ from huddle_operator.read.workloads.base import (
     Lookup,
     Member,
     Owner,
-    ResourceKind,
     mark,
     workload_of,
 )
 
-KINDS: tuple[ResourceKind, ...] = ()
 _ALONE = "alone-"
 
 
@@ -40,5 +38,6 @@ def member(pod: Json, owner: Owner | None) -> Member:
 
 def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> ExpectedPods:
     if not gang.run.startswith(_ALONE):
-        return ExpectedPods()
+        known = gang.kind in ("Pod", "Job", "Deployment") or any(mark(pod, names.GANG_SIZE) for pod in pods)
+        return ExpectedPods(unmodelled=() if known else (f"the size and rules that its {gang.kind} states",))
     return ExpectedPods(size=1, owner={"apiVersion": "v1", "kind": "Pod", **pods[0]} if pods else None)

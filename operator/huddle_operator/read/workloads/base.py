@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from huddle_operator.api import values
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json, dig, group_of
+from huddle_operator.read.workloads.stamps import Stamp
 
 _VOLCANO_ENDS = ("Completing", "Completed", "Failed", "Aborting", "Aborted", "Terminating", "Terminated")
 
@@ -133,6 +134,8 @@ class ExpectedPods:
     least: int | None = None  # the fewest pods with which it can run, whatever their roles
     shrinks: bool = True  # False: its controller stops all its pods if one is evicted
     dropped: bool = False  # the workload lives on, but has been scaled down and no longer wants this gang
+    #: Returns what admission will add to the pod of a role with an index and a priority.
+    stamps: Callable[[Role, int, int], tuple[Stamp, ...]] = lambda role, index, priority: ()
 
     @property
     def count(self) -> int | None:
@@ -144,11 +147,7 @@ Lookup = Callable[[ResourceKind, str], Json | None]
 
 
 class Adapter(Protocol):
-    """One module of this package."""
-
-    @property
-    def KINDS(self) -> Sequence[ResourceKind]:
-        """The kinds that `expected_pods` looks up. The first, if any, is what `huddle plan` may expand."""
+    """A module of this package, or a `table.FieldReader`."""
 
     def member(self, pod: Json, owner: Owner | None) -> Member | None:
         """Return the pod's gang, role and index, or None if it is not of this kind of workload."""

@@ -21,7 +21,6 @@ from huddle_operator.read.workloads.base import (
 )
 
 JOB = ResourceKind("batch", "Job", "jobs")
-KINDS = (JOB,)
 INDEX = "batch.kubernetes.io/job-completion-index"
 _MIN_PARALLELISM = "kueue.x-k8s.io/job-min-parallelism"
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"  # how often the pod's index has failed before

@@ -1,8 +1,9 @@
 """JobSet, and so Kubeflow's TrainJob, which runs as a JobSet of the same name."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from huddle_operator.api import names
 from huddle_operator.errors import InputError
@@ -22,20 +23,25 @@ from huddle_operator.read.workloads.base import (
     mark,
     number,
 )
+from huddle_operator.read.workloads.stamps import Stamp, unit_key
 
 JOB_SET = ResourceKind("jobset.x-k8s.io", "JobSet", "jobsets")
-KINDS = (JOB_SET, job.JOB)
 _PREFIX = "jobset.sigs.k8s.io/"
 _EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"  # exclusive placement by labelled nodes instead
+_JOB_KEY = _PREFIX + "job-key"
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
     if not (name := mark(pod, _PREFIX + "jobset-name")):
         return None
-    role = f"{mark(pod, _PREFIX + 'replicatedjob-name')}-{index_in(pod, _PREFIX + 'job-index') or 0}"
     gang = GangId(pod["metadata"]["namespace"], "JobSet", name, mark(pod, _PREFIX + "jobset-uid"))
     index, attempt = index_in(pod, job.INDEX), _attempt(pod)
-    return Member(gang, sys.modules[__name__], role, index, attempt=str(attempt), precedence=attempt)
+    return Member(gang, sys.modules[__name__], _role(pod), index, attempt=str(attempt), precedence=attempt)
+
+
+def _role(pod: Json) -> str:
+    return f"{mark(pod, _PREFIX + 'replicatedjob-name')}-{index_in(pod, _PREFIX + 'job-index') or 0}"
 
 
 def _attempt(obj: Json) -> int:
@@ -62,7 +68,21 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
         for each in dig(obj, "spec", "replicatedJobs") or ()
     ]
     deadline = (sum(deadlines) if staged else max(deadlines)) if deadlines and all(deadlines) else None
-    return ExpectedPods(roles, owner=obj, staged=staged, deadline=deadline)
+    return ExpectedPods(roles, owner=obj, staged=staged, deadline=deadline, stamps=_stamps(gang, obj, pods))
+
+
+def _stamps(gang: GangId, obj: Json, pods: Sequence[Json]) -> Callable[[Role, int, int], tuple[Stamp, ...]]:
+    """Every pod gets its Job's key and its priority. The first pod of an exclusive Job repels the other Jobs."""
+    keys = cache(lambda: {_role(pod): mark(pod, _JOB_KEY) for pod in pods})
+
+    def stamps(role: Role, index: int, priority: int) -> tuple[Stamp, ...]:
+        if mark(obj, _BY_NODE_SELECTOR):
+            return ()
+        key = keys().get(role.name) or unit_key(gang.namespace, f"{gang.workload}-{role.name}")
+        topology = "" if index else role.within
+        return (Stamp(_JOB_KEY, key, topology, rivals=(_PREFIX + "priority", str(priority))),)
+
+    return stamps
 
 
 def _roles(gang: GangId, replicated: Json, replicas: int, attempt: int, lookup: Lookup) -> Iterator[Role]:

@@ -10,13 +10,11 @@ from huddle_operator.read.workloads.base import (
     Lookup,
     Member,
     Owner,
-    ResourceKind,
     index_in,
     mark,
     stated_size,
 )
 
-KINDS: tuple[ResourceKind, ...] = ()
 PREFIX = "kueue.x-k8s.io/"
 
 

@@ -1,7 +1,8 @@
 """LeaderWorkerSet. Each group of a leader and its workers is a gang."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.workloads.base import (
@@ -17,11 +18,12 @@ from huddle_operator.read.workloads.base import (
     number,
     stated_size,
 )
+from huddle_operator.read.workloads.stamps import Stamp, unit_key
 from huddle_operator.read.workloads.statefulset import STATEFUL_SET
 
 LEADER_WORKER_SET = ResourceKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets")
-KINDS = (LEADER_WORKER_SET, STATEFUL_SET)
 _PREFIX = "leaderworkerset.sigs.k8s.io/"
+_GROUP_KEY, _SUBGROUP_KEY = _PREFIX + "group-key", _PREFIX + "subgroup-key"
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
@@ -46,7 +48,38 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
     exclusive = mark(obj or {}, _PREFIX + "exclusive-topology")
     staged = bool(exclusive) or dig(obj, "spec", "startupPolicy") == "LeaderReady"
     dropped = gang.part.isdecimal() and int(gang.part[:10]) >= _groups(gang, obj, lookup)
-    return ExpectedPods(roles, owner=obj, staged=staged, required=exclusive, dropped=dropped)
+    return ExpectedPods(
+        roles,
+        owner=obj,
+        staged=staged,
+        required=exclusive,
+        dropped=dropped,
+        stamps=_stamps(gang, obj or {}, pods, size),
+    )
+
+
+def _stamps(
+    gang: GangId, obj: Json, pods: Sequence[Json], size: int
+) -> Callable[[Role, int, int], tuple[Stamp, ...]]:
+    """Every pod gets the keys of its group and its subgroup, and the affinities that keep either exclusive."""
+    policy = dig(obj, "spec", "leaderWorkerTemplate", "subGroupPolicy")
+    width = number(policy, "subGroupSize", default=0)
+    leader_apart = dig(policy, "subGroupPolicyType") == "LeaderExcluded"
+    group_key = (mark(pods[0], _GROUP_KEY) if pods else "") or unit_key(gang.namespace, gang.name)
+    keys = cache(lambda: {mark(pod, _PREFIX + "subgroup-index"): mark(pod, _SUBGROUP_KEY) for pod in pods})
+
+    def stamps(role: Role, index: int, priority: int) -> tuple[Stamp, ...]:
+        group = Stamp(_GROUP_KEY, group_key, "" if index else mark(obj, _PREFIX + "exclusive-topology"))
+        if not width or (leader_apart and not index):
+            return (group,)
+        extra = bool(size % width) and not (size - 1) % width  # the leader is one more in the first subgroup
+        subgroup = str(max(index - extra, 0) // width)
+        key = keys().get(subgroup) or unit_key(gang.name, subgroup)
+        return group, Stamp(
+            _SUBGROUP_KEY, key, mark(obj, _PREFIX + "subgroup-exclusive-topology"), attracts=True
+        )
+
+    return stamps
 
 
 def _groups(gang: GangId, obj: Json | None, lookup: Lookup) -> int:

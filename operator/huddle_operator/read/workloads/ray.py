@@ -1,4 +1,4 @@
-"""RayCluster, and so RayJob, which makes one. A RayJob's submitter is a Job, and a gang of its own."""
+"""RayCluster, and so RayJob and RayService, which make one. A RayJob's submitter is a Job, and a gang of its own."""
 
 import sys
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from huddle_operator.read.workloads.base import (
 )
 
 RAY_CLUSTER = ResourceKind("ray.io", "RayCluster", "rayclusters")
-KINDS = (RAY_CLUSTER,)
+REPLICA = "ray.io/worker-group-replica-index"  # the hosts of one replica share this label
 _HEAD = "head"
 
 

@@ -17,7 +17,6 @@ from huddle_operator.read.workloads.base import (
 )
 
 STATEFUL_SET = ResourceKind("apps", "StatefulSet", "statefulsets")
-KINDS = (STATEFUL_SET,)
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:

@@ -20,7 +20,6 @@ from huddle_operator.read.workloads.base import (
 from huddle_operator.read.workloads.podgroups import hard_tier, unread_topology
 
 VOLCANO_JOB = ResourceKind("batch.volcano.sh", "Job", "jobs")
-KINDS = (VOLCANO_JOB,)
 
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
