@@ -209,7 +209,7 @@ class History:
                 assert moved or self.may_stop(plan.gang, job, its)
                 spared = [*claims, *eviction.claims]  # with any repair that it got earlier in the pass
                 in_the_way = any(broken_rules(plan, spared, self.now))
-                assert in_the_way or eviction.gain, f"{victim} is evicted needlessly"
+                assert in_the_way, f"{victim} is evicted needlessly"
         for move in decisions.moves:
             job, its = self.running[move.holder]
             in_window = any(claim.node in WINDOW.named for claim in its)
