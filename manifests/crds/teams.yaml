@@ -109,6 +109,12 @@ spec:
                       type: object
                     type: array
                 type: object
+              aliases:
+                description: Other names for the team in a job's queue label, each
+                  as `NAMESPACE/NAME`, such as a LocalQueue's.
+                items:
+                  type: string
+                type: array
               parent:
                 type: string
                 description: The Team above it. Siblings share their parent's guarantee,

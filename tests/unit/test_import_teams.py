@@ -201,8 +201,8 @@ def test_volcano_takes_its_namespaces_from_pod_groups(run):
         (
             "kueue.x-k8s.io/queue-name",
             [
-                *(ANY, cluster_queue("small", 8), cluster_queue("large", 16)),
-                *(local_queue("default", name, name) for name in ("small", "large")),
+                *(ANY, cluster_queue("cq-small", 8), cluster_queue("cq-large", 16)),
+                *(local_queue("default", name, f"cq-{name}") for name in ("small", "large")),
             ],
         ),
     ],
@@ -220,8 +220,8 @@ def test_a_local_queues_name_matters_only_where_a_namespace_has_several_teams(ru
     train = with_meta(job("train", 2), labels={"kueue.x-k8s.io/queue-name": "main"})
     assert plan(*tree([4]), *teams.values(), train)["train"]["reason"] == "OverLimit"
     assert "LocalQueue" not in err
-    err = run(*queues, local_queue("default", "b", "b"))[1]
-    assert "LocalQueue default/main: its name is not carried over" in err
+    err = run(*queues, local_queue("default", "a", "b"))[1]
+    assert "LocalQueue default/a: its name is another Team's" in err
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,8 @@ class TeamSpec(Model):
     """The team's namespaces, by name. A parent needs none."""
     namespace_selector: LabelSelector | None = None
     """More of its namespaces, by label."""
+    aliases: list[str] = Field(default_factory=list)
+    """Other names for the team in a job's queue label, each as `NAMESPACE/NAME`, such as a LocalQueue's."""
     parent: str | None = None
     """The Team above it. Siblings share their parent's guarantee, limit and fair share."""
     weight: float = Field(default=1, ge=0, le=10**9)

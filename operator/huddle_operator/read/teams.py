@@ -60,6 +60,7 @@ def team_of(model: TeamModel, namespaces: Namespaces, levels: tuple[Level, ...])
             _quota(quota, f"spec.quotas[{i}].domains", levels, unknown) for i, quota in enumerate(spec.quotas)
         ),
         tuple(Domain(domain.name, tuple(domain.nodes)) for domain in model.status.domains),
+        aliases=tuple(spec.aliases),
     )
     return team, unknown
 

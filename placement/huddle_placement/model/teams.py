@@ -64,6 +64,7 @@ class Team:
     quotas: tuple[Quota, ...] = ()
     promised: tuple[Domain, ...] = ()
     in_doubt: bool = False  # its spec may be mistyped, so it neither reclaims room nor loses any
+    aliases: tuple[str, ...] = ()  # each is "namespace/name"
 
 
 class Teams:
@@ -96,6 +97,7 @@ class Teams:
         }
         self.guaranteed = {resource for each in self.guarantees.values() for resource in each}
         self.limited = {resource for each in self.limits.values() for _, resource, _ in each}
+        self._aliases = {alias: team.name for team in self.by_name.values() for alias in team.aliases}
         self._paths: dict[tuple[str, str], Path] = {}
 
     def _guarantees(self) -> dict[str, dict[str, dict[int, int]]]:
@@ -117,6 +119,8 @@ class Teams:
     def named(self, namespace: str, wanted: str = "") -> str:
         """Return the Team of a pod that asks for this one, or "" if no Team selects its namespace."""
         names = self.selecting.get(namespace, ("",))
+        if wanted not in names:
+            wanted = self._aliases.get(f"{namespace}/{wanted}", "")
         return wanted if wanted in names else names[0]
 
     def path(self, namespace: str, wanted: str = "") -> Path:

@@ -63,6 +63,7 @@ class Draft:
     min_run_time: str = ""
     namespaces: set[str] = field(default_factory=set)
     selector: Json | None = None
+    aliases: set[str] = field(default_factory=set)
     guarantee: Amounts = field(default_factory=dict)
     limit: Amounts = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)  # on what the Team will do differently
@@ -76,6 +77,7 @@ class Draft:
         spec = {
             "namespaces": sorted(self.namespaces),
             "namespaceSelector": self.selector,
+            "aliases": sorted(self.aliases),
             "parent": self.parent,
             "weight": int(self.weight) if float(self.weight).is_integer() else self.weight,
             "minRunTime": self.min_run_time,

@@ -100,7 +100,7 @@ def drafts(objects: Sequence[Json], remarks: list[tuple[str, str]]) -> list[Draf
         pools[name_of(obj)] = frozenset(((flavor := _Flavor.of(obj)).node_labels or {}).items())
         remarks += [(describe(obj), remark) for remark in flavor.unread()]
     _add_quotas(teams, pools)
-    users = _users(kinds["LocalQueue"], queues, remarks)
+    users = _users(kinds["LocalQueue"], {d.name: d for d, _ in teams[len(cohorts) :]}, remarks)
     labels = {name_of(obj): obj["metadata"].get("labels") for obj in objects if obj["kind"] == "Namespace"}
     for draft, spec in teams[len(cohorts) :]:
         _add_namespaces(
@@ -169,9 +169,12 @@ def _set_amounts(draft: Draft, quotas: _Quotas, pools: Mapping[str, Pool]) -> No
 
 
 def _users(
-    local_queues: Sequence[Json], queues: Mapping[str, _Queue], remarks: list[tuple[str, str]]
+    local_queues: Sequence[Json], queues: Mapping[str, Draft], remarks: list[tuple[str, str]]
 ) -> dict[str, set[str]]:
-    """Return the namespaces that have a LocalQueue for each ClusterQueue."""
+    """Return the namespaces that have a LocalQueue for each ClusterQueue.
+
+    Where a namespace has several ClusterQueues, the names of its LocalQueues become their aliases.
+    """
     users, choices = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
     found = [
         (obj, _LocalQueue.of(obj), str(obj["metadata"].get("namespace") or "default")) for obj in local_queues
@@ -184,9 +187,19 @@ def _users(
         else:
             remarks.append((describe(obj), f"the ClusterQueue {spec.cluster_queue} is not in the input"))
     for obj, spec, namespace in found:
-        if len(choices[namespace]) > 1 and name_of(obj) != spec.cluster_queue:
-            fix = f"its namespace has several Teams, so annotate its jobs {names.TEAM}: {spec.cluster_queue}"
-            remarks.append((describe(obj), f"its name is not carried over; {fix}"))
+        name, queue = name_of(obj), spec.cluster_queue
+        if len(choices[namespace]) < 2 or name == queue or queue not in queues:
+            continue
+        if name in choices[namespace]:
+            remarks.append(
+                (describe(obj), f"its name is another Team's, so annotate its jobs {names.TEAM}: {queue}")
+            )
+        else:
+            queues[queue].aliases.add(f"{namespace}/{name}")
+        if name == "default":
+            remarks.append(
+                (describe(obj), "jobs that name no queue go to the namespace's oldest Team instead")
+            )
     return users
 
 
