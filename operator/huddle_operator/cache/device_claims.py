@@ -143,9 +143,13 @@ class DeviceClaims:
             found = self._store.get(DEVICE_CLAIM, *key) or {}
             if not dig(found, "status", "allocation"):
                 pending += self._asked(pod, reference) if explicit else ()
-            elif pod in (carriers := self._carriers(key, grants := claims.grants_of(found))):
+                continue
+            carriers = sorted(
+                (each.created, each.uid) for each in self._carriers(key, grants := claims.grants_of(found))
+            )
+            if (pod.created, pod.uid) in carriers:
                 granted += grants
-                counted += grants if pod is min(carriers, key=lambda each: (each.created, each.uid)) else ()
+                counted += grants if pod.uid == carriers[0][1] else ()
                 implied |= not explicit
         node = self._nodes.cluster.node(claim.node)
         if implied and node:  # the plain limits have become devices, and are counted as those

@@ -94,7 +94,9 @@ class Pools:
 
     def _index(self, name: str, pool: _Pool, sign: int) -> set[Reach]:
         for reach, part in pool.parts:
-            sort = part.layout, pool.complete, part.attributes.get(f"{part.layout.driver}/productName")
+            layout, product = part.layout, part.attributes.get(f"{part.layout.driver}/productName")
+            gpus = tuple((device.counts_as, device.shareable) for device in layout.devices)
+            sort = layout.driver, layout.networked, layout.unmodelled, gpus, product, pool.complete
             self._sorts[sort] += sign
             if not self._sorts[sort]:
                 del self._sorts[sort]

@@ -33,7 +33,7 @@ class Unsupported(InputError):
     """The selector may be valid, but Huddle cannot evaluate it."""
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def selector(text: str) -> "CelSelector":
     """Return the compiled selector. Raises InputError if it is invalid or Unsupported."""
     return CelSelector(text)
@@ -57,7 +57,7 @@ class CelSelector:
 
     def __call__(self, driver: str, device: Device, attributes: Mapping[str, Value]) -> bool | str:
         read = tuple(item for item in attributes.items() if self.reads is None or item[0] in self.reads)
-        key = hash((driver, device.capacity, device.shareable, read))  # the hash alone, to save memory
+        key = hash((driver, device.capacity, device.shareable, repr(read)))  # the hash alone, to save memory
         if key not in self._answers:
             if self._cost * len(self._answers) > _BUDGET:
                 return "it costs too much to evaluate on this many different devices"
