@@ -138,6 +138,28 @@ spec:
               size:
                 type: integer
                 description: How many pods the gang has when whole.
+              minSize:
+                type: integer
+                description: The fewest pods with which an elastic gang runs.
+              resized:
+                description: The last change in size of an elastic gang that is still
+                  below its full size.
+                properties:
+                  cause:
+                    description: Shrunk or Grown.
+                    type: string
+                  message:
+                    description: What happened, and why.
+                    type: string
+                  time:
+                    description: When it happened. The gang rests from then before
+                      it grows.
+                    format: date-time
+                    type: string
+                required:
+                - cause
+                - time
+                type: object
               pods:
                 description: Pods bound, or present while the gang waits, out of its
                   size.

@@ -29,12 +29,13 @@ class Decisions:
     @property
     def proposals(self) -> list[Proposal]:
         """What the caller is to carry out, in this order, after admitting each on its live ledger."""
-        plans = [Proposal.of(plan) for plan in self.state.plans.values()]
+        growing = {gang.key for gang in self.state.snapshot.growing}  # they may use room that the others free
+        plans = [Proposal.of(plan) for key, plan in self.state.plans.items() if key not in growing]
+        growth = [Proposal.of(plan) for key, plan in self.state.plans.items() if key in growing]
         others = [proposal for proposal in self.swept if proposal.evictions or proposal.revised]
         first = [proposal for proposal in others if any(each.motive for each in proposal.evictions)]
-        return (
-            first + plans + [proposal for proposal in others if not any(e.motive for e in proposal.evictions)]
-        )
+        rest = [proposal for proposal in others if not any(each.motive for each in proposal.evictions)]
+        return first + plans + rest + growth
 
     @property
     def moves(self) -> list[Eviction]:

@@ -150,6 +150,17 @@ class Stopped(Model):
     """When it was stopped."""
 
 
+class Resize(Model):
+    """A change in the size of an elastic gang that runs."""
+
+    cause: str
+    """Shrunk or Grown."""
+    message: str = ""
+    """What happened, and why."""
+    time: Time
+    """When it happened. The gang rests from then before it grows."""
+
+
 class Granted(Model):
     """How much room Huddle has given a gang. Pods beyond this are growth, and wait their turn in the queue."""
 
@@ -248,6 +259,10 @@ class GangStatus(Status):
     """The same as a sentence, with what would let the gang run."""
     size: int | None = None
     """How many pods the gang has when whole."""
+    min_size: int | None = None
+    """The fewest pods with which an elastic gang runs."""
+    resized: Resize | None = None
+    """The last change in size of an elastic gang that is still below its full size."""
     pods: str = ""
     """Pods bound, or present while the gang waits, out of its size."""
     spread: dict[str, int] = Field(default_factory=dict)

@@ -34,6 +34,7 @@ SLOWDOWN = PREFIX + "slowdown"
 RESTART_COST = PREFIX + "restart-cost"
 SPREAD_LEVEL = PREFIX + "spread-level"
 SPARES = PREFIX + "spares"
+MIN_SIZE = PREFIX + "min-size"
 TEAM = PREFIX + "team"
 
 #: The keys that a policy may give a default for.
@@ -52,6 +53,7 @@ DEFAULTABLE = (
     RESTART_COST,
     SPREAD_LEVEL,
     SPARES,
+    MIN_SIZE,
     TEAM,
 )
 USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)

@@ -36,6 +36,7 @@ def _bounds(text: str) -> dict[str, int]:
 
 _SYNTAX: dict[str, Callable[[str], Any]] = {
     names.GANG_SIZE: partial(values.count, least=1),
+    names.MIN_SIZE: partial(values.count, least=1),
     names.RANK: values.count,
     names.MAX_WAIT: values.duration,
     names.SEGMENT_SIZE: partial(values.count, least=1),

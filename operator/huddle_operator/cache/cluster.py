@@ -83,6 +83,7 @@ class ClusterCache:
         self.records: dict[str, GangRecord] = {}
         self.gang_states: dict[str, GangState] = {}  # of the gangs that have or await pods of Huddle's
         self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
+        self.growing: dict[str, Gang] = {}  # the elastic gangs that run, and have pods left out
         self.monitored: dict[str, list[MonitoredPod]] = {}
         self.with_spares: dict[str, Gang] = {}  # the gangs that have spare nodes, or should have
         self.ordering: dict[str, Gang] = {}  # the waiting gangs that have asked for new nodes
@@ -369,6 +370,7 @@ class ClusterCache:
             self.failures.add(key, built, "reading this gang", now)
             built = self._unreadable(key, old)
         self.queue.pop(key, None)
+        self.growing.pop(key, None)
         self.monitored.pop(key, None)
         self.with_spares.pop(key, None)
         self.ordering.pop(key, None)
@@ -400,6 +402,8 @@ class ClusterCache:
             self.with_spares[key] = state.gang
         if state.gang and state.needs_placing:
             self.queue[key] = state.gang
+        if state.gang and state.could_grow:
+            self.growing[key] = state.gang
             self.ordering |= {key: state.gang} if state.gang.order else {}
         if state.not_ready or state.needs_placing:
             self._dependencies.note(key, _NAMESPACES_AND_RESERVATIONS)

@@ -1,15 +1,18 @@
 """Who could be evicted, at what cost to disruption budgets, and who would come back."""
 
+import bisect
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain, takewhile
 
 from huddle_operator.api import values
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.suspendable import would_fail
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import is_live
+from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.kinds import BUDGET
 from huddle_operator.read.pods import PodRecord
@@ -119,9 +122,31 @@ def candidate_of(cache: ClusterCache, holder: str) -> EvictionCandidate | None:
         nodes=tuple(pod.fixed for pod in gang.pods) if gang and gang.slowdown else (),
         fragile=restart_cost == math.inf and not cache.can_evict(released),
         restart_cost=restart_cost,
+        surplus=_surplus(cache, gang_state) if gang_state else (),
         min_run_time=max(applied.policy.min_run_time if applied else 0.0, of_its_team),
         team=cache.records[holder].status.team if holder in cache.records else "",
     )
+
+
+def _surplus(cache: ClusterCache, gang_state: GangState) -> tuple[tuple[str, ...], ...]:
+    """Return the UIDs of the steps that an elastic gang can lose, from the top, while its workload survives that.
+
+    A pod with no controller does not come back, but stopping the whole gang would lose it too.
+    """
+    if not (gang_state.shrinks and gang_state.gang and (elastic := gang_state.gang.elastic)):
+        return ()
+    released = {seat.key: seat.pod for seat in gang_state.seats if seat.pod and not seat.pod.gated}
+    seats = ([elastic.pods[rank].seat for rank in step] for step in elastic.surplus)
+    steps = [[released[seat] for seat in step] for step in takewhile(released.keys().__ge__, map(set, seats))]
+    leaving = [
+        p for p in cache.pods_of(gang_state.id.key) if not (p.finished or is_live(p, cache.being_evicted))
+    ]
+
+    def is_fatal(last: int) -> bool:
+        return not cache.can_evict([pod for pod in chain(leaving, *steps[: last + 1]) if pod.owner])
+
+    safe = bisect.bisect_left(range(len(steps)), True, key=is_fatal)
+    return tuple(tuple(sorted(pod.uid for pod in step)) for step in steps[:safe])
 
 
 def _evictable_pods(cache: ClusterCache, holder: str) -> list[PodRecord]:
@@ -177,4 +202,4 @@ def _allowance(spec: Json, pods: int) -> int:
 def afresh(gang: Gang) -> Gang:
     """Return the gang as it would come back after all its pods were evicted."""
     pods = tuple(replace(pod, fixed="", held=None) for pod in gang.pods)
-    return replace(gang, pods=pods, repair=False, replaces=frozenset(), failover=())
+    return replace(gang, pods=pods, repair=False, replaces=frozenset(), failover=(), elastic=None)

@@ -50,6 +50,7 @@ def snapshot_for(
         history=cache.learner.history,
         teams=cache.teams.current(cache.room),
         past_use=cache.teams.past_use,
+        growing=tuple(gang for key, gang in cache.growing.items() if key not in skip),
         requested_moves=dict(cache.requested_moves),
         spares=tuple(Spares(gang, cache.spares_of(key)) for key, gang in cache.with_spares.items()),
         ordering=tuple(cache.ordering.values()),

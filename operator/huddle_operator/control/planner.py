@@ -257,8 +257,8 @@ class Planner:
 
     def _unchanged(self, gang: Gang) -> GangState | None:
         """Return the gang's state, or None if the gang has changed since the snapshot."""
-        live = self._cache.queue.get(gang.key)
-        current = live and live.pods is gang.pods and gang.key not in self._commits.busy
+        live = self._cache.queue.get(gang.key) or self._cache.growing.get(gang.key)
+        current = live and live.pods is gang.queued_pods and gang.key not in self._commits.busy
         return self._cache.gang_states[gang.key] if current else None
 
 

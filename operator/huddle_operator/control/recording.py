@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from huddle_operator import clock
-from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Entry, Victim
+from huddle_operator.api.gang import MAX_ASSIGNMENT_BYTES, Entry, Resize, Victim
+from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.evictable import candidate_of, pods_to_evict
 from huddle_operator.control import metrics
 from huddle_operator.control.commit import Commits, Release
@@ -61,6 +62,7 @@ class Recorder:
         with self._preparing(gang.key, evictions, undo) as stopped:
             _add_victims(record, victims)
             _note_placement(record, placed)
+            _note_size(record, gang_state, placed)
             if releases:
                 record.update(stopped=None)
             cache.touch(gang.key)
@@ -219,7 +221,7 @@ def _seating(gang_state: GangState, record: GangRecord, placed: Placed) -> _Seat
     by_pod = {entry.pod: entry for entry in record.entries.values()}
     ready = not (placed.waits_for_room or placed.gang.policy.shadow)
     seating = _Seating({}, [], [])
-    for seat, pod, spot in zip(gang_state.seats, placed.gang.pods, placed.spots, strict=True):
+    for seat, pod, spot in zip(gang_state.seats_of(placed.gang), placed.gang.pods, placed.spots, strict=True):
         uid = seat.pod.uid if seat.pod else ""
         known = by_pod.get(uid[: records.UID_PREFIX]) if pod.fixed else None
         if pod.fixed and seat.pod and not seat.pod.node:
@@ -250,6 +252,16 @@ def _note_placement(record: GangRecord, placed: Placed) -> None:
         status.note_spread(record, gang.policy.levels, placed.spread)
         metrics.PLACEMENTS.labels(str(placed.optimal).lower()).inc()
         metrics.SOLVE_SECONDS.observe(placed.seconds)
+
+
+def _note_size(record: GangRecord, gang_state: GangState, placed: Placed) -> None:
+    """Start the rest of an elastic gang that has grown and may grow again. A gang that starts or is whole has none."""
+    had, has = len(gang_state.released), len(placed.spots)
+    if not had or has >= gang_state.full_size:
+        record.update(resized=None)
+    elif placed.gang.resized_from:
+        message = f"it grew from {had} to {has}"
+        record.update(resized=Resize(cause="Grown", message=message, time=rfc3339(clock.now())))
 
 
 def _add_victims(record: GangRecord, pods: list[PodRecord]) -> None:

@@ -18,7 +18,7 @@ from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry, Granted, Hold
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import MALFORMED, InputError, NotReady
-from huddle_operator.gangs import absence, promises
+from huddle_operator.gangs import absence, elastic, promises
 from huddle_operator.gangs.charges import charge, held_spot, pinned_at
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership
@@ -40,7 +40,7 @@ from huddle_operator.read.teams import queue_named_by
 from huddle_operator.read.workloads import member_from_key
 from huddle_operator.read.workloads.base import Member, Owner, owner_of
 from huddle_operator.words import counted
-from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Policy, Replica, Shape
+from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Policy, Replica, Shape, Together
 from huddle_placement.model.ledger import Claim, seat_claim_id
 from huddle_placement.model.selectors import NODE_NAME, Requirement
 
@@ -226,11 +226,13 @@ class _Builder:
         growing = False
         if kept and self.entries:
             pods = self._within(granted, pods)
+        division = self._divide(seats, specs, pods, applied, settings)
+        seats, specs, pods = self._leave_out(division, seats, specs, pods)
         if self.running and not all(pod.fixed for pod in pods):
             chosen, growing = self._next_to_place(pods, granted)
             seats, specs, pods = [seats[i] for i in chosen], [specs[i] for i in chosen], list(chosen.values())
         gang = self._gang(seats, specs, pods, applied, settings, growing=growing)
-        state.gang = with_allowed_spares(self.inputs, gang, specs, self.now)
+        state.gang = with_allowed_spares(self.inputs, elastic.applied_to(gang, division), specs, self.now)
         state.seats = seats
         state.unmodelled = [
             *self._shaper.unmodelled,
@@ -238,14 +240,52 @@ class _Builder:
             *applied.unlabelled,
         ]
         exact = membership.is_exact and len(absentees.batches) == len(membership.vacancies)
-        exact = exact or bool(expected.refusal)
-        state.promise = self._promise(pods, hold, growing=growing, exact=exact)
+        exact = exact or bool(expected.refusal) or division.has_enough
+        state.promise = self._promise(
+            pods, None if division.has_enough else hold, growing=growing, exact=exact
+        )
         if exact and self.running and not self.record.status.stopped:
-            used = self._inherited.union(seat.key for seat in seats)
+            used = {seat.key for seat in seats}.union(() if division.has_enough else self._inherited)
             state.lapsed = {seat: entry for seat, entry in self._stored.items() if seat not in used}
-        if absentees.batches and (not state.gang.unplaced or (growing and expected.too_large)):
+        if division.has_enough:
+            state.missing = 0
+        elif absentees.batches and (not state.gang.unplaced or (growing and expected.too_large)):
             absent = f"{counted(membership.absent, 'pod')} yet to be made; no room is held until one is"
             state.not_ready = state.not_ready or expected.refusal or NotReadyReason("AwaitingPods", absent)
+
+    def _divide(
+        self,
+        seats: list[Seat],
+        specs: list[Json],
+        pods: list[Pod],
+        applied: ResolvedPolicy,
+        settings: dict[str, Any],
+    ) -> elastic.Division:
+        if not (pods and elastic.is_elastic(self.membership, settings)):
+            return elastic.Division()
+        _check_pipelines(settings, len(pods), running=self.running)
+        rules = self._together(seats, specs, settings, applied.policy)
+        pods = elastic.without_stale_holds(seats, pods, self.entries) if self.running else pods
+        return elastic.division_of(self.membership, settings, self.record, seats, specs, pods, rules)
+
+    def _together(
+        self, seats: list[Seat], specs: list[Json], settings: dict[str, Any], policy: Policy
+    ) -> tuple[Together, ...]:
+        cluster, demands = self.inputs.cluster, self.membership.demands.rules
+        return tuple(
+            together(seats, specs, settings, policy.levels, cluster, demands, whole=not self.running)
+        )
+
+    def _leave_out(
+        self, division: elastic.Division, seats: list[Seat], specs: list[Json], pods: list[Pod]
+    ) -> tuple[list[Seat], list[Json], list[Pod]]:
+        """Return only the seats that an elastic gang needs or has room for, with their specs and pods."""
+        self.state.min_size, self.state.shrinks = division.least, self.membership.expected_pods.shrinks
+        if division.elastic is None:
+            return seats, specs, pods
+        ranks = sorted(present := division.elastic.present)
+        self.state.left_out = [seat for rank, seat in enumerate(seats) if rank not in present]
+        return [seats[r] for r in ranks], [specs[r] for r in ranks], [pods[r] for r in ranks]
 
     def _within(self, granted: Granted, pods: list[Pod]) -> list[Pod]:
         """Keep no more room than the gang had, however its template has changed."""
@@ -370,11 +410,7 @@ class _Builder:
     ) -> Gang:
         gang_id, membership, policy = self.state.id, self.membership, applied.policy
         width = settings.get(names.PIPELINE_SIZE, 0)
-        if width and len(pods) % width and not self.running:
-            raise InputError(
-                f"{names.PIPELINE_SIZE}: {width} does not divide the {len(pods)} pods; "
-                "a launcher or head can go without the gate"
-            )
+        _check_pipelines(settings, len(pods), running=self.running)
         if policy.preempts and any(spec["spec"].get("preemptionPolicy") == "Never" for spec in specs):
             policy = replace(policy, preempts=False)
         preferred = settings.get(names.PREFERRED_LEVEL)
@@ -391,17 +427,7 @@ class _Builder:
             tuple(pods),
             policy,
             membership.live[0].workload if membership.live else gang_id.workload,
-            tuple(
-                together(
-                    seats,
-                    specs,
-                    settings,
-                    policy.levels,
-                    self.inputs.cluster,
-                    membership.demands.rules,
-                    whole=not self.running,
-                )
-            ),
+            self._together(seats, specs, settings, policy),
             find_level(policy.levels, preferred, names.PREFERRED_LEVEL) if preferred else None,
             settings.get(names.MAX_WAIT, 0.0),
             width if width and len(pods) % width == 0 else 0,
@@ -459,6 +485,14 @@ class _Builder:
 
     def _has_run(self, pod: PodRecord) -> bool:
         return bool(pod.node) and pod.created + _ADMISSION_SECONDS <= self.now
+
+
+def _check_pipelines(settings: dict[str, Any], pods: int, *, running: bool) -> None:
+    if pods % (width := settings.get(names.PIPELINE_SIZE, 1)) and not running:
+        raise InputError(
+            f"{names.PIPELINE_SIZE}: {width} does not divide the {pods} pods; "
+            "a launcher or head can go without the gate"
+        )
 
 
 def _avoiding(shape: Shape, nodes: tuple[str, ...], source: str) -> Shape:

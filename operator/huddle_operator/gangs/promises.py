@@ -77,7 +77,7 @@ def remember(gang_state: GangState, record: GangRecord, decision: Decision | Non
     record.pinned_at = gang_state.pinned_at
     record.owner = _owner(gang_state.owner) or record.owner
     gang, promise, status = gang_state.gang, gang_state.promise, record.status
-    placed = gang is not None and isinstance(decision, Placed) and decision.gang.pods is gang.pods
+    placed = gang is not None and isinstance(decision, Placed) and decision.gang.queued_pods is gang.pods
     if (gang_state.standing or status.standing, gang_state.absence) != (status.standing, status.absence):
         record.update(standing=gang_state.standing or status.standing, absence=gang_state.absence)
     if (lapsed := gang_state.lapsed) and not placed:
@@ -85,6 +85,8 @@ def remember(gang_state: GangState, record: GangRecord, decision: Decision | Non
     if gang is None or promise is None:
         return False
     granted = promise.if_placed if placed else promise.as_it_stands
+    if placed and decision and decision.gang.resized_from:
+        granted = total(pod.shape.requests for pod in decision.gang.pods)
     holds = any(not pod.exists and (pod.held or placed or status.held_nodes) for pod in gang.pods)
     hold = promise.hold if holds or status.hold else None
     if (granted, hold) != (status.granted, status.hold):

@@ -38,6 +38,9 @@ class GangState:
     owner: Json | None = None  # what owns its Gang object
     size: int | None = None
     seats: list[Seat] = field(default_factory=list)  # in the order of `gang.pods`
+    min_size: int | None = None  # of an elastic gang
+    left_out: list[Seat] = field(default_factory=list)  # the seats that an elastic gang does without for now
+    shrinks: bool = True  # False: its controller stops all its pods if one is evicted
     applied: ResolvedPolicy | None = None
     gang: Gang | None = None
     not_ready: NotReadyReason | None = None
@@ -62,6 +65,22 @@ class GangState:
     @property
     def released(self) -> list[PodRecord]:
         return [pod for pod in self.pods if not pod.gated]
+
+    @property
+    def full_size(self) -> int:
+        return max(self.size or 0, len(self.seats) + len(self.left_out))
+
+    def seats_of(self, gang: Gang) -> list[Seat]:
+        """Return the seat of each of the gang's pods. A pass may have made an elastic gang larger."""
+        if not gang.resized_from:
+            return self.seats
+        by_key = {seat.key: seat for seat in (*self.seats, *self.left_out)}
+        return [by_key[pod.seat] for pod in gang.pods]
+
+    @property
+    def could_grow(self) -> bool:
+        gang = self.gang
+        return bool(gang and gang.elastic and gang.elastic.steps and not (self.not_ready or gang.unplaced))
 
     @property
     def priority(self) -> int:

@@ -175,13 +175,13 @@ def _segments(
     if whole:
         if len(places) % size:
             raise InputError(f"{field}: {size} does not divide the {counted(len(places), 'pod')}")
-        yield Together(level, tuple(places), size)
+        yield Together(level, tuple(places), size, size)
         return
     first = min(seats[place].base for place in places)
     runs: dict[int, list[int]] = {}  # some pods may have finished, so the ranks say where runs begin
     for place in places:
         runs.setdefault((seats[place].rank - first) // size, []).append(place)
     if all(len(run) == size for run in runs.values()):
-        yield Together(level, tuple(places), size)
+        yield Together(level, tuple(places), size, size)
     else:
-        yield from (Together(level, tuple(run), len(run)) for run in runs.values())
+        yield from (Together(level, tuple(run), len(run), size) for run in runs.values())

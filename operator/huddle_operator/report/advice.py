@@ -8,7 +8,7 @@ from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
-from huddle_operator.report import wording
+from huddle_operator.report import sizes, wording
 from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
 from huddle_placement.advice.blockers import Blocker
@@ -21,6 +21,7 @@ from huddle_placement.model.plan import Waiting
 def message(gang_state: GangState, waiting: Waiting, outlook: Outlook | None) -> str:
     """Return why the gang waits, in one line that agrees with its outlook."""
     why = wording.refusal(_agreeing(waiting, outlook), _pod_name(gang_state, waiting))
+    why += sizes.of_decision(gang_state, waiting)
     return "; ".join([why, *_elsewhere(waiting, outlook)])
 
 
@@ -31,7 +32,8 @@ def causes(gang_state: GangState, waiting: Waiting, outlook: Outlook) -> list[st
         by_gain = sorted(short.obstacles, key=lambda obstacle: -obstacle.gain)
         obstacles = tuple(replace(obstacle, gain=0) for obstacle in by_gain)
         bare = replace(bare, shortage=replace(short, blockers=(), obstacles=obstacles))
-    return [*wording.refusal(bare, _pod_name(gang_state, waiting)).split("; "), *_elsewhere(waiting, outlook)]
+    why = wording.refusal(bare, _pod_name(gang_state, waiting)) + sizes.of_decision(gang_state, waiting)
+    return [*why.split("; "), *_elsewhere(waiting, outlook)]
 
 
 def _elsewhere(waiting: Waiting, outlook: Outlook | None) -> list[str]:

@@ -9,7 +9,7 @@ from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import Seat
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
-from huddle_operator.report import advice, wording
+from huddle_operator.report import advice, sizes, wording
 from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.pipelines import pipeline_spread
@@ -43,7 +43,7 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     elif isinstance(decision, Waiting):
         result |= _wait(dry_run, gang_state, decision)
     elif isinstance(decision, Placed):
-        spots = zip(gang_state.seats, decision.spots, strict=True)
+        spots = zip(gang_state.seats_of(decision.gang), decision.spots, strict=True)
         result["pods"] = [pod_json(seat, spot.node, spot.backup, spot.cards) for seat, spot in spots]
         if decision.kept and record:
             result |= proof(record)
@@ -72,6 +72,7 @@ def blank_account(namespace: str, name: str, kind: str, workload: str) -> Json:
         "reason": None,
         "message": "",
         "size": 0,
+        "elastic": None,
         "priority": 0,
         "team": None,
         "rules": [],
@@ -104,12 +105,15 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
     matrix = gang_state.gang and pipeline_spread(cluster, gang_state.gang, [pod.place for _, pod in released])
     if matrix:
         where += f"; {matrix.words()}"
+    if smaller := sizes.of_running(gang_state, record, dry_run.now):
+        where += f"; {smaller}"
     claims = [(seat, gang_state.claims[pod.uid]) for seat, pod in released]
     return blank_account(gang_state.id.namespace, dry_run.names[gang_state.id.key], *gang_state.workload) | {
         "state": "Degraded" if degraded else "Bound" if bound else "Placed",
         "reason": status.reason if degraded else None,
         "message": f"{where}; {status.message}" if degraded else where,
         "size": gang_state.size or len(gang_state.pods),
+        "elastic": sizes.sizes_json(gang_state, None),
         "priority": gang_state.priority,
         "team": _team(dry_run, gang_state),
         "rules": _rules(gang_state.gang) if gang_state.gang else [],

@@ -10,14 +10,14 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.report import advice, wording
+from huddle_operator.report import advice, sizes, wording
 from huddle_operator.report.maintenance import occupants_json
 from huddle_operator.report.moves import move_json
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_placement.advice.outlook import Outlooks
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Pod, PodPlacement
-from huddle_placement.model.plan import Decision, Placed, Waiting
+from huddle_placement.model.plan import SHRUNK, Decision, Placed, Waiting
 
 
 def release_annotations(
@@ -117,6 +117,7 @@ def _gang(
         "heldNodes": [],
         "expectedStart": None,
         "queuePosition": None,
+        "elastic": sizes.sizes_json(gang_state, decision),
         "unmodelled": gang_state.unmodelled,
     }
     if decision is None or gang_state.away:
@@ -132,13 +133,15 @@ def _gang(
         return result | {"reason": decision.reason.value, "heldNodes": list(decision.held_nodes)}
     labels = [level.label for level in decision.gang.policy.levels]
     matrix = pipeline_spread(cache.cluster, decision.gang, [spot.node for spot in decision.spots])
-    causes = {eviction.holder: eviction.cause.value for eviction in decision.evictions}
+    causes = {e.holder: SHRUNK if e.shrinks else e.cause.value for e in decision.evictions}
     failing = [
         e.holder for e in decision.evictions if e.whole and would_fail(pods_to_evict(cache, [e]), cache.store)
     ]
     return result | {
         "state": "Placed",
-        "message": wording.placement(decision, matrix.words() if matrix else "") + wording.failures(failing),
+        "message": wording.placement(decision, matrix.words() if matrix else "")
+        + wording.failures(failing)
+        + sizes.of_decision(gang_state, decision),
         "optimal": decision.optimal,
         "spread": dict(zip(labels, decision.spread, strict=True)),
         "lowerBound": {} if decision.kept else dict(zip(labels, decision.lower_bound, strict=True)),
@@ -160,7 +163,9 @@ def _gang(
                 "annotations": release_annotations(cache, seat.pod, pod, spot, now) if seat.pod else {},
                 "backupNode": spot.backup or None,
             }
-            for seat, pod, spot in zip(gang_state.seats, decision.gang.pods, decision.spots, strict=True)
+            for seat, pod, spot in zip(
+                gang_state.seats_of(decision.gang), decision.gang.pods, decision.spots, strict=True
+            )
             if not pod.fixed
         ],
     }

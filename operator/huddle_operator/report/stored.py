@@ -6,6 +6,7 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.report.explain import blank_account, pod_json, proof
 from huddle_operator.report.plan import gang_names
+from huddle_operator.report.sizes import sizes_json
 
 
 def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
@@ -15,6 +16,7 @@ def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     result |= {
         "source": "Gang",
         "size": gang_state.size or len(gang_state.pods),
+        "elastic": sizes_json(gang_state, None),
         "priority": gang_state.priority,
         "pods": [pod_json(s, s.pod.place) for s in gang_state.seats if s.pod and s.pod.place],
     }

@@ -76,7 +76,15 @@ def placement(placed: Placed, pipelines: str = "") -> str:
         known = sum(map(bool, placed.lower_bound))
         text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
     if placed.victims:
-        text += f"; evicts {listed([holder_name(holder) for holder in placed.victims])}"
+        evicted = [holder_name(each.holder) for each in placed.evictions if not each.shrinks]
+        shrunk = [
+            f"{holder_name(e.holder)} by {counted(len(e.claims), 'pod')}"
+            for e in placed.evictions
+            if e.shrinks
+        ]
+        text += "".join(
+            f"; {verb} {listed(who)}" for verb, who in (("evicts", evicted), ("shrinks", shrunk)) if who
+        )
         text += (
             " (proven cheapest)"
             if placed.cheapest_victims

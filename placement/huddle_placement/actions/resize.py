@@ -6,6 +6,7 @@ in one block do more than 9 in two, for a gang to which a second block costs 20%
 
 import bisect
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -17,8 +18,10 @@ from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Placed, Proposal, Reason, Waiting
 from huddle_placement.model.price import scarce_resource
 from huddle_placement.model.state import State
+from huddle_placement.model.teams import is_card
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.solve import solve
+from huddle_placement.teams.usage import usage_of
 
 #: A resize restarts the workers of most frameworks. So growth short of the full size must multiply the work by this.
 LEAST_GROWTH = 1.25
@@ -51,10 +54,30 @@ def _starting_size(state: State, gang: Gang, memory: RefusalCache) -> Gang:
     if notes.search and notes.search.gang.queued_pods is gang.pods:
         return gang.with_steps(notes.size[1]) if notes.search.gang.resized_from else gang
     if notes.size[0] is not state:  # several actions ask in turn
-        sizes = _Sizes(state.seen_by(gang).with_patience(), gang)
-        hopeless = memory.recall(state.seen_by(gang), gang)
-        notes.size = state, 0 if hopeless else sizes.best(0, len(gang.elastic.steps)) or 0
+        seen = state.seen_by(gang)
+        may_fit = seen.room.has_in_total(gang.demand) and not memory.recall(seen, gang)
+        steps = _Sizes(seen.with_patience(), gang).best(0, _most_steps(seen, gang)) if may_fit else None
+        notes.size = state, steps or 0
     return gang.with_steps(notes.size[1])
+
+
+def _most_steps(state: State, gang: Gang) -> int:
+    """Return how many steps leave free what other teams' waiting gangs are guaranteed, and would take back."""
+    assert gang.elastic is not None
+    resource, most = scarce_resource(gang.demand), len(gang.elastic.steps)
+    if not (teams := state.snapshot.teams) or resource not in teams.guaranteed:
+        return most
+    asked, own = Counter[str](), teams.path(gang.namespace, gang.team)[-1]
+    for other in state.snapshot.gangs:
+        if other.key not in state.plans and (name := teams.path(other.namespace, other.team)[-1]) != own:
+            asked[name] += other.demand[resource]
+    tally, unit = usage_of(teams, state.room).staying, 1000 if is_card(resource) else 1
+    owed = sum(min(amount, max(-tally.surplus(name, resource), 0) / unit) for name, amount in asked.items())
+    left = state.room.free_in_total(resource) - owed
+    return (
+        bisect.bisect_right(range(most + 1), left, lo=1, key=lambda n: gang.with_steps(n).demand[resource])
+        - 1
+    )
 
 
 def grow(state: State) -> Iterator[Proposal]:

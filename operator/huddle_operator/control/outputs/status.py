@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from huddle_operator import clock
 from huddle_operator.api.base import with_condition
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
@@ -16,7 +17,7 @@ from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.gangs.state import GangState
-from huddle_operator.report import wording
+from huddle_operator.report import sizes, wording
 from huddle_operator.report.advice import message
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
@@ -127,6 +128,8 @@ def _after_release(
         if bound := drift.get(pod.uid):
             limit = f"{bound.microseconds / 1000:g} ms from {bound.origin}"
             return Phase("Degraded", "LatencyExceeded", f"{pod.name} on {pod.node} is more than {limit}")
+    if smaller := sizes.of_running(gang_state, record, clock.now()):
+        return Phase("Bound", "BelowFullSize", smaller)
     bare = [r for r in gang_state.monitored if r.shape.backup is not False and not r.claim.backup]
     return Phase("Bound", "", "all pods are bound" + (f"; {len(bare)} without a backup node" if bare else ""))
 
@@ -161,13 +164,15 @@ def update(
     started = state.phase == "Bound" or (record.started and placed)
     waiting = decision if isinstance(decision, Waiting) else None
     wanted = gang_state.gang.team if gang_state.gang else status.team
-    size = gang_state.size or len(gang_state.pods) or status.size
+    size = gang_state.size or len(gang_state.pods) + len(gang_state.left_out) or status.size
+    present = len(gang_state.pods) + sum(seat.pod is not None for seat in gang_state.left_out)
     record.update(
         phase=state.phase,
         reason=state.reason,
         message=state.message[:_LONGEST_MESSAGE],
         size=size,
-        pods=f"{bound if placed else len(gang_state.pods)}/{size or 0}",
+        min_size=gang_state.min_size,
+        pods=f"{bound if placed else present}/{size or 0}",
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
         team=cache.teams.on_record(

@@ -16,11 +16,11 @@ from huddle_operator.control.stopping import switches
 from huddle_operator.control.stopping.budgets import check_budgets
 from huddle_operator.control.stopping.resuming import PATIENCE, POLL_SECONDS, Resumer
 from huddle_operator.control.stopping.switches import Target
-from huddle_operator.control.stopping.telling import announce, stop_notice
+from huddle_operator.control.stopping.telling import announce, shrink_notice, stop_notice
 from huddle_operator.gangs.records import Disturbance
 from huddle_operator.kube.evict import evict
 from huddle_operator.read.pods import PodRecord, by_holder
-from huddle_placement.model.plan import EvictionCause
+from huddle_placement.model.plan import is_shrink
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Stopper:
         """
         holders = by_holder(pods)
         notices = {
-            holder: self._notice(its, disturbances[holder].cause, taker)
+            holder: self._notice(its, disturbances[holder], taker)
             for holder, its in holders.items()
             if holder in disturbances
         }
@@ -83,10 +83,12 @@ class Stopper:
             )
             await evict(self._leader.kube, staying, on_gone=gone)
 
-    def _notice(self, pods: list[PodRecord], cause: EvictionCause, taker: str) -> Stopped:
+    def _notice(self, pods: list[PodRecord], why: Disturbance, taker: str) -> Stopped:
         """Return what the holder's Gang says. Pods that are not Huddle's have no Gang."""
+        if is_shrink(why.cause, whole=why.whole):
+            return shrink_notice(pods, why.cause, taker)
         record = self._cache.records.get(pods[0].holder)
-        return (record and record.status.stopped) or stop_notice(self._cache, pods, cause, taker)
+        return (record and record.status.stopped) or stop_notice(self._cache, pods, why.cause, taker)
 
     async def _suspensions(self, holders: Sequence[list[PodRecord]]) -> list[_Suspension]:
         """Return the objects that stop these holders' pods, where there are any."""

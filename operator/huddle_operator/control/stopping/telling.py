@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from huddle_operator import clock
-from huddle_operator.api.gang import Stopped
+from huddle_operator.api.gang import Resize, Stopped
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.suspendable import by_workload, would_fail
@@ -16,7 +16,8 @@ from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.report import payoffs
 from huddle_operator.report.wording import holder_name
-from huddle_placement.model.plan import EvictionCause, Motive
+from huddle_operator.words import counted
+from huddle_placement.model.plan import SHRUNK, EvictionCause, Motive
 
 _WHY = {
     EvictionCause.PREEMPTED: "{taker} took its place, as it has a higher priority",
@@ -55,9 +56,22 @@ def stop_notice(
     return Stopped(cause=cause.value, by=by, message=message, time=rfc3339(clock.now()))
 
 
+def shrink_notice(pods: Sequence[PodRecord], cause: EvictionCause, taker: str) -> Stopped:
+    """Return what to tell the owner of an elastic gang that loses these pods and runs on."""
+    by = holder_name(taker)
+    right = (
+        "which has a higher priority" if cause is EvictionCause.PREEMPTED else "whose team is owed the room"
+    )
+    message = f"it gave up {counted(len(pods), 'pod')} for {by}, {right}"
+    return Stopped(cause=SHRUNK, by=by, message=message, time=rfc3339(clock.now()))
+
+
 def announce(leader: Leader, pods: Sequence[PodRecord], notice: Stopped) -> None:
     """Count the disturbance of one holder, and post an Event on each workload that these pods belong to."""
     metrics.DISTURBANCES.labels(notice.cause).inc()
+    if notice.cause == SHRUNK and (record := leader.cache.records.get(pods[0].holder)):
+        record.update(resized=Resize(cause=SHRUNK, message=notice.message, time=notice.time))
+        leader.cache.touch(pods[0].holder)
     about: dict[str, Json] = {}
     for workload, its in by_workload(pods, leader.cache.store).items():
         for pod in its:
