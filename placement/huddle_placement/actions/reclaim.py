@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,15 +20,17 @@ from huddle_placement.guards.between_teams import may_reclaim
 from huddle_placement.guards.move_limit import moves_left
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.plan import SHORT_OF_ROOM, EvictionCause, Placed, Reason, Waiting
+from huddle_placement.model.plan import SHORT_OF_ROOM, EvictionCause, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.state import State
-from huddle_placement.queue.refusals import RefusalCache
+from huddle_placement.queue.refusals import Notes, RefusalCache
 from huddle_placement.solver.solve import solve
 from huddle_placement.teams.entitlement import Entitlement
 from huddle_placement.teams.prospects import NONE, Prospect, first_prospect
 from huddle_placement.teams.standing import Option, Standing, standing_of
 
 _CAUSE = EvictionCause.RECLAIMED
+#: A busy cluster changes at every pass. So a failed search for a fair share rests, but one for a guarantee does not.
+_REST_SECONDS = 30.0
 _CURABLE = frozenset((*SHORT_OF_ROOM, Reason.OVER_LIMIT))  # a sibling may be using up a parent's limit
 
 
@@ -106,19 +108,41 @@ def reclaim(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
         plain = not gang.replaces and all(shape.needs_only_room for shape in gang.by_shape)
         terms = (standing, gang.together, gang.one_per_node, gang.policy, gang.reservation, gang.duration)
         if not (plain and terms in known):
-            prospect = NONE
-            for offer in _search(state, gang, why, memory):
-                yield offer
-                if isinstance(offer, Waiting):
-                    prospect = offer.protected or (offer.retry_at, "")
-            if plain:
-                known[terms] = prospect
+            prospect = yield from _try(state, gang, why, memory, standing)
+            known.update({terms: prospect} if plain else {})
             return
         prospect = known[terms]
     if prospect[0] < math.inf:
-        yield replace(
-            why, retry_at=min(why.retry_at, prospect[0]), protected=prospect if prospect[1] else None
+        yield _delayed(why, prospect, memory.notes(gang))
+
+
+def _try(
+    state: State, gang: Gang, why: Waiting, memory: RefusalCache, standing: Standing
+) -> Generator[Proposal | Waiting, None, Prospect]:
+    """Offer what a search finds, and return when it would be worth making again."""
+    notes, prospect = memory.notes(gang), NONE
+    if not standing.is_covered and state.now < notes.reclaim_at:
+        yield _delayed(why, prospect := (notes.reclaim_at, ""), notes)
+        return prospect
+    for offer in _search(state, gang, why, memory):
+        yield offer
+        if isinstance(offer, Waiting):
+            prospect = offer.protected or (offer.retry_at, "")
+    if notes.search is None:
+        notes.reclaim_at = min(state.now + _REST_SECONDS, prospect[0])
+    return prospect
+
+
+def _delayed(why: Waiting, prospect: Prospect, notes: Notes) -> Waiting:
+    """Return the refusal with the time of the next try. It is kept, as a long queue makes copying it costly."""
+    if not (notes.delayed and notes.delayed[0] is why and notes.delayed[1] == prospect):
+        protected = prospect if prospect[1] else None
+        notes.delayed = (
+            why,
+            prospect,
+            replace(why, retry_at=min(why.retry_at, prospect[0]), protected=protected),
         )
+    return notes.delayed[2]
 
 
 @continued_in_background

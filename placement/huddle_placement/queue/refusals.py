@@ -61,6 +61,10 @@ class Notes:
         None,
         0,
     )  # the steps with which an elastic gang would start, in that state
+    reclaim_at: float = -math.inf  # after a search for its fair share has failed: when to search again
+    delayed: tuple[Waiting, object, Waiting] | None = (
+        None  # a refusal, a prospect of reclaim, and both in one
+    )
     hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
 
     def pause(self) -> float:

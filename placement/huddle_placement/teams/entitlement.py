@@ -17,7 +17,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim
@@ -49,12 +49,12 @@ class Entitlement:
     @cached_property
     def _lenders(self) -> dict[Path, int]:
         """The teams that it may take from, each with what the sibling above that team may go on borrowing."""
-        found, borrowed = {}, self._before.borrowed
+        found, borrowed, kept_by = {}, self._before.borrowed, cache(self._kept_by)
         for path in usage_of(self._teams, self._state.room).paths:
             if path != self._path:
                 depth = fork(path, self._path)
                 if all(borrowed(name, self._resource) for name in path[depth:]):
-                    kept = self._kept_by(path[: depth + 1])
+                    kept = kept_by(path[: depth + 1])
                     if kept < borrowed(path[depth], self._resource):
                         found[path] = int(kept)
         return found

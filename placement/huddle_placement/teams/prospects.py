@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
-from huddle_placement.model.teams import Path, Teams
+from huddle_placement.model.teams import Path, Teams, is_card
 from huddle_placement.teams.holders import holders_of, is_sheltered
 from huddle_placement.teams.standing import Standing
 from huddle_placement.teams.usage import Usage, usage_of
@@ -16,29 +16,45 @@ NONE: Prospect = (math.inf, "")
 
 
 def first_prospect(state: State, standing: Standing) -> Prospect:
-    """Return a holder of a richer team that may be disturbed now, or else the first that may be later."""
-    found, teams, resource = NONE, standing.staying.teams, standing.demand.resource
-    for name in _richer(usage_of(teams, state.room), standing):
-        found = min(found, _first_by_team(state.snapshot, teams, resource).get(name, NONE))
-        if found[0] <= state.now:
-            break
-    return found
+    """Return when the richer teams that may be disturbed first have enough to give, and whose age that waits for."""
+    teams, resource = standing.staying.teams, standing.demand.resource
+    richer = list(_richer(usage_of(teams, state.room), standing))
+    short = standing.demand.amounts[resource] - _idle(state, standing)
+    if not richer or sum(most for _, most in richer) < short:
+        return NONE
+    first = _first_by_team(state.snapshot, teams, resource)
+    for prospect, most in sorted((first.get(name, NONE), most) for name, most in richer):
+        if (short := short - most) <= 0:
+            return prospect
+    return NONE
 
 
-def _richer(usage: Usage, standing: Standing) -> Iterator[str]:
-    """Yield each sibling of the gang's teams that borrows more for its weight than that team then would."""
+def _idle(state: State, standing: Standing) -> float:
+    """Return at least as much as is free. Where cards are shared, a free slot counts as a whole card."""
+    resource = standing.demand.resource
+    return state.room.free_in_total(resource) * (1000 if is_card(resource) else 1)
+
+
+def _richer(usage: Usage, standing: Standing) -> Iterator[tuple[str, float]]:
+    """Yield each sibling of the gang's teams that is richer than that would be, with the most that it could give."""
     teams, resource = usage.teams, standing.demand.resource
     borrowers = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource))
     covered = standing.options[0].covered if standing.is_covered else 0
     for depth, name in enumerate(standing.path):
-        least = usage.staying.surplus(name, resource) + standing.demand.amounts[resource]
+        least = max(usage.staying.surplus(name, resource) + standing.demand.amounts[resource], 0)
         weight = teams.weight(name)
         level = -1.0 if depth < covered else least / weight if weight else math.inf
         for share, sibling in borrowers.get(standing.path[:depth], ()):
             if share <= level:
                 break
-            if sibling != name:
-                yield sibling
+            if sibling != name and depth < covered:  # a whole gang may go, however little of it is borrowed
+                yield (
+                    sibling,
+                    usage.staying.surplus(sibling, resource)
+                    + sum(teams.guarantee(sibling, resource).values()),
+                )
+            elif sibling != name:
+                yield sibling, usage.staying.borrowed(sibling, resource) - level * teams.weight(sibling) + 1
 
 
 def _borrowers(usage: Usage, resource: str) -> dict[Path, list[tuple[float, str]]]:

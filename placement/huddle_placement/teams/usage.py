@@ -1,6 +1,7 @@
 """What each team uses. A ledger's usage is worked out from that of the ledger it was made from, node by node."""
 
 import copy
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import compress, count
 from operator import is_not
@@ -22,6 +23,7 @@ class Tally:
     def __init__(self, teams: Teams, by_team: dict[str, Mapping[tuple[int, str], int]]) -> None:
         self.teams, self.by_team = teams, by_team
         self._surplus: dict[tuple[str, str], int] = {}
+        self._borrowed: dict[tuple[str, str], int] = {}
 
     def plus(self, changes: Mapping[Path, Charge]) -> "Tally":
         """Return a copy with these amounts added. A team that they leave alone keeps the same mapping."""
@@ -62,7 +64,10 @@ class Tally:
 
     def borrowed(self, name: str, resource: str) -> int:
         """Return what the team uses that no guarantee of its own covers."""
-        return sum(amount for amount in self.excess(name, resource).values() if amount > 0)
+        if (found := self._borrowed.get((name, resource))) is None:
+            excess = self.excess(name, resource).values()
+            found = self._borrowed[name, resource] = sum(amount for amount in excess if amount > 0)
+        return found
 
 
 def by_pool(teams: Teams, name: str, resource: str, charge: Mapping[tuple[int, str], int]) -> dict[int, int]:
@@ -88,7 +93,7 @@ class Usage(Memo):
 
     def __init__(self, teams: Teams, room: LedgerView, earlier: "Usage | None") -> None:
         super().__init__()
-        self.teams, self.cluster = teams, room.cluster
+        self.teams, self.cluster, self.room = teams, room.cluster, weakref.ref(room)
         self.standings: dict[object, Any] = {}  # a cache for `standing_of`, which runs for every gang
         self._loads: list[Load] = room.loads()
         staying, taken = dict[Path, Charge](), dict[Path, Charge]()
@@ -163,7 +168,7 @@ def _changed(old: _Node, new: _Node) -> Iterator[tuple[int, _Node, Iterable[Clai
 
 def usage_of(teams: Teams, room: LedgerView) -> Usage:
     earlier = room.usage if isinstance(room.usage, Usage) and room.usage.teams is teams else None
-    if earlier and earlier._loads is room.loads():
+    if earlier and earlier.room() is room:
         return earlier
     room.usage = usage = Usage(teams, room, earlier)
     return usage
