@@ -144,9 +144,8 @@ class DeviceClaims:
             if not dig(found, "status", "allocation"):
                 pending += self._asked(pod, reference) if explicit else ()
                 continue
-            carriers = sorted(
-                (each.created, each.uid) for each in self._carriers(key, grants := claims.grants_of(found))
-            )
+            grants = claims.grants_of(found)
+            carriers = sorted((each.created, each.uid) for each in self._carriers(key, grants))
             if (pod.created, pod.uid) in carriers:
                 granted += grants
                 counted += grants if pod.uid == carriers[0][1] else ()
