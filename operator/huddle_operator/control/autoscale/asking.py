@@ -10,10 +10,12 @@ from huddle_operator.report.team_words import over_limit
 from huddle_operator.words import counted
 from huddle_placement.actions.book import bookings_of
 from huddle_placement.admit import state_of
-from huddle_placement.advice.order_limits import overrun_by
 from huddle_placement.advice.shortfall import UnprovenError, obstacle, shortfall
 from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import Overrun
 from huddle_placement.model.snapshot import Snapshot
+from huddle_placement.model.state import State
+from huddle_placement.teams.standing import passes_limit
 
 MOST_OPEN, MOST_OPEN_A_NAMESPACE = 64, 8
 
@@ -31,7 +33,7 @@ def ask(snapshot: Snapshot, gang: Gang, kind: str, held: Collection[str], now: f
         cause = f"at most {MOST_OPEN_A_NAMESPACE} requests are open in a namespace, and {MOST_OPEN} in all"
         return blocked("TooManyRequests", cause, now)
     state = state_of(snapshot, now, bookings_of(snapshot.room, snapshot.reservations, now))
-    if overrun := overrun_by(state, gang):
+    if overrun := _overrun(state, gang):
         return blocked("OverLimit", f"with the team's other requests counted, it {over_limit(overrun)}", now)
     if len(gang.by_shape) > MOST_POD_SETS:
         return blocked("Unsupported", f"it has more than {MOST_POD_SETS} kinds of pod", now)
@@ -57,3 +59,13 @@ def ask(snapshot: Snapshot, gang: Gang, kind: str, held: Collection[str], now: f
         requested_at=time,
         changed_at=time,
     )
+
+
+def _overrun(state: State, gang: Gang) -> Overrun | None:
+    """Return a limit that the gang would pass, after the related teams' gangs that have asked. Repairs are exempt."""
+    if not state.snapshot.teams or gang.repair:
+        return None
+    related = (
+        other for other in state.snapshot.ordering if state.team_of(other)[0] == state.team_of(gang)[0]
+    )
+    return passes_limit(state, [*related, gang])
