@@ -184,7 +184,7 @@ class ClusterCache:
     def _apply_pod(self, obj: Json, now: float, member: Member | None) -> bool:
         uid = obj["metadata"]["uid"]
         try:
-            pod = record_of(obj, self.scope, member, self.kinds)
+            pod = self._in_stored_gang(record_of(obj, self.scope, member, self.kinds))
         except MALFORMED as error:
             if node := dig(obj, "spec", "nodeName"):
                 self.nodes.blame(uid, node, f"{describe(obj)} cannot be read")
@@ -297,15 +297,25 @@ class ClusterCache:
             self._mark_stale([key for key in self.gang_states if key.partition("/")[0] in moved])
 
     def _regroup(self) -> Iterator[None]:
-        """Put the pods of each kind that has been added, changed or removed into their new gangs."""
+        """Move the pods whose gang has changed with the table of kinds, or with a record that has been loaded."""
+        for key in self.index.by_former.keys() & self.records.keys():
+            for stored in list(self.index.by_former[key].values()):
+                self._reindex(stored)
         tables, self._grouped_by = (self._grouped_by, self.kinds), self.kinds
         for uid in list(self.pods) if tables[0] is not tables[1] else ():
             if (pod := self.pods.get(uid)) and any(t.is_added(pod.json, pod.owner) for t in tables):
-                self._drop_pod(uid)
-                pod = replace(pod, member=member_of(pod.json, pod.owner, pod.gate, table=self.kinds))
-                self.index.add(pod)
-                self._recharge(pod)
+                self._reindex(replace(pod, member=member_of(pod.json, pod.owner, pod.gate, table=self.kinds)))
             yield
+
+    def _reindex(self, pod: PodRecord) -> None:
+        self._drop_pod(pod.uid)
+        self.index.add(pod := self._in_stored_gang(pod))
+        self._recharge(pod)
+
+    def _in_stored_gang(self, pod: PodRecord) -> PodRecord:
+        """Keep the pod in the gang that an earlier release put it in, for as long as that gang has a record."""
+        former = pod.member.former if pod.member else None
+        return replace(pod, member=former) if former and former.gang.key in self.records else pod
 
     def _recharge_all(self, uids: list[str]) -> Iterator[None]:
         for pod in filter(None, map(self.pods.get, uids)):

@@ -13,6 +13,7 @@ class PodIndex:
     def __init__(self) -> None:
         self.by_uid: dict[str, PodRecord] = {}
         self.members: _Groups = {}  # by gang key
+        self.by_former: _Groups = {}  # by the key that an earlier release would have given their gang
         #: The pods whose anti-affinity selects namespaces by label.
         self.selecting_namespaces: set[str] = set()
         #: The pods that use each device claim or template, by its namespace and name.
@@ -27,6 +28,8 @@ class PodIndex:
             self.members.setdefault(pod.holder, {})[pod.uid] = pod
         else:
             self._loners[pod.holder] = pod
+        if pod.member and pod.member.former:
+            self.by_former.setdefault(pod.member.former.gang.key, {})[pod.uid] = pod
         if pod.place and (pod.gate or pod.granted or pod.device_claims):
             self._by_node.setdefault(pod.place, {})[pod.uid] = pod
         for key in self._device_claims_changed(pod):
@@ -41,6 +44,8 @@ class PodIndex:
             _remove(self.members, pod.holder, uid)
         elif self._loners.get(pod.holder) is pod:
             del self._loners[pod.holder]
+        if pod.member and pod.member.former:
+            _remove(self.by_former, pod.member.former.gang.key, uid)
         _remove(self._by_node, pod.place, uid)
         for key in self._device_claims_changed(pod):
             _remove(self.by_device_claim, key, uid)

@@ -326,8 +326,9 @@ class _Builder:
 
     def _follow_renamed(self, seats: list[Seat]) -> None:
         """Let a pod keep the entry that it got while Huddle did not yet read its kind's roles and indexes."""
-        for seat in seats if self.entries else ():
-            if seat.pod and seat.key not in self.entries and (key := f"/={seat.pod.name}") in self.entries:
+        by_pod = {key.partition("/=")[2]: key for key in self.entries if "/=" in key}
+        for seat in seats if by_pod else ():
+            if seat.pod and seat.key not in self.entries and (key := by_pod.get(seat.pod.name)):
                 self._inherited.add(key)
                 self.entries[seat.key] = self.entries.pop(key)
 

@@ -1,7 +1,7 @@
 """Keeps the hosts of each multi-host replica together, as Ray's `numOfHosts` means them to be.
 
 The workload names no level. So a role gets the lowest level at which the empty cluster has room for all its
-replicas, and the rule never makes a gang impossible on nodes of the right size.
+replicas. If there is no such level, its replicas may be divided.
 """
 
 from collections import Counter

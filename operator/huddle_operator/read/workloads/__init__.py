@@ -1,5 +1,7 @@
 """Says which gang a pod is in. `table` lists the kinds, and `base.Adapter` is what reads one."""
 
+from dataclasses import replace
+
 from huddle_operator.api import names
 from huddle_operator.raw import Json
 from huddle_operator.read.workloads import (
@@ -24,6 +26,8 @@ from huddle_operator.read.workloads.table import BUILT_IN, Entry, Table
 _FRAMEWORKS: tuple[Adapter, ...] = (jobset, lws, mpi, ray, volcano, spark)
 _GROUPS: tuple[Adapter, ...] = (kueue, podgroups, koordinator)
 _PLAIN: tuple[Adapter, ...] = (job, statefulset)
+#: Earlier releases did not read the groups of these APIs.
+_LATER_GROUPS = (podgroups.KAI.group, podgroups.GROVE.group, koordinator.GROUP)
 #: By the name that an entry's `reader` gives.
 _READERS = {getattr(each, "__name__", "").rpartition(".")[2]: each for each in (*_FRAMEWORKS, *_PLAIN)}
 
@@ -42,23 +46,29 @@ def member_of(
 ) -> Member | None:
     """`gate` is Huddle's gate on the pod, if it has or had one. Every such pod is in some gang."""
 
-    def first(adapters: tuple[Adapter, ...]) -> Member | None:
-        return next(filter(None, (adapter.member(pod, owner) for adapter in adapters)), None)
-
     as_gke = gate not in ("", names.GATE)  # then pods are grouped as the GKE scheduler groups them
-    framework = known or first((mpi,) if as_gke else _FRAMEWORKS)
-    if not framework and (described := table.member(pod, owner)):
-        framework = described if not as_gke or described.gang.kind == "PyTorchJob" else None
-    own = framework or first(_PLAIN)
+    framework = known or _framework(pod, owner, table, as_gke=as_gke)
+    own = framework or _first(_PLAIN, pod, owner)
     group = bare.named(pod)
     if not (group or as_gke):
         group = koordinator.member(pod, owner) if koordinator.spans_gangs(pod) else None
-        group = group or (None if framework and _outranks_groups(framework) else first(_GROUPS))
+        group = group or (None if framework and _outranks_groups(framework) else _first(_GROUPS, pod, owner))
+    if group and gate and group.gang.run in _LATER_GROUPS:
+        return replace(group.joining(own), former=own or bare.member(pod, owner))
     if group:
         return group.joining(own)
     if own or not gate:
         return own
     return gke.under(gate, pod, owner) if as_gke else bare.member(pod, owner)
+
+
+def _first(adapters: tuple[Adapter, ...], pod: Json, owner: Owner | None) -> Member | None:
+    return next(filter(None, (adapter.member(pod, owner) for adapter in adapters)), None)
+
+
+def _framework(pod: Json, owner: Owner | None, table: Table, *, as_gke: bool) -> Member | None:
+    found = _first((mpi,) if as_gke else _FRAMEWORKS, pod, owner) or table.member(pod, owner)
+    return found if found and (not as_gke or found.gang.kind in ("MPIJob", "PyTorchJob")) else None
 
 
 def _outranks_groups(member: Member) -> bool:

@@ -49,6 +49,8 @@ class Member:
     role: str = ""
     index: int | None = None  # within the role; None if its pods are not numbered
     base: "Member | None" = None  # what it would be, had it not joined a group that spans workloads
+    #: What it would be, had Huddle not read its group. A gang that was stored under that key keeps it.
+    former: "Member | None" = None
     attempt: str = ""  # the restart or revision that the pod belongs to
     precedence: int = 0  # the newest pod of the highest precedence tells which attempt is the current one
 
