@@ -414,7 +414,8 @@ class ClusterCache:
             self.queue[key] = state.gang
         if state.gang and state.could_grow:
             self.growing[key] = state.gang
-            self.ordering |= {key: state.gang} if state.gang.order else {}
+        if state.gang and state.gang.order and state.needs_placing:
+            self.ordering[key] = state.gang
         if state.not_ready or state.needs_placing:
             self._dependencies.note(key, _NAMESPACES_AND_RESERVATIONS)
             if state.gang:
