@@ -431,3 +431,26 @@ def test_stored_kinds_keep_their_meaning():
     first = pod("first", labels={"app": "solver"} | {f"example.com/{k}": v for k, v in marks.items()})
     gang = plan(*tree([5]), stored, solver, first)["w"]
     assert (len(where(gang)), gang["unmodelled"]) == (3, ["the Solver's spec.placement"])
+
+
+def test_a_minimum_that_no_gang_could_meet_does_not_hold_back_pods_that_are_grouped_otherwise():
+    group = workload("scheduling.volcano.sh/v1beta1", "PodGroup", minMember=4)
+    lone = pod("p", annotations={"scheduling.k8s.io/group-name": "podgroup-1"})
+    gang = plan(*tree([2]), with_meta(group, name="podgroup-1"), lone)["p"]
+    assert gang["state"] == "Placed" and "minimum of the generated PodGroup" in gang["unmodelled"][0]
+    under_gke = job(
+        "j", 2, gates=[names.GKE_GATE_PREFIX + "j"], annotations={"scheduling.k8s.io/group-name": "w"}
+    )
+    assert len(where(plan(*tree([2]), group, under_gke)["j"])) == 2
+
+
+def test_a_wrapped_pod_is_gated_and_named_and_a_wrapper_of_nothing_is_refused():
+    components = [
+        {"template": pod("p", gates=[])},
+        {"template": {"apiVersion": "v1", "kind": "Service", "spec": {}}},
+    ]
+    obj = workload("workload.codeflare.dev/v1beta2", "AppWrapper", components=components)
+    assert inject(obj, Injection(gate=True)).obj["spec"]["components"][0]["template"] == pod("p")
+    assert "its Pod p is not planned" in run_plan(*tree([2]), obj)[2]
+    code, _, errors = run_plan(*tree([2]), workload("ray.io/v1", "RayJob"))
+    assert code == 2 and "spec.rayClusterSpec: is missing" in errors

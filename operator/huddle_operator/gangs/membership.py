@@ -130,7 +130,7 @@ class Membership:
             self.expected_pods = _joined(self.expected_pods, sorted(parts, key=lambda part: part[0].gang))
         pods = [pod.raw for pod in self.live if pod.raw]
         templates = [role.template for role in self.expected_pods.roles if role.template]
-        if not self.expected_pods.missing:
+        if self.gate == names.GATE and not self.expected_pods.missing:  # GKE's scheduler reads no groups
             self.demands = demands_of(pods, templates, self.expected_pods.owner, lookup)
         if self.gated and not (self.released_pods or self.succeeded):
             self._shortfall = shortfall(self.demands.rules, self.expected_pods.roles, self.members)

@@ -5,16 +5,20 @@ from contextlib import contextmanager
 
 from huddle_operator.errors import InputError
 from huddle_operator.raw import Json
-from huddle_operator.read.workloads.table import Entry, RoleFields, Table, mappings, steps
+from huddle_operator.read.workloads.table import MOST_NESTED, Entry, RoleFields, Table, mappings, steps
 
 
-def parts(obj: Json, table: Table, at: str = "spec") -> Iterator[tuple[str, Json, Entry | None]]:
+def parts(
+    obj: Json, table: Table, at: str = "spec", depth: int = 0
+) -> Iterator[tuple[str, Json, Entry | None]]:
     """Yield the object and each workload inside it, with the path of its spec and its entry in the table."""
     if not obj.get("apiVersion") and any(obj.get("kind") == entry.kind for entry in table):
         raise InputError("it has no apiVersion")
+    if depth > MOST_NESTED:
+        raise InputError(f"{at}: workloads are nested more than {MOST_NESTED} deep")
     yield at, obj, table.of(obj)
     for _, found, child in table.children(obj):
-        yield from parts(child, table, below(at, found.path))
+        yield from parts(child, table, below(at, found.path), depth + 1)
 
 
 def below(at: str, path: str) -> str:

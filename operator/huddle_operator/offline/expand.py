@@ -13,13 +13,12 @@ from huddle_operator.read.kinds import PRIORITY_CLASS
 from huddle_operator.read.workloads import adapter_for, job, jobset, spark, statefulset, trainjob
 from huddle_operator.read.workloads.base import ExpectedPods, GangId, Member, Role, number, owner_of
 from huddle_operator.read.workloads.stamps import stamped
-from huddle_operator.read.workloads.table import Entry, makes_pods, steps
+from huddle_operator.read.workloads.table import MOST_NESTED, Entry, makes_pods, steps
 
 _BUILT_IN_CLASSES: dict[str, Json] = {
     "system-cluster-critical": {"value": 2_000_000_000},
     "system-node-critical": {"value": 2_000_001_000},
 }
-_MOST_NESTED = 5
 
 
 def is_workload(obj: Json, store: Store) -> bool:
@@ -36,7 +35,7 @@ def as_run(obj: Json, store: Store, remarks: list[str], depth: int = 0) -> Itera
     Add to `remarks` what is not planned.
     """
     entry = store.kinds.of(obj)
-    if entry is None or entry.reader == "none" or depth > _MOST_NESTED:
+    if entry is None or entry.reader == "none" or depth > MOST_NESTED:
         subject = f"its {obj['kind']} {obj['metadata']['name']}" if depth else "it"
         remarks.append(
             f"{subject} is not planned, as Huddle cannot expand this kind; "
@@ -47,11 +46,11 @@ def as_run(obj: Json, store: Store, remarks: list[str], depth: int = 0) -> Itera
     if not entry.wraps and entry.reader != "spark":
         yield {**obj, "spec": _resumed(obj.get("spec") or {})}
         return
-    if not (children := list(_children(obj, entry, store))) and entry.runs:
+    if entry.runs and not any(store.kinds.children(obj)):
         where = ".".join(filter(None, (entry.runs[0].path, entry.runs[0].spec)))
-        remarks.append(f"it is not planned, as it has no {where} and so makes no gang")
-    for child in children:
-        if is_workload(child, store):
+        raise InputError(f"{where}: is missing, so this {entry.kind} makes no gang")
+    for child in _children(obj, entry, store):
+        if child["kind"] == "Pod" or is_workload(child, store):
             schema.check(child := _owned(child, obj, store))
             yield from as_run(child, store, remarks, depth + 1)
 
@@ -64,12 +63,12 @@ def _children(obj: Json, entry: Entry, store: Store) -> Iterator[Json]:
         made = trainjob.as_job_set(obj, store.get(runtime, obj["metadata"]["namespace"], name))
         yield made | {"metadata": {}}
     for fields, found, child in store.kinds.children(obj):
-        copies = _count(obj, fields.copies)
+        copies, meta = _count(obj, fields.copies), child.get("metadata") or {}
         for copy_number in range(copies):
             part = (found.key or found.value.get("name")) if "*" in fields.path else ""
             words = (obj["metadata"]["name"], str(copy_number) if copies > 1 else "", part)
-            name = (not fields.kind and child["metadata"].get("name")) or "-".join(filter(None, words))
-            yield child | {"metadata": child["metadata"] | {"name": name}}
+            name = (not fields.kind and meta.get("name")) or "-".join(filter(None, words))
+            yield child | {"metadata": meta | {"name": name}}
 
 
 def _owned(child: Json, parent: Json, store: Store) -> Json:

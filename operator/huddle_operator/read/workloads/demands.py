@@ -32,11 +32,14 @@ def demands_of(
     found = Demands()
     for group in dict.fromkeys(filter(None, map(podgroups.group_of, (*pods, *templates)))):
         if (obj := lookup(group.kind, group.name)) is not None:
-            found.rules += podgroups.demands_in(group, obj)
+            rules = list(podgroups.demands_in(group, obj))
+            found.rules += (rule._replace(least=0) if group.generated else rule for rule in rules)
+            if group.generated and not templates and rules[0].least > len(pods):
+                found.unmodelled.append(f"the minimum of the generated {group.title}")
             found.unmodelled += podgroups.unread_in(obj)
         elif group.kind.group == podgroups.NATIVE.group:
             found.missing = group.title
-        else:
+        elif not group.generated:
             found.unmodelled.append(f"the rules of the {group.title}, which was not found")
     least, elsewhere = koordinator.minimums(pods)
     for name, count in least.items():

@@ -45,6 +45,11 @@ class Group(NamedTuple):
     replica: str = ""
 
     @property
+    def generated(self) -> bool:
+        """Whether a scheduler made it to mirror a workload, which then is the gang."""
+        return self.name.startswith(_GENERATED.get(self.kind, ()))
+
+    @property
     def title(self) -> str:
         return f"{self.kind.kind} {self.name} ({self.kind.group})"
 
@@ -89,7 +94,7 @@ def group_of(pod: Json) -> Group | None:
 
 def member(pod: Json, owner: Owner | None) -> Member | None:
     group = group_of(pod)
-    if group is None or group.name.startswith(_GENERATED.get(group.kind, ())):
+    if group is None or group.generated:
         return None
     part = "-".join(filter(None, (group.entry, group.replica)))
     gang = GangId(

@@ -35,6 +35,7 @@ from huddle_operator.read.workloads.base import (
 
 #: The group, kind, namespace and name of the object that holds the added kinds.
 ADDED_KINDS = ("", "ConfigMap", names.SYSTEM_NAMESPACE, "huddle-kinds")
+MOST_NESTED = 5  # workloads inside workloads
 #: With these readers, a running gang needs nothing from the workload's own object.
 _UNWATCHED = ("none", "manifest", "deployment", "trainjob")
 
@@ -291,12 +292,17 @@ class Table:
             for found in mappings(obj, fields.path):
                 item = found.value
                 for path, _, spec in mappings(item, fields.spec, found.path):
-                    child = {
-                        "apiVersion": fields.api_version or item.get("apiVersion"),
-                        "kind": fields.kind or item.get("kind"),
-                        "metadata": item.get("metadata") or {},
-                        "spec": spec,
-                    }
+                    whole = not fields.kind and fields.spec == "spec"
+                    child = (
+                        item
+                        if whole
+                        else {
+                            "apiVersion": fields.api_version or item.get("apiVersion"),
+                            "kind": fields.kind or item.get("kind"),
+                            "metadata": item.get("metadata") or {},
+                            "spec": spec,
+                        }
+                    )
                     yield fields, found._replace(path=path), child
 
 
