@@ -188,3 +188,25 @@ def test_a_lost_leader_is_replaced_although_the_gang_has_its_minimum():
         {k: v for k, v in leader["metadata"]["annotations"].items() if k != names.RELEASED_GATE},
     )
     assert [each["name"] for each in plan(*nodes, owner, replacement, *rest)["w"]["pods"]] == ["w-0"]
+
+
+def test_a_ray_cluster_that_borrows_keeps_its_head_and_its_guarantee():
+    """It has 1 to 10 workers and is owed one node. The team that is owed the other nine returns."""
+    nodes, owner = tree([10]), ray(replicas=10, minReplicas=1)
+    marks = {"ray.io/cluster": "w", "ray.io/group": "g", "ray.io/node-type": "worker"}
+    workers = [member(owner, f"w-{n}", f"b1-r1-n{n}", marks) for n in range(1, 11)]
+    head = member(owner, "head", "b1-r1-n10", marks | {"ray.io/node-type": "head"})
+    head["spec"]["containers"] = template(gpus=0)["spec"]["containers"]
+    teams = [
+        custom(
+            names.API_VERSION,
+            "Team",
+            name,
+            namespaces=[name],
+            quotas=[{"guarantee": {"nvidia.com/gpu": gpus}}],
+        )
+        for name, gpus in (("default", 8), ("lender", 72))
+    ]
+    lender = with_meta(job("back", 9), namespace="lender")
+    gang = plan(*nodes, *teams, owner, head, *workers, lender)["back"]
+    assert victims(gang) == {f"w-{n}": "Shrunk" for n in range(2, 11)}

@@ -105,9 +105,11 @@ def _grown(state: State, gang: Gang) -> Placed | None:
     assert gang.elastic is not None
     elastic, (full_from, any_from) = gang.elastic, rests_until(gang)
     most = len(list(takewhile(lambda step: all(elastic.pods[r].exists for r in step), elastic.steps)))
-    if state.now < full_from or not most:
+    if state.now < full_from or not (most and state.room.has_in_total(gang.with_steps(1).demand)):
         return None
     sizes = _Sizes(state.seen_by(gang).with_patience(), replace(gang, max_wait=0.0))
+    if not sizes.plan(1):
+        return None
     work = sizes.work(0)
     large = bisect.bisect_left(range(most + 1), work * LEAST_GROWTH, lo=1, key=sizes.amount)
     steps = sizes.best(large, most) if state.now >= any_from and large <= most else None
