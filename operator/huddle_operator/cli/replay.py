@@ -15,7 +15,7 @@ from huddle_operator.errors import InputError, for_terminal
 from huddle_operator.files import runs
 from huddle_operator.files.faults import read_faults
 from huddle_operator.read.slowdown import slowdown_by_level
-from huddle_operator.simulate import faults, jobs, kueue, report, site
+from huddle_operator.simulate import faults, jobs, kueue, report, site, teams
 from huddle_operator.simulate.jobs import Trace
 from huddle_operator.simulate.replay import Planner, Replay, Rules, World, replay
 from huddle_operator.simulate.site import Site
@@ -23,6 +23,7 @@ from huddle_operator.views.page import write_page
 from huddle_placement.model.fill import FillPolicy
 from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
+from huddle_placement.model.teams import Team
 
 _GENERATED_JOBS, _MOST_JOBS = 1000, 1_000_000
 _GENERATED_LOAD = 0.8
@@ -34,7 +35,7 @@ def run(given: argparse.Namespace) -> int:
     unset = {name: value for name, value in _DEFAULTS.items() if getattr(given, name) is None}
     _check(args := argparse.Namespace(**vars(given) | unset))
     where = _site(args)
-    trace = _trace(args, where)
+    trace, sharing = _in_teams(args, _trace(args, where), where)
     for remark in (*where.remarks, *trace.remarks):
         print(for_terminal(remark), file=sys.stderr)
     work = _as_flagged(args, trace.jobs)
@@ -42,15 +43,16 @@ def run(given: argparse.Namespace) -> int:
         if args.compare:
             raise InputError("--compare: Kueue's rule has no shares of GPUs, which this trace asks for")
         where = where.with_cards()
-    rules = _rules(args, where, work)
+    rules = replace(_rules(args, where, work), teams=sharing)
     recorded = read_faults(args.failures) if args.failures else []
     world = World(rules.slowdown, faults.on_site(recorded, where, args.seed))
     replays = {"Huddle": _replay(where, work, rules, world)}
     if args.compare:
-        replays[kueue.NAME] = _replay(where, work, rules, world, kueue.decide)
-    for remark in without_effect(given, where, trace, recorded, replays["Huddle"].result):
+        rigid = [replace(job, min_pods=0) for job in work]
+        replays[kueue.NAME] = _replay(where, rigid, rules, world, kueue.decide)
+    for remark in without_effect(given, where, trace, recorded, sharing, replays["Huddle"].result):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
-    _print(replays, args.output)
+    _print(replays, args.output, with_teams=bool(sharing))
     if args.runs:
         _write(args.runs, runs.encode(run.record(trace.origin) for run in replays["Huddle"].runs))
     if args.plot or args.html:
@@ -112,6 +114,13 @@ def _trace(args: argparse.Namespace, where: Site) -> Trace:
     return jobs.at_load(trace, where, load, relative=relative) if args.load else trace
 
 
+def _in_teams(args: argparse.Namespace, trace: Trace, where: Site) -> tuple[Trace, tuple[Team, ...]]:
+    if not args.teams:
+        return trace, ()
+    trace, found = teams.join(trace, args.teams, where)
+    return trace if args.trace else replace(trace, jobs=teams.dealt(trace.jobs, found, args.seed)), found
+
+
 def _as_flagged(args: argparse.Namespace, work: list[jobs.Job]) -> list[jobs.Job]:
     if args.durations:
         work = jobs.with_true_durations(work)
@@ -154,14 +163,15 @@ def _reservation(args: argparse.Namespace, where: Site, work: list[jobs.Job]) ->
     )
 
 
-def _print(replays: dict[str, Replay], output: str) -> None:
+def _print(replays: dict[str, Replay], output: str, *, with_teams: bool) -> None:
     result, rival = replays["Huddle"].result, replays.get(kueue.NAME)
     if output == "json":
         print(json.dumps(report.as_json(result) | ({"kueue": report.as_json(rival.result)} if rival else {})))
         return
-    for label, value in report.summary(result).items():
+    for label, value in report.summary(result, with_teams=with_teams).items():
         print(f"{label + ':':<16}{value}")
-    for table in (report.by_size(result), *([report.comparison(result, rival.result)] if rival else [])):
+    tables = [report.by_size(result), *([report.by_team(result)] if with_teams else [])]
+    for table in (*tables, *([report.comparison(result, rival.result)] if rival else [])):
         print()
         Console(highlight=False, markup=False).print(table)
 
@@ -183,7 +193,7 @@ def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> 
             done.peak,
             where.levels,
             plots=[image("svg").decode()],
-            summary=report.summary(done.result),
+            summary=report.summary(done.result, with_teams=bool(args.teams)),
         )
 
 

@@ -55,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-wait", metavar="DURATION", type=duration, default=0.0)
 
     add = parser.add_argument_group("policy").add_argument
+    add("--teams", metavar="FILE", help="share the cluster between these Teams, and report by team")
     add("--hold-after", metavar="DURATION", type=duration, help="hold room for a gang that waits this long")
     add("--hold-min-pods", metavar="N", type=positive, default=1, help="only for gangs this large")
     add("--max-holds", metavar="N", type=positive, help="holds at one time (default: 4)")
@@ -83,9 +84,19 @@ def run(args: argparse.Namespace) -> int:
 
     if not edge.wanted(args):
         return replay.run(args)
-    if any((args.trace, args.plot, args.html, args.slowdown, args.failures, args.compare, args.runs)):
+    given = (
+        args.trace,
+        args.teams,
+        args.slowdown,
+        args.failures,
+        args.compare,
+        args.runs,
+        args.plot,
+        args.html,
+    )
+    if any(given):
         raise InputError(
-            "--trace, --slowdown, --failures, --compare, --runs, --plot and --html "
+            "--trace, --teams, --slowdown, --failures, --compare, --runs, --plot and --html "
             "do not apply to latency-bounded pods"
         )
     args.seed = args.seed or 0

@@ -21,8 +21,11 @@ VERSION = 1
 class Outcome(enum.StrEnum):
     FINISHED = "Finished"
     PREEMPTED = "Preempted"
+    RECLAIMED = "Reclaimed"
     MOVED = "Moved"
     FAILED = "Failed"
+    SHRUNK = "Shrunk"  # after this and the next, the gang runs on at another size
+    GROWN = "Grown"
 
 
 class RunRecord(BaseModel):

@@ -27,7 +27,7 @@ _COLUMNS: dict[Format, tuple[str, ...]] = {
     ),
     "openb-nodes": ("sn", "cpu_milli", "memory_mib", "gpu"),
 }
-_ITP_EXTRAS = ("declared_duration", "restart_cost", "team", "priority")
+_ITP_EXTRAS = ("declared_duration", "restart_cost", "team", "priority", "min_gpu")
 _NOTE_TITLES = frozenset(("note", "notes", "comment", "comments", "remark", "remarks", "description"))
 _HOST_TITLES = frozenset(("host", "hostname", "node", "nodename", "server"))
 _QOS_CLASSES = {name.casefold(): name for name in ("LS", "BE", "Burstable", "Guaranteed")}
@@ -44,6 +44,7 @@ class ItpJob:
     team: str = ""
     priority: int = 0
     nodes: int = 0  # where the trace says; with no GPUs, these are whole nodes
+    min_gpus: int = 0  # the fewest that it can run with, or 0 if it needs them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +108,16 @@ def itp_jobs(table: Table) -> list[ItpJob]:
             row.number("restart_cost") if row.text("restart_cost") else math.inf,
             row.text("team"),
             row.whole("priority") if row.text("priority") else 0,
+            min_gpus=_min_gpus(row) if row.text("min_gpu") else 0,
         )
         for row in _records(table, "itp", *_ITP_EXTRAS)
     ]
+
+
+def _min_gpus(row: Record) -> int:
+    if (least := row.whole("min_gpu")) > (most := row.whole("num_gpu")):
+        raise row.error("min_gpu", f"{least} is more than num_gpu, which is {most}")
+    return least
 
 
 def unread_itp_columns(table: Table) -> list[str]:

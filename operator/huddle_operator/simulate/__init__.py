@@ -2,6 +2,7 @@
 
 site    the nodes: from a table, from manifests, or generated
 jobs    the work: from a trace, or generated
+teams   who shares the nodes
 faults  when nodes are out of service
 replay  the event loop around `decide`
 kueue   Kueue's rule, to stand in for `decide`

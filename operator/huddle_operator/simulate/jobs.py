@@ -36,6 +36,7 @@ class Job:
     declared_duration: float = math.inf
     restart_cost: float = math.inf
     team: str = NAMESPACE
+    min_pods: int = 0  # the fewest that it can run with, or 0 if it needs them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,10 +128,11 @@ def of_gpus(site: Site, name: str, submitted: float, duration: float, gpus: int,
 
 
 def _itp_job(job: traces.ItpJob, site: Site) -> Job:
+    gpus = job.gpus or job.nodes * site.gpus_per_node
+    whole = of_gpus(site, job.id, job.submitted, job.duration, gpus, job.nodes)
     return replace(
-        of_gpus(
-            site, job.id, job.submitted, job.duration, job.gpus or job.nodes * site.gpus_per_node, job.nodes
-        ),
+        whole,
+        min_pods=math.ceil(job.min_gpus * whole.pods / whole.gpus) if job.min_gpus else 0,
         priority=job.priority,
         declared_duration=job.declared_duration,
         restart_cost=job.restart_cost,

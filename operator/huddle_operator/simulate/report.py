@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 from rich import box
 from rich.table import Table
 
+from huddle_operator.errors import for_terminal
 from huddle_operator.simulate import kueue
 from huddle_operator.simulate.result import Result
 
@@ -19,7 +20,7 @@ def span(seconds: float) -> str:
     return f"{seconds:.0f}s"
 
 
-def summary(result: Result) -> dict[str, str]:
+def summary(result: Result, *, with_teams: bool = False) -> dict[str, str]:
     lines = {
         "Cluster": f"{result.nodes:,} nodes, {result.gpus:,} GPUs",
         "Jobs": f"{result.overall.gangs:,} finished in {span(result.seconds)}",
@@ -28,8 +29,15 @@ def summary(result: Result) -> dict[str, str]:
         "Planning": f"{result.planning_seconds:.1f}s of CPU",
     }
     if result.never_started:
-        lines["Never started"] = f"{result.never_started:,}, for want of nodes that could hold them"
-    stops = {"Evictions": result.evictions, "Moves": result.moves, "Hit by a fault": result.failures}
+        limits = ", or as they are above their team's limit" if with_teams else ""
+        lines["Never started"] = f"{result.never_started:,}, for want of nodes that could hold them{limits}"
+    stops = {
+        "Evictions": result.evictions,
+        "Reclaims": result.reclaims,
+        "Shrinks": result.shrinks,
+        "Moves": result.moves,
+        "Hit by a fault": result.failures,
+    }
     lines |= {label: f"{count:,}" for label, count in stops.items() if count}
     if result.lost_gpu_hours:
         lines["Lost"] = f"{result.lost_gpu_hours:,.0f} GPU-hours, to spread and restarts"
@@ -69,6 +77,27 @@ def by_size(result: Result) -> Table:
             span(figures.mean_wait_seconds),
             span(figures.p95_wait_seconds),
             *(f"{figures.spread[level]:.2f}" for level in levels),
+        )
+    return table
+
+
+def by_team(result: Result) -> Table:
+    """Return a row for each team. Children are indented below their parent."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    titles = ("team", "guarantee", "gangs", "GPU-hours", "borrowed", "lost", "mean wait", "p95 wait")
+    for title in titles:
+        table.add_column(title.upper(), justify="left" if title == "team" else "right", overflow="fold")
+    indents: dict[str, str] = {}
+    for team in result.teams:
+        indents[team.name] = indents[team.parent] + "  " if team.parent else ""
+        hours = (team.gpu_hours, team.borrowed_gpu_hours, team.lost_gpu_hours)
+        table.add_row(
+            indents[team.name] + for_terminal(team.name),
+            f"{team.guaranteed_gpus:,g}",
+            f"{team.gangs:,}",
+            *(f"{each:,.0f}" for each in hours),
+            span(team.mean_wait_seconds),
+            span(team.p95_wait_seconds),
         )
     return table
 
