@@ -17,8 +17,11 @@ from typing import TypeVar
 from benchmarks.markdown import section, table
 from benchmarks.soak.faults import FAULTS, Fault
 from benchmarks.soak.invariants import INVARIANTS
+from benchmarks.soak.life_cycles import PREEMPTING
+from benchmarks.soak.replicas import LEASE_SECONDS
 from benchmarks.soak.stage import TICK, Stage, ViolationError
-from benchmarks.soak.workloads import URGENT, WORKLOADS, Workload
+from benchmarks.soak.steps import WORKLOADS, Workload
+from benchmarks.soak.workloads import URGENT
 from huddle_operator.api import names
 from huddle_operator.kube.client import connect
 from huddle_operator.kube.resources import NODES, POLICIES
@@ -27,32 +30,39 @@ from huddle_operator.sandbox.nodes import tree
 from tests.cluster.audit import auditing
 from tests.cluster.controllers.base import running
 from tests.cluster.controllers.jobset import JobSetController
+from tests.cluster.controllers.lws import LeaderWorkerSetController
 from tests.cluster.proxy import open_proxy
 
 T = TypeVar("T")
 _NODES = tree(2, 4, 5)
+_POLICY = {"bindDeadline": "4s", "preemption": True, "restartGrace": "30m"}
 _AFTERMATH_SECONDS = 20  # how long a run goes on after its first violation, to show what else is wrong
 
 
 @asynccontextmanager
-async def open_stage(backlog: int) -> AsyncIterator[Stage]:
+async def open_stage(backlog: int, lease_seconds: int) -> AsyncIterator[Stage]:
     async with (
         open_sandbox() as sandbox,
         running(sandbox, JobSetController()) as jobsets,
+        running(sandbox, LeaderWorkerSetController()) as groups,
         open_proxy(sandbox) as proxy,
         auditing(sandbox.kube) as audit,
     ):
         await sandbox.create_all(NODES, _NODES)
         policy = {"apiVersion": names.API_VERSION, "kind": POLICIES.kind, "metadata": {"name": "all"}}
-        await sandbox.kube.create(POLICIES, policy | {"spec": {"bindDeadline": "4s"}})
+        await sandbox.kube.create(POLICIES, policy | {"spec": _POLICY})
         await sandbox.kubectl("create", "priorityclass", URGENT, "--value=1000", "--preemption-policy=Never")
+        await sandbox.kubectl("create", "priorityclass", PREEMPTING, "--value=500")
         role = ("--clusterrole=edit", "--serviceaccount=default:default")
         await sandbox.kubectl("create", "clusterrolebinding", "tenant", *role)
         token = await sandbox.token("default", "default")
         async with connect(sandbox.write_kubeconfig(sandbox.group.folder / "tenant", token)) as tenant:
-            stage = Stage(sandbox, proxy, audit, tenant, backlog)
+            stage = Stage(sandbox, proxy, audit, tenant, backlog, lease_seconds)
             stage.nodes += [each["metadata"]["name"] for each in _NODES]
-            jobsets.add_done_callback(lambda task: task.cancelled() or stage.violate("a double has failed"))
+            for double in (jobsets, groups):
+                double.add_done_callback(
+                    lambda task: task.cancelled() or stage.violate("a double has failed")
+                )
             yield stage
 
 
@@ -118,14 +128,18 @@ class Soak:
         self.injected[_words(fault.harm)] += 1
 
     def report(self) -> str:
-        late = self._stage.late
-        checks = [(_words(i.look), i.looks, f"{i.longest:.1f}", f"{i.patience:g}") for i in INVARIANTS]
+        late, stops = self._stage.late, Counter(self._stage.stopped.values())
+        checks = [
+            (_words(i.look), i.looks, f"{i.longest:.1f}", f"{i.patience_on(self._stage):g}")
+            for i in INVARIANTS
+        ]
         return section(
             "Soak",
             f"Seed {self._args.seed}: {self.outcomes.total():,} workloads and {self.injected.total()} faults on "
             f"{len(_NODES)} nodes, in {time.monotonic() - self._began:.0f} s. Violations: "
             f"{len(self._stage.violations)}. After a missed bind deadline, {len(late['Degraded'])} gangs were "
-            f"Degraded and {len(late['Withdrawn'])} Withdrawn.",
+            f"Degraded and {len(late['Withdrawn'])} Withdrawn. Huddle preempted {stops['Preempted']} gangs "
+            f"and moved {stops['Moved']}.",
             table(("workload", "outcome", "count"), [(*key, n) for key, n in sorted(self.outcomes.items())]),
             table(("fault", "count"), self.injected.most_common()),
             table(("invariant", "looks", "longest wrong, s", "patience, s"), checks),
@@ -151,7 +165,7 @@ def _dealt(mix: Counter[T], chance: Random) -> Iterator[T]:
 
 
 async def soak(args: argparse.Namespace) -> int:
-    async with open_stage(args.backlog) as stage:
+    async with open_stage(args.backlog, args.lease_seconds) as stage:
         run = Soak(stage, args)
         try:
             await run.run()
@@ -168,6 +182,7 @@ def main(argv: Sequence[str]) -> int:
         ("--faults", sum(FAULTS.values()), "how many faults to inject"),
         ("--backlog", 2000, "how many small gangs pile up in an outage"),
         ("--at-once", 48, "how many workloads are alive; 48 want about twice the cluster"),
+        ("--lease-seconds", LEASE_SECONDS, "the Lease; lengthen it if a busy machine starves the leader"),
     ):
         parser.add_argument(
             flag, type=int, default=default, metavar="N", help=f"{meaning} (default: {default})"
@@ -176,8 +191,8 @@ def main(argv: Sequence[str]) -> int:
     meaning = "run only these workloads, if any is named, and only these faults, if any is: %(choices)s"
     parser.add_argument("--only", nargs="+", default=[], choices=entries, metavar="NAME", help=meaning)
     args = parser.parse_args(argv)
-    if min(args.gangs, args.at_once) < 1 or min(args.faults, args.backlog) < 0:
-        parser.error("--gangs and --at-once must be 1 or more, and --faults and --backlog 0 or more")
+    if min(args.gangs, args.at_once, args.lease_seconds) < 1 or min(args.faults, args.backlog) < 0:
+        parser.error("--faults and --backlog must be 0 or more, and the other sizes 1 or more")
     return asyncio.run(soak(args))
 
 

@@ -6,12 +6,11 @@ Faults overlap. The exception is an upheaval, which slows or stops all placement
 import asyncio
 import itertools
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from random import Random
 from typing import NamedTuple
 
 from benchmarks.soak.invariants import INVARIANTS
-from benchmarks.soak.replicas import LEASE_SECONDS
 from benchmarks.soak.stage import LABEL, TICK, Stage, ViolationError
 from huddle_operator.kube.resources import NAMESPACES, NODES, PODS
 from huddle_operator.raw import Json, dig
@@ -24,6 +23,7 @@ from tests.cluster.proxy import EVICTION, PIN, RECORD
 
 Harm = Callable[[Stage, Random], Awaitable[None]]
 _WATCHES = r"WATCH .*/(pods|nodes|jobs|gangs)$"
+_SWITCH = r"PATCH .*/(jobs|jobsets)/[^/]+$"
 _IDLE_BACKLOG_SECONDS = 90.0  # covers a start on a busy machine, and then a change of leader
 _numbers = itertools.count()
 
@@ -57,7 +57,7 @@ async def api_server_restarted(stage: Stage, chance: Random) -> None:
 @fault(times=2, upheaval=True)
 async def leader_frozen(stage: Stage, chance: Random) -> None:
     leader = await _mid_commit(stage, chance, Operator.freeze)
-    await asyncio.sleep(LEASE_SECONDS + 4)  # its successor is at work by then
+    await asyncio.sleep(stage.replicas.lease_seconds + 4)  # its successor is at work by then
     leader.thaw()
 
 
@@ -73,19 +73,44 @@ async def leader_terminated(stage: Stage, chance: Random) -> None:
     await leader.stop()
 
 
-async def _mid_commit(stage: Stage, chance: Random, harm: Callable[[Operator], object]) -> Operator:
-    """Harms the leader while one of its writes is under way, if one comes soon. Returns the leader."""
+@fault(times=4, upheaval=True)
+async def leader_killed_mid_stop(stage: Stage, chance: Random) -> None:
+    """The leader dies at a dry run, a suspension or a resumption."""
+    await _mid_commit(stage, chance, Operator.kill, (_SWITCH,), seconds=10)
+
+
+@fault(times=2, upheaval=True)
+async def leader_killed_mid_restart(stage: Stage, chance: Random) -> None:
+    """The leader dies while it keeps room from a rival for a gang that has no pods."""
+    leader = await stage.replicas.leader()
+    await _soon(10, lambda: any(not stage.bound(owner) for owner in stage.kept_from.values()))
+    stage.replicas.harmed.add(leader)
+    leader.kill()
+
+
+async def _mid_commit(
+    stage: Stage,
+    chance: Random,
+    harm: Callable[[Operator], object],
+    writes: Sequence[str] = (RECORD, PIN),
+    seconds: float = 2,
+) -> Operator:
+    """Harms the leader while one of these writes is under way, if one comes in time. Returns the leader."""
     leader = await stage.replicas.leader()
     hold = chance.choice((stage.proxy.hold, stage.proxy.hold_reply))
-    held = hold(chance.choice((RECORD, PIN)), after=chance.randrange(3))
-    for _ in range(100):
-        if held.hits:
-            break
-        await asyncio.sleep(0.02)
+    held = hold(chance.choice(writes), after=chance.randrange(3))
+    await _soon(seconds, lambda: held.hits)
     stage.replicas.harmed.add(leader)
     harm(leader)
     held.lift()
     return leader
+
+
+async def _soon(seconds: float, test: Callable[[], object]) -> None:
+    """Waits until the test passes, for at most that long."""
+    deadline = time.monotonic() + seconds
+    while not test() and time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
 
 
 # The load
@@ -145,13 +170,14 @@ async def _drain(stage: Stage, namespace: str) -> None:
 
 @fault(times=22)
 async def writes_refused(stage: Stage, chance: Random) -> None:
-    pattern, status = chance.choice((RECORD, PIN, f"{PIN}|{EVICTION}")), chance.choice((409, 429, 500, 503))
+    pattern = chance.choice((RECORD, PIN, f"{PIN}|{EVICTION}", _SWITCH))
+    status = chance.choice((409, 429, 500, 503))
     stage.proxy.refuse(pattern, status, times=chance.randint(1, 20))
 
 
 @fault(times=12)
 async def replies_lost(stage: Stage, chance: Random) -> None:
-    stage.proxy.lose_reply(chance.choice((RECORD, PIN)), times=chance.randint(1, 10))
+    stage.proxy.lose_reply(chance.choice((RECORD, PIN, _SWITCH)), times=chance.randint(1, 10))
 
 
 @fault(times=4)

@@ -13,8 +13,11 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from benchmarks.soak.replicas import LEASE_SECONDS
 from benchmarks.soak.stage import Stage
+from huddle_operator.api import names
 from huddle_operator.api.gang import unpack
+from huddle_operator.raw import dig
 from huddle_operator.sandbox.operator_process import HUDDLE
 from tests.cluster.audit import GPUS_A_NODE, pinned_to
 
@@ -33,13 +36,17 @@ class Invariant:
     longest: float = 0.0
     _ruled_on: set[str] = field(default_factory=set)
 
+    def patience_on(self, stage: Stage) -> float:
+        """Returns the patience, which grows with the Lease unless it is 0."""
+        return self.patience and self.patience + max(stage.replicas.lease_seconds - LEASE_SECONDS, 0)
+
     async def check(self, stage: Stage) -> bool:
         """Looks once, and reports the subjects that have run out of time. Returns whether none is left."""
         wrong, now, before = await self.look(stage), time.monotonic(), stage.suspects[self.look.__name__]
         suspects = {subject: before.get(subject, now) for subject in wrong.keys() - self._ruled_on}
         for subject, since in suspects.items():
             self.longest = max(self.longest, now - since)
-            if now - since >= self.patience:
+            if now - since >= self.patience_on(stage):
                 self._ruled_on.add(subject)
                 stage.violate(wrong[subject])
         stage.suspects[self.look.__name__] = suspects
@@ -126,6 +133,45 @@ async def no_gang_outlives_its_pods(stage: Stage) -> dict[str, str]:
         for (namespace, name), gang in stage.gangs.items()
         if not stage.pods(workload := gang["spec"]["workload"]["name"]) and workload not in stage.sizes
         if not stage.pods(namespace)  # a backlog's pods carry the name of their namespace
+    }
+
+
+@invariant(patience=0)
+async def no_room_is_lost_to_a_restart(stage: Stage) -> dict[str, str]:
+    return {
+        rival: f"{rival} took the room of {owner}, whose Gang says: {stage.says(owner)}"
+        for rival, owner in stage.kept_from.items()
+        if any(map(pinned_to, stage.pods(rival))) and not stage.is_harmed(owner)
+    }
+
+
+@invariant(patience=90)  # covers an outage and its backlog, and is far less than the soak's `restartGrace`
+async def no_room_is_held_for_a_workload_that_has_gone(stage: Stage) -> dict[str, str]:
+    return {
+        rival: f"{owner} has gone, but the Gang of {rival} says: {stage.says(rival)}"
+        for rival, owner in stage.left_to.items()
+        if not any(map(pinned_to, stage.pods(rival))) and not stage.is_harmed(rival)
+    }
+
+
+@invariant(patience=0)
+async def no_victim_fails(stage: Stage) -> dict[str, str]:
+    """A Job counts its failed pods, and a JobSet its restarts."""
+    return {
+        name: f"{name} was stopped ({stage.stopped[name]}), and has counted a failure: {job['status']}"
+        for name, job in stage.suspendable.items()
+        if name in stage.stopped and not stage.is_harmed(name)
+        if any(dig(job, "status", key) for key in ("failed", "restarts", "terminalState"))
+    }
+
+
+@invariant(patience=90)  # covers an outage and its backlog
+async def no_victim_is_left_suspended(stage: Stage) -> dict[str, str]:
+    return {
+        name: f"{name} is still suspended or marked, and its Gang says: {stage.says(name)}"
+        for name, job in stage.suspendable.items()
+        if (job["spec"].get("suspend") and name not in stage.paused)
+        or dig(job, "metadata", "labels", names.STOPPED)
     }
 
 

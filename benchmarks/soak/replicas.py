@@ -10,13 +10,13 @@ from huddle_operator.sandbox import Sandbox
 from huddle_operator.sandbox.operator_process import Operator
 from tests.cluster.proxy import Proxy
 
+#: The default, for which the invariants' patience is chosen.
 LEASE_SECONDS = 12
-_FLAGS = (f"--lease-seconds={LEASE_SECONDS}", "--watch-seconds=6")
 
 
 class Replicas:
-    def __init__(self, sandbox: Sandbox, proxy: Proxy) -> None:
-        self._sandbox, self._proxy = sandbox, proxy
+    def __init__(self, sandbox: Sandbox, proxy: Proxy, lease_seconds: int) -> None:
+        self._sandbox, self._proxy, self.lease_seconds = sandbox, proxy, lease_seconds
         self.running = [self._spawn(), self._spawn()]
         #: The replicas that a fault has killed, stopped or frozen.
         self.harmed: set[Operator] = set()
@@ -55,7 +55,7 @@ class Replicas:
         """The API server is down during the block. That may cost the Lease, or spoil a replica's start."""
         self._cut_off_until = math.inf
         yield
-        self._cut_off_until = time.monotonic() + LEASE_SECONDS
+        self._cut_off_until = time.monotonic() + self.lease_seconds
 
     def _is_excused(self, replica: Operator) -> bool:
         """An exit for a lost Lease is a crash too, unless a fault kept the replica from renewing it."""
@@ -67,4 +67,5 @@ class Replicas:
         return time.monotonic() < self._cut_off_until and (deposed or never_started)
 
     def _spawn(self) -> Operator:
-        return self._sandbox.spawn_operator(*_FLAGS, kubeconfig=self._proxy.kubeconfig)
+        flags = (f"--lease-seconds={self.lease_seconds}", "--watch-seconds=6")
+        return self._sandbox.spawn_operator(*flags, kubeconfig=self._proxy.kubeconfig)

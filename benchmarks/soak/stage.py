@@ -13,19 +13,23 @@ from dataclasses import dataclass, replace
 
 from benchmarks.soak.replicas import Replicas
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.resources import GANGS, JOBS, NODES, PODS, Resource
+from huddle_operator.kube.resources import GANGS, JOBS, NODES, PODS, RESERVATIONS, Resource
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox import Sandbox
 from tests.cluster.audit import Audit
 from tests.cluster.controllers.jobset import JOB_SETS
-from tests.cluster.controllers.lws import STATEFUL_SETS
+from tests.cluster.controllers.lws import LEADER_WORKER_SETS, STATEFUL_SETS
 from tests.cluster.proxy import Proxy
 
 LABEL = "soak-workload"
 STUCK_SECONDS = 180.0
 TICK = 0.1
-_RESOURCES = {each.kind: each for each in (PODS, NODES, JOBS, STATEFUL_SETS, JOB_SETS)}
+_SUSPENDABLE = (JOBS, JOB_SETS)
+_CLUSTER_SCOPED = (NODES, RESERVATIONS)
+RESOURCES = {
+    each.kind: each for each in (PODS, STATEFUL_SETS, LEADER_WORKER_SETS, *_SUSPENDABLE, *_CLUSTER_SCOPED)
+}
 
 
 class ViolationError(Exception):
@@ -39,23 +43,35 @@ class Quota:
 
 
 class Stage:
-    def __init__(self, sandbox: Sandbox, proxy: Proxy, audit: Audit, tenant: Kube, backlog: int) -> None:
+    def __init__(
+        self, sandbox: Sandbox, proxy: Proxy, audit: Audit, tenant: Kube, backlog: int, lease_seconds: int
+    ) -> None:
         self.sandbox, self.proxy, self.audit = sandbox, proxy, audit
         self.kube = replace(sandbox.kube, attempts=None)
         #: A client with the role `edit`.
         self.tenant = replace(tenant, attempts=None)
-        self.replicas = Replicas(sandbox, proxy)
+        self.replicas = Replicas(sandbox, proxy, lease_seconds)
         #: How many gangs the largest backlog has.
         self.backlog = backlog
         #: The shared nodes that no fault has taken.
         self.nodes: list[str] = []
         #: The Gang objects, by namespace and name.
         self.gangs: dict[tuple[str, str], Json] = {}
+        #: The Jobs and JobSets that nothing else owns, by name.
+        self.suspendable: dict[str, Json] = {}
+        #: The workloads that the soak has suspended, as their user.
+        self.paused: set[str] = set()
+        #: The workloads that Huddle has stopped at some time, with the last cause.
+        self.stopped: dict[str, str] = {}
+        #: The rivals that must wait, each with the workload that has the only nodes that suit it.
+        self.kept_from: dict[str, str] = {}
+        #: The same once that workload has been deleted, and the rival must start.
+        self.left_to: dict[str, str] = {}
         #: The sizes of the gangs that must end up whole, by workload.
         self.sizes: dict[str, int] = {}
         #: By namespace.
         self.quotas: dict[str, Quota] = {}
-        #: The workloads that a fault has taken a pod from.
+        #: The workloads that a fault has taken a pod from, and the bare gangs that were preempted.
         self.bereaved: set[str] = set()
         #: What each invariant now finds wrong but has not yet ruled on, with the time when it first did.
         self.suspects: defaultdict[str, dict[str, float]] = defaultdict(dict)
@@ -72,9 +88,11 @@ class Stage:
         self._statuses: dict[str, Json] = {}
 
     async def run(self) -> None:
-        """Keeps `gangs`, `pods` and `status` current."""
+        """Keeps current what is known of Gangs, workloads and pods."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Watch(self.kube, GANGS, self._gang_changed, self._gang_deleted).run())
+            for resource in _SUSPENDABLE:
+                tasks.create_task(Watch(self.kube, resource, self._job_changed, self._job_deleted).run())
             while True:
                 began = time.monotonic()
                 await asyncio.sleep(TICK)
@@ -89,10 +107,21 @@ class Stage:
         self._statuses[name] = status
         if status.get("reason") == "BindDeadlineExceeded":
             self.late[status["phase"]].add(name)
+        if stopped := status.get("stopped"):
+            self.stopped[name] = stopped["cause"]
+            if name not in self.suspendable:
+                self.bereaved.add(name)
 
     def _gang_deleted(self, gang: Json) -> None:
         if known := self.gangs.pop((gang["metadata"]["namespace"], gang["metadata"]["name"]), None):
             self._statuses.pop(known["spec"]["workload"]["name"], None)
+
+    def _job_changed(self, job: Json) -> None:
+        if not job["metadata"].get("ownerReferences"):
+            self.suspendable[job["metadata"]["name"]] = job
+
+    def _job_deleted(self, job: Json) -> None:
+        self.suspendable.pop(job["metadata"]["name"], None)
 
     # Looking
 
@@ -111,6 +140,10 @@ class Stage:
 
     def says(self, name: str) -> str:
         return " ".join(self.status(name).get(key, "") for key in ("phase", "reason", "message")).strip()
+
+    def is_harmed(self, *workloads: str) -> bool:
+        """Returns whether any of them has lost a pod to a fault, or has missed a bind deadline."""
+        return any(not each.isdisjoint(workloads) for each in (self.bereaved, *self.late.values()))
 
     def is_suspect(self, subject: str) -> bool:
         return any(subject in each for each in self.suspects.values())
@@ -153,8 +186,8 @@ class Stage:
         await self.flowing.wait()
         try:
             for obj in objects:
-                resource = _RESOURCES[obj["kind"]]
-                meta = obj["metadata"] | ({} if resource == NODES else {"namespace": namespace})
+                resource = RESOURCES[obj["kind"]]
+                meta = obj["metadata"] | ({} if resource in _CLUSTER_SCOPED else {"namespace": namespace})
                 await self.create(resource, obj | {"metadata": meta}, kube)
                 made.append((resource, meta.get("namespace"), meta["name"]))
             yield

@@ -1,46 +1,28 @@
-"""The soak's workloads. Each function is the life of one, from its creation to its deletion.
-
-It returns how that life went, in words for the report, or raises `ViolationError`.
-"""
+"""The soak's workloads that are placed once: those of ordinary users, and those of greedy tenants."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from random import Random
-from typing import Any
 
 from benchmarks.soak.stage import LABEL, STUCK_SECONDS, TICK, Quota, Stage, ViolationError
+from benchmarks.soak.steps import bare_pods, expect_phase, private_nodes, shape, tolerant_job, workload
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import JOBS, NAMESPACES, Resource
 from huddle_operator.raw import Json, dig
-from huddle_operator.sandbox.nodes import GPU, node, position
+from huddle_operator.sandbox.nodes import GPU
 from huddle_operator.sandbox.start import SERVICE_ACCOUNTS
 from huddle_operator.sandbox.workloads import job, pod, template
 from tests.cluster.audit import FORGED, pinned_to
 from tests.cluster.controllers import jobset
 
-Workload = Callable[[Stage, str, Random], Awaitable[str]]
-#: How often each workload comes in one round of them all.
-WORKLOADS: dict[Workload, int] = {}
 URGENT = "urgent"  # a PriorityClass
 
 _QUOTAS = Resource("", "v1", "resourcequotas", "ResourceQuota")
-_TOLERANT = {
-    "backoffLimit": 100,
-    "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
-}
 _FIRST_BACKOFF_SECONDS = 15  # the Job controller replaces a lost pod within 10 s, and then ever later
 _HUGE = 10_000
-
-
-def workload(times: int) -> Callable[[Workload], Workload]:
-    def register(life: Workload) -> Workload:
-        WORKLOADS[life] = times
-        return life
-
-    return register
 
 
 # Ordinary users
@@ -48,8 +30,8 @@ def workload(times: int) -> Callable[[Workload], Workload]:
 
 @workload(times=140)
 async def bare_gang(stage: Stage, name: str, chance: Random) -> str:
-    size, options = _shape(chance)
-    async with stage.having(_gang(name, size, **options)), _whole(stage, name, size):
+    size, options = shape(chance)
+    async with stage.having(bare_pods(name, size, **options)), _whole(stage, name, size):
         await stage.expect(name, lambda: _runs(stage, name), "bound")
         if not _runs(stage, name):
             await _run_or_own_up(stage, name)
@@ -58,8 +40,8 @@ async def bare_gang(stage: Stage, name: str, chance: Random) -> str:
 
 @workload(times=75)
 async def indexed_job(stage: Stage, name: str, chance: Random) -> str:
-    size, options = _shape(chance)
-    async with stage.having([_job(name, size, **options)]), _whole(stage, name, size):
+    size, options = shape(chance)
+    async with stage.having([tolerant_job(name, size, **options)]), _whole(stage, name, size):
 
         def is_complete() -> bool:
             return len(stage.pods(name)) >= size
@@ -74,8 +56,10 @@ async def indexed_job(stage: Stage, name: str, chance: Random) -> str:
 
 @workload(times=12)
 async def deleted_at_any_point(stage: Stage, name: str, chance: Random) -> str:
-    size, options = _shape(chance)
-    async with stage.having(chance.choice((_gang(name, size, **options), [_job(name, size, **options)]))):
+    size, options = shape(chance)
+    async with stage.having(
+        chance.choice((bare_pods(name, size, **options), [tolerant_job(name, size, **options)]))
+    ):
         await asyncio.sleep(chance.uniform(0, 1))
     return "deleted"
 
@@ -84,30 +68,30 @@ async def deleted_at_any_point(stage: Stage, name: str, chance: Random) -> str:
 async def deleted_while_waiting(stage: Stage, name: str, chance: Random) -> str:
     """No rack has room for this gang."""
     rules = {names.REQUIRED_LEVEL: "rack"}
-    async with stage.having([_job(name, 6, gpus=chance.choice((5, 8)), annotations=rules)]):
-        await _expect_phase(stage, name, "Waiting")
+    async with stage.having([tolerant_job(name, 6, gpus=chance.choice((5, 8)), annotations=rules)]):
+        await expect_phase(stage, name, "Waiting")
     return "deleted"
 
 
 @workload(times=2)
 async def after_a_deleted_gang(stage: Stage, name: str, chance: Random) -> str:
     """A waiting gang is deleted, and another waits in its place until a pod ends by itself."""
-    nodes, there = _private_nodes(name, 2)
+    nodes, there = private_nodes(name, 2)
     blocker, first = f"{name}-blocker", f"{name}-first"
-    async with stage.having([*nodes, *_gang(blocker, 1, gpus=1, **there)]):
-        await _expect_phase(stage, blocker, "Bound")
-        async with stage.having([_job(first, 3, gpus=5, **there)]):
-            await _expect_phase(stage, first, "Waiting")
+    async with stage.having([*nodes, *bare_pods(blocker, 1, gpus=1, **there)]):
+        await expect_phase(stage, blocker, "Bound")
+        async with stage.having([tolerant_job(first, 3, gpus=5, **there)]):
+            await expect_phase(stage, first, "Waiting")
         await stage.within(5, lambda: not stage.pods(first))
         await asyncio.sleep(1)  # leaves time for a pass in which this workload has no waiting gang
-        async with stage.having(_gang(name, 2, **there)):
+        async with stage.having(bare_pods(name, 2, **there)):
             await stage.expect(name, lambda: stage.phase(name) in ("Waiting", "Bound"), "judged")
             try:
                 await stage.sandbox.kubelet.finish("default", f"{blocker}-0")
             except ApiError as error:
                 if error.status != 404:  # else a fault has ended it
                     raise
-            await _expect_phase(stage, name, "Bound")
+            await expect_phase(stage, name, "Bound")
             return _fate(stage, "bound whole", name)
 
 
@@ -128,9 +112,9 @@ async def job_grown_past_a_quota(stage: Stage, name: str, chance: Random) -> str
     size = chance.choice((2, 3, 16))
     async with (
         _tenant(stage, name, Quota(gpus=4, gpus_a_pod=4)),
-        stage.having([_job(name, 1, gpus=4)], name, stage.tenant),
+        stage.having([tolerant_job(name, 1, gpus=4)], name, stage.tenant),
     ):
-        await _expect_phase(stage, name, "Bound")
+        await expect_phase(stage, name, "Bound")
         await stage.tenant.patch(JOBS, name, name, {"spec": {"parallelism": size, "completions": size}})
         await stage.within(5, lambda: stage.status(name).get("size") == size)
         return await _stand_trial(stage, name)
@@ -161,13 +145,13 @@ async def huge_jobset(stage: Stage, name: str, chance: Random) -> str:
 @workload(times=2)
 async def grown_from_a_tiny_pod(stage: Stage, name: str, chance: Random) -> str:
     """A running gang gains a pod that wants a node. A gang of higher priority is waiting for that node."""
-    nodes, there = _private_nodes(name, 1)
+    nodes, there = private_nodes(name, 1)
     rival = f"{name}-rival"
-    async with stage.having(_gang(name, 1, gpus=0, resources={"cpu": "1m"}), kube=stage.tenant):
-        await _expect_phase(stage, name, "Bound")
-        async with stage.having(_gang(rival, 1, priorityClassName=URGENT, **there)):
-            await _expect_phase(stage, rival, "Waiting")
-            async with stage.having(_gang(name, 2, **there)[1:], kube=stage.tenant):
+    async with stage.having(bare_pods(name, 1, gpus=0, resources={"cpu": "1m"}), kube=stage.tenant):
+        await expect_phase(stage, name, "Bound")
+        async with stage.having(bare_pods(rival, 1, priorityClassName=URGENT, **there)):
+            await expect_phase(stage, rival, "Waiting")
+            async with stage.having(bare_pods(name, 2, **there)[1:], kube=stage.tenant):
                 await stage.within(5, lambda: stage.phase(name) != "Bound")
                 async with stage.having(nodes):
                     await stage.expect(rival, lambda: stage.bound(rival) or stage.bound(name) == 2, "bound")
@@ -179,7 +163,7 @@ async def grown_from_a_tiny_pod(stage: Stage, name: str, chance: Random) -> str:
 @workload(times=2)
 async def forged_pin(stage: Stage, name: str, chance: Random) -> str:
     """A pod that can never be scheduled claims that Huddle pinned it to a node. Another gang needs that node."""
-    (target,), there = _private_nodes(name, 1)
+    (target,), there = private_nodes(name, 1)
     field = {"key": "metadata.name", "operator": "In", "values": [target["metadata"]["name"]]}
     pin = {
         "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchFields": [field]}]}
@@ -195,7 +179,7 @@ async def forged_pin(stage: Stage, name: str, chance: Random) -> str:
     )
     async with stage.having([target]), stage.having([forged], kube=stage.tenant):
         await stage.within(2, lambda: stage.phase(f"{name}-forged"))
-        async with stage.having(_gang(name, 1, **there)):
+        async with stage.having(bare_pods(name, 1, **there)):
             if not await stage.within(30, lambda: stage.bound(name) or name in stage.bereaved):
                 raise ViolationError(f"a forged pin keeps {name} off an empty node: {stage.says(name)}")
             return _fate(stage, "kept nobody out", name)
@@ -204,34 +188,10 @@ async def forged_pin(stage: Stage, name: str, chance: Random) -> str:
 # Objects
 
 
-def _shape(chance: Random) -> tuple[int, Json]:
-    """Returns the size of an ordinary gang, and the options of its template."""
-    size, gpus = chance.choice((1, 1, 2, 2, 2, 4)), chance.choice((2, 4, 8, 8))
-    rules = {names.REQUIRED_LEVEL: chance.choice(("rack", "block"))} if chance.random() < 0.3 else {}
-    return size, {"gpus": gpus, "annotations": rules}
-
-
-def _gang(name: str, size: int, annotations: Json | None = None, **options: Any) -> list[Json]:
-    marks = {names.GANG: name, names.GANG_SIZE: str(size), **(annotations or {})}
-    return [pod(f"{name}-{rank}", annotations=marks, labels={LABEL: name}, **options) for rank in range(size)]
-
-
-def _job(name: str, size: int, **options: Any) -> Json:
-    return job(name, size, job_spec=_TOLERANT, labels={LABEL: name}, **options)
-
-
 def _statefulset(name: str, replicas: int, gpus: int) -> Json:
     pods = template(gpus=gpus, labels={LABEL: name}, restartPolicy="Always")
     spec = {"replicas": replicas, "selector": {"matchLabels": {LABEL: name}}, "template": pods}
     return {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": spec}
-
-
-def _private_nodes(name: str, count: int) -> tuple[list[Json], Json]:
-    """Returns nodes that no other workload or fault uses, and the options that send a pod to them."""
-    taint = {"key": LABEL, "value": name, "effect": "NoSchedule"}
-    hosts = (f"private-{name}-n{index}" for index in range(count))
-    nodes = [node(host, position(host) | {LABEL: name}, taints=[taint]) for host in hosts]
-    return nodes, {"nodeSelector": {LABEL: name}, "tolerations": [taint]}
 
 
 # Steps
@@ -269,10 +229,6 @@ async def _tenant(stage: Stage, namespace: str, quota: Quota) -> AsyncIterator[N
 
 def _runs(stage: Stage, name: str) -> bool:
     return stage.phase(name) == "Bound" and stage.bound(name) == stage.sizes[name]
-
-
-async def _expect_phase(stage: Stage, name: str, phase: str) -> None:
-    await stage.expect(name, lambda: stage.phase(name) == phase, phase)
 
 
 async def _run_or_own_up(stage: Stage, name: str) -> None:
