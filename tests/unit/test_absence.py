@@ -186,6 +186,23 @@ def test_toggling_suspension_uses_up_the_grace():
     assert toggles == 3
 
 
+@pytest.mark.parametrize(("seconds", "spares"), [(9, 1), (11, 0)])
+def test_a_spare_outlasts_a_quota_that_still_counts_a_lost_pod(seconds, spares):
+    def quota(used):
+        hard, used = ({"requests.nvidia.com/gpu": gpus} for gpus in ("24", used))
+        return workload("v1", "ResourceQuota", hard=hard) | {"status": {"hard": hard, "used": used}}
+
+    owner, wish = training(), {names.SPARES: "1"}
+    story = Story(owner, with_meta(quota("16"), uid="quota"))
+    story.make_pods(owner, annotations=wish)
+    story.record.update(spares=["b1-r2-n1"])
+    story.cache.remove(story.objects.pop("pod1"))
+    story.wait(0)
+    story.now += seconds
+    story.cache.refresh(story.now)
+    assert [state.gang.spares for state in story.cache.gang_states.values()] == [spares]
+
+
 def test_kept_room_is_limited_by_the_quota():
     story = with_rival(training())
     story.delete_pods()

@@ -19,6 +19,8 @@ from huddle_placement.model.cluster import Cluster
 
 #: A gang asks for its spare nodes' share under its key with this suffix.
 SPARES = " spares"
+#: A quota's `used` runs a little ahead of new pods and behind deleted ones. Room outlasts a shorter shortage.
+QUOTA_LAG_SECONDS = 10.0
 
 
 class Request(NamedTuple):

@@ -232,8 +232,9 @@ class _Builder:
             chosen, growing = self._next_to_place(pods, granted)
             seats, specs, pods = [seats[i] for i in chosen], [specs[i] for i in chosen], list(chosen.values())
         gang = self._gang(seats, specs, pods, applied, settings, growing=growing)
-        state.gang = with_allowed_spares(self.inputs, elastic.applied_to(gang, division), specs, self.now)
-        state.seats = seats
+        gang, spares = elastic.applied_to(gang, division), len(self.record.status.spares)
+        state.gang, due = with_allowed_spares(self.inputs, gang, specs, spares, self.now)
+        state.seats, state.wake_at = seats, min(state.wake_at, due)
         state.unmodelled = [
             *self._shaper.unmodelled,
             *dict.fromkeys((*membership.expected_pods.unmodelled, *membership.demands.unmodelled)),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from huddle_operator.api import values
 from huddle_operator.api.gang import Hold
 from huddle_operator.gangs import promises
-from huddle_operator.gangs.allowances import Request
+from huddle_operator.gangs.allowances import QUOTA_LAG_SECONDS, Request
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership, from_template
 from huddle_operator.gangs.seats import Seat, Vacancies
@@ -28,8 +28,6 @@ from huddle_operator.words import counted
 
 #: A gang that lacks no more pods than this goes to the planner, whose account of a misfit is fuller.
 _FEW = 64
-#: A quota's `used` runs a little ahead of new pods and behind deleted ones. Room outlasts a shorter shortage.
-_QUOTA_LAG_SECONDS = 10.0
 
 
 @dataclass(slots=True)
@@ -140,8 +138,8 @@ class Absentees:
         result.wake_at = min((pod.deleted_at for pod in leaving), default=math.inf)
         if not share.cause:
             return wanted
-        if inputs.live and any(kept) and now < short_since + _QUOTA_LAG_SECONDS:
-            result.wake_at = min(result.wake_at, short_since + _QUOTA_LAG_SECONDS)
+        if inputs.live and any(kept) and now < short_since + QUOTA_LAG_SECONDS:
+            result.wake_at = min(result.wake_at, short_since + QUOTA_LAG_SECONDS)
             return wanted if request.whole else list(map(max, share.pods, kept))
         result.refusal = result.refusal or NotReadyReason(
             "OverQuota",
