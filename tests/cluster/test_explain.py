@@ -93,3 +93,5 @@ async def test_a_researcher_learns_why_and_when(
     whole = json.loads((await cluster.huddle("explain", f"{cluster.namespace}/train", "-o", "json")).stdout)
     for account in (whole, await explain("train")):
         assert (account["state"], account["reason"]) == ("Waiting", "Suspended")
+        assert "its room on 2 nodes is kept" in account["message"]
+    assert json.loads((await cluster.huddle("top", "-o", "json")).stdout)["cluster"]["held"] == SIZE

@@ -117,7 +117,8 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
     try:
         async with connect(args.kubeconfig, args.context) as kube:
             cache.store.kinds = await read_kinds(kube)
-            first, *others = [*sources(cache.kinds), *map(Source, (PRIORITY_CLASS, *RUNTIMES))]
+            wanted = [*sources(cache.kinds), *map(Source, (PRIORITY_CLASS, *RUNTIMES))]
+            first, *others = wanted
             await read(kube, first)  # alone, so that a user with no rights is refused once
             await asyncio.gather(*(read(kube, source) for source in others))
             return kube.login.namespace
@@ -126,11 +127,11 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
 
 
 def _add(cache: "ClusterCache", obj: Json, now: float) -> None:
-    from huddle_operator.gangs import records
+    from huddle_operator.offline.load import add_gang
 
     try:
         if (obj["apiVersion"], obj["kind"]) == (names.API_VERSION, "Gang"):
-            cache.records[records.gang_key(obj)] = records.record_from(obj)
+            add_gang(cache, obj)
         else:
             cache.apply(obj, now)
     except InputError as error:

@@ -88,10 +88,15 @@ def _order(obj: Json) -> tuple[bool, tuple[bool, str]]:
     return obj["kind"] == "Pod", records.precedence(obj) if obj["kind"] == "Gang" else (False, "")
 
 
+def add_gang(cache: ClusterCache, gang: Json) -> None:
+    """Add a stored Gang. It counts even if it has no pods now, as it may keep room for them."""
+    cache.records[key := records.gang_key(gang)] = records.record_from(gang)
+    cache.touch(key)
+
+
 def _add(cache: ClusterCache, obj: Json, now: float) -> None:
     if (group_of(obj), obj["kind"]) == (names.GROUP, "Gang"):
-        cache.records[key := records.gang_key(obj)] = records.record_from(obj)
-        cache.touch(key)
+        add_gang(cache, obj)
     elif obj["kind"] == "Pod":
         _add_pod(cache, obj, now, None)
     else:
