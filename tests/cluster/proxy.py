@@ -47,19 +47,19 @@ class Fault:
     status: int = 0
     hits: int = 0
     dropped: bool = False
-    without_replaced: asyncio.Event = field(default_factory=asyncio.Event)
+    lifted: asyncio.Event = field(default_factory=asyncio.Event)
 
     def lift(self) -> None:
         """Ends the fault. What it holds goes on."""
-        self.without_replaced.set()
+        self.lifted.set()
 
     def drop(self) -> None:
         """Ends the fault. What it holds is lost."""
         self.dropped = True
-        self.without_replaced.set()
+        self.lifted.set()
 
     def strikes(self, line: str) -> bool:
-        if self.without_replaced.is_set() or self.hits >= self.times or not re.match(self.pattern, line):
+        if self.lifted.is_set() or self.hits >= self.times or not re.match(self.pattern, line):
             return False
         self.after -= 1
         return self.after < 0
@@ -120,7 +120,7 @@ class Proxy:
         return sum(bool(re.match(pattern, line)) for line in self.requests)
 
     def _add(self, fault: Fault) -> Fault:
-        self._faults = [each for each in self._faults if not each.without_replaced.is_set()] + [fault]
+        self._faults = [each for each in self._faults if not each.lifted.is_set()] + [fault]
         return fault
 
     def _open(self, pattern: str) -> list[_Stream]:
@@ -139,7 +139,7 @@ class Proxy:
             fault.hits += 1
             if fault.action == "refuse":
                 return web.json_response(_status(fault.status), status=fault.status)
-            await fault.without_replaced.wait()
+            await fault.lifted.wait()
             if fault.dropped:
                 return _hang_up(request)
         headers = {key: request.headers[key] for key in _FORWARDED if key in request.headers}
@@ -158,7 +158,7 @@ class Proxy:
         if fault and fault.action in ("hold reply", "lose reply"):
             fault.hits += 1
             if fault.action == "hold reply":
-                await fault.without_replaced.wait()
+                await fault.lifted.wait()
             if fault.action == "lose reply" or fault.dropped:
                 return _hang_up(request)
         return answer

@@ -108,6 +108,9 @@ async def test_a_tainted_reservation_is_filled_mended_and_let_go(cluster, operat
     await cluster.create(custom("Reservation", "clash", nodeNames=["b1-r1-n1"], namespaces=["other"]))
     assert "overlaps the reservation r" in (await reservation_in(cluster, "clash", "Refused"))["message"]
     await cluster.kube.delete(RESERVATIONS, None, "clash")
+    await cluster.create(custom("Reservation", "nowhere", maintenance=True))
+    assert "needs nodeNames" in (await reservation_in(cluster, "nowhere", "Refused"))["message"]
+    await cluster.kube.delete(RESERVATIONS, None, "nowhere")
 
     await cluster.create(pod("drawn"))
     assert await cluster.bound("drawn", 1) == ["b1-r1-n1"]

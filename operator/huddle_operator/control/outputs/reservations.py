@@ -12,9 +12,10 @@ from huddle_operator.control.leader import Leader
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import NODES, RESERVATIONS
-from huddle_operator.raw import Json
+from huddle_operator.raw import Json, dig
 from huddle_operator.read.pins import reservation_toleration
 from huddle_operator.read.policy import reservation_of
+from huddle_operator.read.workloads.base import ResourceKind
 from huddle_operator.report import wording
 from huddle_operator.report.maintenance import occupants_json
 from huddle_placement.model.snapshot import Booking, Reservation
@@ -23,6 +24,11 @@ log = logging.getLogger(__name__)
 
 #: A merge patch keeps what it does not name, so these go if a Reservation stops being for maintenance.
 _UNSET: Json = {"remaining": None, "moving": None}
+_KIND = ResourceKind(names.GROUP, RESERVATIONS.kind, RESERVATIONS.plural)
+
+
+def _refused(message: str) -> Json:
+    return {"phase": "Refused", "message": message, "nodes": [], "size": 0, "nodesInUse": 0}
 
 
 class Reservations:
@@ -42,8 +48,7 @@ class Reservations:
         return tuple(replace(each, current=known.get(each.name, each.current)) for each in reservations)
 
     def _uid(self, name: str) -> str:
-        model = self._leader.cache.store.models(ReservationModel).get(name)
-        return str(model.metadata.get("uid")) if model else ""
+        return str(dig(self._leader.cache.store.get(_KIND, "", name), "metadata", "uid") or "")
 
     def publish(self, bookings: Sequence[Booking], now: float) -> None:
         cache = self._leader.cache
@@ -67,14 +72,11 @@ class Reservations:
                     reservation_of(model, cache.levels)
                     continue
                 except InputError as error:
-                    status = {
-                        "phase": "Refused",
-                        "message": str(error),
-                        "nodes": [],
-                        "size": 0,
-                        "nodesInUse": 0,
-                    }
+                    status = _refused(str(error))
             statuses[name, self._uid(name)] = status
+        for (kind, name), cause in cache.store.refused.items():
+            if kind == _KIND.kind and name not in models:  # else its last valid spec is in force
+                statuses[name, self._uid(name)] = _refused(cause)
         changed = [key for key, status in statuses.items() if self._statuses.get(key) != status]
         self._statuses = statuses
         if changed or (self._mistainted() and not self._writing.locked()):

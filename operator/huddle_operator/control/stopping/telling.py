@@ -26,7 +26,7 @@ _WHY = {
 }
 
 _MOTIVES = {
-    None: "it is moved to a better place",
+    None: "it is moved",
     Motive.BROKEN: "its lost pods cannot be replaced beside the rest",
     Motive.MAINTENANCE: "its nodes are to be emptied for maintenance",
     Motive.SPARE: "{taker} needs back the spare node that it had lent",
@@ -51,7 +51,7 @@ def stop_notice(
     else:
         outlook = "it is queued again, and keeps its age"
     if gain:
-        why += f", which is {payoffs.of_moving(gain)}"
+        why += f"{'' if by else ' to a better place'}, which is {payoffs.of_moving(gain)}"
     message = f"{why.format(taker=by)}; {outlook}"
     return Stopped(cause=cause.value, by=by, message=message, time=rfc3339(clock.now()))
 
