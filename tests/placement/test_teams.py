@@ -120,6 +120,12 @@ def test_guarantees_come_first_and_the_tree_divides_the_rest():
     assert shares == {"p": 4, "a": 2, "b": 2, "c": 8}
 
 
+def test_a_childs_own_guarantee_comes_before_a_siblings_use_of_their_parents():
+    site = Site(nodes([1]), Team("p"), team("a", parent="p"), team("b", 1, parent="p"))
+    site.submit(job("a-0", 1), job("b-0", 1))
+    assert (set(site.running), site.evictions) == ({"b-0"}, [])
+
+
 def test_gangs_that_do_not_fit_cost_their_team_no_turn():
     site = Site(nodes([4]), team("a"), team("b"))
     site.submit(*jobs("a-huge", 5, 9), *jobs("a", 4), *jobs("b", 4))

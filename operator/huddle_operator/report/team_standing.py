@@ -33,8 +33,8 @@ def team_answer(state: State, waiting: Waiting) -> Answer | None:
             )
         why = f"it only takes free room, as no Team selects the namespace {gang.namespace}"
         return Answer(why, f"add {gang.namespace} to a Team")
-    if standing.is_covered:
-        return _short_of_a_place(path[standing.options[0].covered - 1], waiting)
+    if standing.covered:
+        return _short_of_a_place(path[standing.covered - 1], waiting)
     return _borrowing(accounts, path, resource, standing.demand.amounts[resource], teams.along(path)[-1].name)
 
 

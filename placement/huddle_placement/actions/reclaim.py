@@ -121,7 +121,7 @@ def _try(
 ) -> Generator[Proposal | Waiting, None, Prospect]:
     """Offer what a search finds, and return when it would be worth making again."""
     notes, prospect = memory.notes(gang), NONE
-    if not standing.is_covered and state.now < notes.reclaim_at:
+    if not standing.covered and state.now < notes.reclaim_at:
         yield _delayed(why, prospect := (notes.reclaim_at, ""), notes)
         return prospect
     for offer in _search(state, gang, why, memory):
@@ -162,7 +162,7 @@ def _prospect(state: State, gang: Gang, standing: Standing) -> Prospect:
         return NONE
     if any(overrun.team == standing.path[-1] for _, overrun in standing.overruns) and standing.is_over_limit:
         return NONE
-    if standing.is_covered:
+    if standing.covered:
         could_move = state.snapshot.restartable and state.room.has_in_total(gang.demand)
         if could_move or any(team.promised for team in teams.along(standing.path)):
             return -math.inf, ""

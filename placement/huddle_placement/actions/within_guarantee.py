@@ -20,7 +20,8 @@ def on_safe_nodes(action: Action) -> Action:
 
     def steered(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
         offers = action(state, gang, why, memory)
-        return _steer(state, offers) if state.snapshot.teams and not why else offers
+        teams = state.snapshot.teams
+        return _steer(state, offers) if teams and not (why or teams.is_uniform) else offers
 
     return steered
 
@@ -37,10 +38,10 @@ def _steer(state: State, offers: Offers) -> Offers:
 def _safer(state: State, plan: Placed) -> Placed | None:
     """A gang that borrows anyway only keeps out of promised domains, and only if that costs it no spread."""
     gang, cluster, standing = plan.gang, state.cluster, standing_of(state, plan.gang)
-    teams, covered = standing.staying.teams, standing.is_covered
+    teams, covered = standing.staying.teams, standing.covered
     safe = unpromised = ~teams.promised_to_others(cluster, standing.path)
     if covered:
-        best = (option for option in standing.options if option.covered == standing.options[0].covered)
+        best = (option for option in standing.options if option.covered == standing.covered)
         safe = safe & teams.nodes_in(cluster, (cell for option in best for cell in option.cells))
     used = [
         cluster.index[plan.spots[rank].node]

@@ -60,7 +60,7 @@ def _is_in_reach(state: State, taker: Standing, victim: Holder) -> bool:
     teams, resource = taker.staying.teams, taker.demand.resource
     if not resource or victim.resource != resource:
         return False
-    if taker.is_covered and any(team.promised for team in teams.along(taker.path)):
+    if taker.covered and any(team.promised for team in teams.along(taker.path)):
         promised, index = teams.promised_to(state.cluster, taker.path), state.cluster.index
         if any(claim.node in index and promised[index[claim.node]] for claim in victim.claims):
             return True
@@ -70,4 +70,4 @@ def _is_in_reach(state: State, taker: Standing, victim: Holder) -> bool:
     ours, theirs = taker.path[depth], victim.path[depth]
     after = taker.staying.surplus(ours, resource) + taker.demand.amounts[resource]
     is_poorer = after * teams.weight(theirs) < tally.borrowed(theirs, resource) * teams.weight(ours)
-    return is_poorer or (taker.is_covered and taker.options[0].covered > depth)
+    return is_poorer or taker.covered > depth

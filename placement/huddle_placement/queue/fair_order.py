@@ -28,7 +28,7 @@ class _Branch:
     children: list["_Branch"] = field(default_factory=list)
     # The rest is about its next gang.
     first: "_Branch | None" = None  # the team of that gang; None when this must be worked out again
-    borrows: bool = False
+    covered: int = 0  # see `Standing.covered`
     resource: str = ""
     rank: tuple[float, ...] = ()
 
@@ -61,7 +61,7 @@ class FairOrder:
         gang = leaf.gangs.popleft()
         if not leaf.gangs:
             self._drop(leaf)
-        elif leaf.borrows == standing_of(state, leaf.gangs[0]).is_covered:
+        elif leaf.covered != standing_of(state, leaf.gangs[0]).covered:
             _reopen(leaf)
         return gang
 
@@ -73,7 +73,7 @@ class FairOrder:
             if path and new.of(path[-1]) is not old.of(path[-1]):
                 _reopen(branch)
                 for below in _all_below(branch) if self._teams.guarantees.get(path[-1]) else ():
-                    below.first = below.first if below.borrows else None
+                    below.first = None if below.covered else below.first
 
     def _drop(self, branch: _Branch) -> None:
         _reopen(branch)
@@ -86,17 +86,18 @@ class FairOrder:
         """Rank the branch by its next gang, and return the team of that gang."""
         if branch.gangs:
             standing = standing_of(state, branch.gangs[0])
-            first, branch.borrows, branch.resource = branch, not standing.is_covered, standing.demand.resource
+            first, branch.covered, branch.resource = branch, standing.covered, standing.demand.resource
         else:
             for child in branch.children:
                 if child.first is None:
                     self._choose(child, state)
             best = min(branch.children, key=lambda child: child.rank)
             assert best.first is not None
-            first, branch.borrows, branch.resource = best.first, best.borrows, best.resource
+            first, branch.covered, branch.resource = best.first, best.covered, best.resource
         if branch.path:
             gang = first.gangs[0]
-            branch.rank = (branch.borrows, *self._shares(branch, state), gang.created, gang.arrival)
+            borrows = branch.covered < len(branch.path)
+            branch.rank = (borrows, *self._shares(branch, state), gang.created, gang.arrival)
         branch.first = first
         return first
 

@@ -43,7 +43,7 @@ def _may_use(state: State, gang: Gang, owner: Gang) -> bool:
     if state.team_of(gang) == state.team_of(owner):
         outranks = gang.policy.preempts and gang.priority > owner.priority
     else:
-        outranks = standing_of(state, gang).is_covered
+        outranks = standing_of(state, gang).covered > 0
     return gang.key == owner.key or outranks or _can_give_back(gang)
 
 

@@ -39,7 +39,7 @@ def _richer(usage: Usage, standing: Standing) -> Iterator[tuple[str, float]]:
     """Yield each sibling of the gang's teams that is richer than that would be, with the most that it could give."""
     teams, resource = usage.teams, standing.demand.resource
     borrowers = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource))
-    covered = standing.options[0].covered if standing.is_covered else 0
+    covered = standing.covered
     for depth, name in enumerate(standing.path):
         least = max(usage.staying.surplus(name, resource) + standing.demand.amounts[resource], 0)
         weight = teams.weight(name)

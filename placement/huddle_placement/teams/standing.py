@@ -71,14 +71,14 @@ class Standing:
         return sorted(found, key=lambda option: -option.covered)
 
     @cached_property
-    def is_covered(self) -> bool:
-        """Whether its own team's guarantee or an ancestor's has room for it somewhere."""
+    def covered(self) -> int:
+        """The greatest `covered_depth` that it has on any nodes. It is 0 if no guarantee has room for it."""
         resource = self.demand.resource
         if all(
             self.staying.surplus(name, resource) + self.demand.amounts[resource] > 0 for name in self.path
         ):
-            return False
-        return bool(self.options) and self.options[0].covered > 0
+            return 0
+        return self.options[0].covered if self.options else 0
 
 
 def standing_of(state: State, gang: Gang) -> Standing:
