@@ -13,6 +13,17 @@ from huddle_placement.admit import admit, state_of
 from huddle_placement.cycle import Pass, decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.cluster import NODE, Cluster
+from huddle_placement.model.devices import (
+    Device,
+    DeviceClaim,
+    DeviceUse,
+    Layout,
+    NodeDevices,
+    Option,
+    Outfit,
+    Slice,
+    use_in,
+)
 from huddle_placement.model.gang import LatencyBound, Pod, PodTerm
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.plan import (
@@ -25,9 +36,16 @@ from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 from tests.placement.clusters import POLICY, RACK, by_name, gang, nodes, shape
 
-# b1: [oo] [oo]   b2: [oo]   Nodes of one block are 1 ms apart, and others 9 ms. The first of a rack has cards.
+# b1: [oo] [oo]   b2: [oo]   Nodes of one block are 1 ms apart, and others 9 ms. A rack's first node has cards,
+# and its second has three devices for claims.
 CARDS = tuple(Card(f"c{i}", i, "gpu", "T4", 4, 100, 1000) for i in range(2))
-CLUSTER = Cluster(replace(n, cards=CARDS if n.name.endswith("n1") else ()) for n in nodes([2, 2], [2]))
+NICS, OUTFIT = Layout("nic", tuple(Device(f"nic-{i}") for i in range(3))), Outfit()
+CLUSTER = Cluster(
+    replace(n, cards=CARDS)
+    if n.name.endswith("n1")
+    else replace(n, devices=NodeDevices((Slice(n.name, NICS, {}),), outfit=OUTFIT))
+    for n in nodes([2, 2], [2])
+)
 NAMES = [node.name for node in CLUSTER.nodes]
 TIMES = np.array([[0 if a == b else 1000 if a[:2] == b[:2] else 9000 for a in NAMES] for b in NAMES])
 TRIPS = (RoundTrips(NAMES, TIMES),)
@@ -53,6 +71,7 @@ def random_gang(rng, name, now, others):
             {"backup": True},
             {"bounds": (LatencyBound(other, 1000),), "backup": rng.random() < 0.5},
             {"asks": (CardRequest("gpu", 0, cores=rng.choice([30, 60]), memory=300),)},
+            {"needs": (DeviceUse((DeviceClaim(((Option("nic", (), rng.choice([1, 2])),),)),)),)},
         ]
     )
     one = shape(rng.choice([0, 1, 2] if needs else [2, 4, 6, 8]), rng.choice([4, 20]), **needs)
@@ -91,6 +110,10 @@ def overcommitted(claims):
     for claim in claims:
         cores.update({(claim.node, grant.card): grant.cores for grant in claim.cards})
     yield from (card for card, percent in cores.items() if percent > 100)
+    claimed = Counter()
+    for claim in claims:
+        claimed[claim.node] += sum(each.options[0].number for each in use_in(claim.needs).pending)
+    yield from (f"{node} devices" for node, n in claimed.items() if n > 3 * node.endswith("n2"))
 
 
 def broken_rules(plan, claims, now):
