@@ -203,6 +203,18 @@ def test_a_spare_outlasts_a_quota_that_still_counts_a_lost_pod(seconds, spares):
     assert [state.gang.spares for state in story.cache.gang_states.values()] == [spares]
 
 
+def test_what_is_left_of_a_deleted_job_is_not_placed_while_its_pods_go():
+    story = Story(owner := training(4))
+    story.make_pods(owner, range(4))
+    story.wait(3600)
+    story.cache.remove(owner)
+    for uid in ("pod1", "pod2", "pod3"):
+        story.cache.remove(story.objects.pop(uid))
+        story.wait(0)
+        story.wait(4)
+        assert not story.runs("w")
+
+
 def test_kept_room_is_limited_by_the_quota():
     story = with_rival(training())
     story.delete_pods()

@@ -90,7 +90,7 @@ class ClusterCache:
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
         self.requested_moves: dict[str, tuple[str, ...]] = {}  # the nodes that `move-to` names
         self.arrivals: dict[str, int] = {}
-        self.last_arrival: dict[str, float] = {}
+        self.last_change: dict[str, float] = {}
         self.stale: OrderedDict[str, None] = OrderedDict()  # oldest first
 
         self._stale_kinds: set[str] = set()
@@ -199,7 +199,7 @@ class ClusterCache:
             return old is not None
         self.index.add(pod)
         if pod.member and pod.gated and old is None:
-            self.last_arrival[pod.holder] = now
+            self.last_change[pod.holder] = now
             self.arrivals.setdefault(pod.holder, next(self._counter) if self.live else 0)
         self._recharge(pod)
         return True
@@ -359,6 +359,8 @@ class ClusterCache:
         self.stale.pop(key, None)
         self._dependencies.forget(key)
         old, members = self.gang_states.get(key), list(self.members.get(key, {}).values())
+        if old and self._has_lost_a_gated_pod(old):
+            self.last_change[key] = now
 
         def build() -> Built:
             try:
@@ -372,6 +374,11 @@ class ClusterCache:
             return new
 
         return build
+
+    def _has_lost_a_gated_pod(self, old: GangState) -> bool:
+        """The pods of a deleted workload go one by one. Those that are left must not pass for a smaller gang."""
+        current = (self.pods.get(seat.pod.uid) for seat in old.seats if seat.pod and seat.pod.gated)
+        return any(pod is None or math.isfinite(pod.deleted_at) for pod in current)
 
     def install(self, key: str, built: Built, now: float) -> None:
         """Replace the gang's state and its claims in one step."""
@@ -392,7 +399,7 @@ class ClusterCache:
             self.failures.forget(key)
             self.allowances.forget(key)
             self.arrivals.pop(key, None)
-            self.last_arrival.pop(key, None)
+            self.last_change.pop(key, None)
         if not (built and built.gang):
             self.allowances.forget(key + SPARES)
         self._deadlines.set(key, built.wake_at if built else math.inf)

@@ -186,7 +186,7 @@ class _Builder:
 
     def _check_ready(self) -> None:
         state = self.state
-        quiet_at = self.inputs.last_arrival.get(state.id.key, -math.inf) + self.inputs.quiet_seconds
+        quiet_at = self.inputs.last_change.get(state.id.key, -math.inf) + self.inputs.quiet_seconds
         committed = all(seat.key in self.entries for seat in state.seats)
         state.not_ready = state.away or self.membership.not_ready(0 if committed else quiet_at - self.now)
         reason = state.not_ready.reason if state.not_ready else ""

@@ -74,8 +74,8 @@ class Inputs(Protocol):
         """The order in which gangs were first seen, by gang key."""
 
     @property
-    def last_arrival(self) -> Mapping[str, float]:
-        """When each gang's newest gated pod was seen, by gang key."""
+    def last_change(self) -> Mapping[str, float]:
+        """When a gated pod of each gang last came or went, by gang key."""
 
     @property
     def being_evicted(self) -> Collection[str]:

@@ -212,7 +212,7 @@ class Membership:
             return NotReadyReason("Restarting", "it waits for the pods of its last run to go")
         if self.gated and self.size is None and quiet_for > 0:
             return NotReadyReason(
-                "AwaitingQuiet", "its size is not known, so it waits until no more pods come", "Forming"
+                "AwaitingQuiet", "its size is not known, so it waits until no more pods come or go", "Forming"
             )
         if others := sorted({gate for pod in self.gated for gate in pod.other_gates}):
             hint = f"; did you mean {names.GATE}?" if others[0].startswith(names.PREFIX) else ""
