@@ -45,7 +45,8 @@ def run(options: Options) -> str:
         f"Targets for lost GPU-hours: {lost}. Target, no longer from submission to end in any row: "
         f"{verdict(all(each.completion.value <= 1 for each in found.values()))}. Target, large gangs' 95th "
         f"percentile at most 10% longer: {verdict(all(e.large_wait.value <= _LONGER_TAIL for e in found.values()))}.",
-        f"Further cases have {len(fewer)} seeds and {shorter.jobs:,} gangs, so they show only large effects. Jobs say both, unless a row says "
+        f"Further cases have {len(fewer)} seeds and {shorter.jobs:,} gangs, so they show only large effects. "
+        "Jobs say both, unless a row says "
         "otherwise. Faults come at the published rate of 4.2 in 1,000 node-days, with a median repair of 20 "
         "hours. The work that they destroy counts as lost under both rules. "
         + (
