@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.options import importing
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339
 from huddle_operator.kube.client import Kube, connect
@@ -87,8 +88,7 @@ class Bench:
 
     def launch(self, checkout: Path | None, *args: str) -> Operator:
         """Start the operator of that checkout, or else this one's."""
-        env = {"PYTHONPATH": f"{checkout / 'operator'}:{checkout / 'placement'}"} if checkout else {}
-        self.operator = self.sandbox.spawn_operator(*args, env=env)
+        self.operator = self.sandbox.spawn_operator(*args, env=importing(checkout))
         return self.operator
 
     async def lead(self, checkout: Path | None) -> None:

@@ -22,3 +22,8 @@ def checkout(text: str) -> Path:
     if not (Path(text) / "operator/huddle_operator").is_dir():
         raise ArgumentTypeError(f"{text} is not a checkout of Huddle")
     return Path(text).resolve()
+
+
+def importing(checkout: Path | None) -> dict[str, str]:
+    """Return the environment in which a process runs that checkout's Huddle, or else this one."""
+    return {"PYTHONPATH": f"{checkout / 'operator'}:{checkout / 'placement'}"} if checkout else {}

@@ -12,24 +12,26 @@ from benchmarks.markdown import ms, section, table, verdict
 from benchmarks.options import Options
 
 PODS = 100_000
-_GIB = 2**30
+_MOST_MEMORY = 512 * 2**20
 
 
 def run(options: Options, pods: int | None = None) -> str:
     """`pods` is the size of the large cluster, which has a node for every 20."""
     pods = pods or (1000 if options.quick else PODS)
     load = os.getloadavg()[0]
-    small, large = asyncio.run(scale_start.measure([pods // 10, pods]))
+    small, large = asyncio.run(scale_start.measure([pods // 10, pods], options.baseline))
     growth = large.ready / small.ready
     rows = [
         _row(f"start to ready, {each.nodes:,} nodes and {each.pods:,} pods", each.ready, each.bare, 2)
         for each in (small, large)
     ]
+    if large.baseline:
+        rows.append(_row("the same, against the baseline checkout", large.ready, large.baseline, 1.5))
     return section(
         "Scale",
         table(("measure", "Huddle", "baseline", "ratio", "target"), rows),
         f"Peak memory is {small.memory / 2**20:,.0f} MiB on the small cluster and {large.memory / 2**20:,.0f} MiB "
-        f"on the large one (under 1 GiB: {verdict(large.memory < _GIB)}). Ten times the cluster takes "
+        f"on the large one (under 512 MiB: {verdict(large.memory < _MOST_MEMORY)}). Ten times the cluster takes "
         f"{growth:.1f} times as long to be ready (linear growth: {verdict(growth <= 10)}). Of each start, "
         f"{small.imports:.1f} s and {large.imports:.1f} s pass before the first request, in loading Python modules.",
         "**Start.** From launching `huddle run` until `/readyz` answers 200. The baseline lists and parses the nodes "

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import aiohttp
 import orjson
 
+from benchmarks.options import importing
 from huddle_operator.api import names
 from huddle_operator.kube.resources import LEASES, NODES, PODS, Resource
 from huddle_operator.raw import Json, dig
@@ -32,9 +33,10 @@ class Start(NamedTuple):
     ready: float
     imports: float
     memory: int
+    baseline: float | None  # until another checkout's operator is ready
 
 
-async def measure(sizes: Sequence[int]) -> list[Start]:
+async def measure(sizes: Sequence[int], baseline: Path | None) -> list[Start]:
     """`sizes` are numbers of pods, in rising order."""
     starts: list[Start] = []
     async with open_sandbox(kubelet=False) as sandbox:
@@ -51,13 +53,14 @@ async def measure(sizes: Sequence[int]) -> list[Start]:
             listed = await asyncio.gather(_count(sandbox, NODES), _count(sandbox, PODS))
             bare = time.monotonic() - began
             assert list(listed) == [nodes, pods]
-            starts.append(Start(nodes, pods, len(orjson.dumps(model)), bare, *await _start(sandbox)))
+            theirs = (await _start(sandbox, baseline))[0] if baseline else None
+            starts.append(Start(nodes, pods, len(orjson.dumps(model)), bare, *await _start(sandbox), theirs))
     return starts
 
 
-async def _start(sandbox: Sandbox) -> tuple[float, float, int]:
+async def _start(sandbox: Sandbox, checkout: Path | None = None) -> tuple[float, float, int]:
     began = time.monotonic()
-    operator = sandbox.spawn_operator("--lease-seconds=120")
+    operator = sandbox.spawn_operator("--lease-seconds=120", env=importing(checkout))
 
     async def listening() -> bool:
         return "listening" in operator.logs()

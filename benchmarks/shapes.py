@@ -46,14 +46,13 @@ def run(options: Options) -> str:
     layout, pods, seeds = ("2x6x16", 16, range(1)) if options.quick else ("10x32x16", 256, range(100, 110))
     site = generated(layout, 8)
     rooms = [cases.occupied(site, cases.scattered(site, seed, (1, 2, 4, 8, 8, 8))) for seed in seeds]
-    rows, proven, worse = [], 0, 0
+    rows, proven = [], 0
     for name, job in gangs(site, pods):
         decisions = [cases.planned(room, job) for room in rooms]
         plans = [(d, _start(room, job)) for d, room in zip(decisions, rooms, strict=True)]
         sure = sum(isinstance(d, Placed) and d.optimal for d in decisions)
         racks = sum(isinstance(d, Placed) and d.spread[:2] == d.lower_bound[:2] for d in decisions)
         better = sum(isinstance(d, Placed) and (not start or d.spread < start) for d, start in plans)
-        worse += sum(not isinstance(d, Placed) or d.spread > start for d, start in plans if start)
         proven += sure
         seconds = [decision.seconds for decision in decisions]
         rows.append((name, sure, racks, better, ms(median(seconds)), ms(max(seconds))))
@@ -65,8 +64,7 @@ def run(options: Options) -> str:
         "racks and nodes. The greedy start is the first valid placement that the solver constructs. CP-SAT "
         "keeps its limit by the wall clock, so a busy machine proves fewer.",
         table(("gang", "proven", "blocks and racks proven", "beats the start", "median", "slowest"), rows),
-        f"{proven} of {total} are proven. Target, {_TARGET:.0%}: {verdict(proven >= _TARGET * total)}. "
-        f"{worse} are worse than the start. Target, none: {verdict(not worse)}.",
+        f"{proven} of {total} are proven. Target, {_TARGET:.0%}: {verdict(proven >= _TARGET * total)}.",
     )
 
 

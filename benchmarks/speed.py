@@ -1,12 +1,20 @@
 """How the time and memory of one placement grow with the cluster."""
 
+import ast
+import os
+import subprocess
+import sys
 import tracemalloc
+from collections.abc import Sequence
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks import cases
 from benchmarks.markdown import ms, section, table, verdict
-from benchmarks.options import Options
+from benchmarks.options import Options, importing
 from huddle_operator.simulate.site import generated
 from huddle_placement.model.gang import Policy
 
@@ -51,6 +59,25 @@ def run(options: Options) -> str:
         f"{memory:.1f} times the memory. Target, {_MOST_GROWTH} times: "
         f"{verdict(max(cold, warm, memory) <= _MOST_GROWTH)}. Target, the largest case proven within the "
         f"default time limit: {verdict(largest.proven == len(seeds) and largest.slowest <= Policy().time_limit)}.",
+        *([_beside(options.baseline, sizes, seeds)] if options.baseline else []),
+    )
+
+
+def _beside(baseline: Path, sizes: Sequence[tuple[int, str]], seeds: range) -> str:
+    """Time both checkouts in turn, each with its own copy of this module in a fresh process."""
+    program = f"from benchmarks.speed import _measure; print([_measure(*s, {seeds})[:2] for s in {sizes}])"
+
+    def times(checkout: Path) -> list[tuple[float, float]]:
+        env = os.environ | importing(checkout)
+        return ast.literal_eval(
+            subprocess.check_output([sys.executable, "-c", program], cwd=checkout, env=env, text=True)
+        )
+
+    ratios = np.array(times(Path(__file__).parents[1])) / np.array(times(baseline))
+    cold, warm = np.median(ratios, axis=0)
+    return (
+        f"The median case takes {cold:.2f} times as long as in the baseline checkout cold, and {warm:.2f} times warm. "
+        f"The ratios range from {ratios.min():.2f} to {ratios.max():.2f}."
     )
 
 
