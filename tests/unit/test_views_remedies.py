@@ -60,18 +60,10 @@ def random_cluster(rng):
     hours = rng.choice([[None], [1, 2, 3, 4], [None, -1, 1, 2]])
     is_fragmented = level == "rack" and not is_broken  # then every rack has one busy node
     for number, node in enumerate(nodes[is_broken : 6 if is_reserved else 8]):
-        name, fate = node["metadata"]["name"], rng.randrange(14)
-        if is_fragmented:
-            objects += timed(f"run{number}", name, hours=rng.choice(hours)) if number % 2 else []
-        elif fate == 0:
-            node["spec"] |= {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
-        elif fate == 1:
-            node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
-        elif fate == 2:
-            node["spec"]["taints"] = [taint("special")]
-        elif fate < 10:
-            for half in range(pods := rng.choice([1, 1, 2])):
-                objects += timed(f"run{number}{half}", name, hours=rng.choice(hours), gpus=8 // pods)
+        if not is_fragmented:
+            objects += spoil_or_fill(rng, node, f"run{number}", hours)
+        elif number % 2:
+            objects += timed(f"run{number}", node["metadata"]["name"], hours=rng.choice(hours))
     if is_reserved:
         owners = [rng.choice(["default", "others"])]
         objects.append(custom("Reservation", "kept", nodeNames=["b2-r2-n1", "b2-r2-n2"], namespaces=owners))
@@ -81,6 +73,21 @@ def random_cluster(rng):
     if rng.random() < 0.3:
         objects.append(custom("PlacementPolicy", "main", starvation={"after": "20m"}))
     return [*nodes, *objects]
+
+
+def spoil_or_fill(rng, node, job, hours):
+    """Takes the node out of use, or returns running Jobs that fill it, or leaves it free."""
+    fate = rng.randrange(14)
+    if fate == 0:
+        node["spec"] |= {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
+    elif fate == 1:
+        node["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    elif fate == 2:
+        node["spec"]["taints"] = [taint("special")]
+    pods, name = rng.choice([1, 1, 2]) if 2 < fate < 10 else 0, node["metadata"]["name"]
+    return [
+        obj for n in range(pods) for obj in timed(f"{job}{n}", name, hours=rng.choice(hours), gpus=8 // pods)
+    ]
 
 
 def taint(key):
