@@ -24,13 +24,14 @@ from huddle_placement.model.devices import (
     Slice,
     use_in,
 )
-from huddle_placement.model.gang import LatencyBound, Pod, PodTerm
+from huddle_placement.model.gang import LatencyBound, Pod, PodTerm, Together
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.plan import (
     Placed,
 )
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Requirement
+from huddle_placement.model.sizes import with_min_size
 from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
@@ -120,7 +121,9 @@ def broken_rules(plan, claims, now):
     """`claims` are those of all that runs or is placed, the plan's own among them."""
     job = plan.gang
     yield from overcommitted(claims)
-    if job.together and len({spot.node[:5] for spot in plan.spots}) > 1:
+    if any(
+        len({plan.spots[rank].node[:5] for rank in run}) > 1 for rule in job.together for run in rule.runs()
+    ):
         yield "required level"
     for mine, pod in zip(plan.claims(now), [pod for pod in job.pods if not pod.fixed], strict=True):
         others, needs = [claim for claim in claims if claim.id != mine.id], pod.shape
@@ -156,7 +159,9 @@ def broken_rules(plan, claims, now):
 class History:
     """Gangs come, finish, lose pods and are deleted while they wait. Each pass is carried out at once."""
 
-    def __init__(self, seed, **of_every_gang):
+    def __init__(self, seed, elastic=0.0, **of_every_gang):
+        self.elastic, self.ranges, self.resized_at = elastic, {}, {}
+        self.sizes = random.Random(f"sizes {seed}")
         self.of_every_gang = of_every_gang
         self.rng, self.now, self.names = random.Random(seed), 0.0, []
         self.queue, self.running, self.room = {}, {}, LedgerView(CLUSTER)
@@ -176,12 +181,43 @@ class History:
         pairs = sorted(
             key for key, (job, its) in self.running.items() if len(its) == 2 and (job.together or job.spares)
         )
+        pairs = [key for key in pairs if key not in self.ranges]
         if pairs and rng.random() < 0.5:
             self.lose_a_pod(rng.choice(pairs))
         for _ in range(rng.choice([0, 0, 1, 4]) if len(self.queue) < 5 else 0):
             name = f"g{len(self.names):03}"
             self.queue[name] = replace(random_gang(rng, name, self.now, self.names), **self.of_every_gang)
             self.names.append(name)
+            if self.sizes.random() < self.elastic and self.queue[name].pods[0].shape.backup is False:
+                self.make_elastic(self.queue[name])
+
+    def make_elastic(self, job):
+        """The gang now wants four pods, which may come in pairs."""
+        pods, ranks = tuple(replace(job.pods[0], seat=str(rank)) for rank in range(4)), (0, 1, 2, 3)
+        rules = [Together(RACK, ranks, 4) for _ in job.together]
+        rules += [Together(RACK, ranks, 2, segment=2)] * (self.sizes.random() < 0.3)
+        self.ranges[job.key] = replace(job, pods=pods, together=tuple(rules)), self.sizes.choice([1, 2])
+        self.queue[job.key] = with_min_size(*self.ranges[job.key])
+
+    def as_it_runs(self, key):
+        (whole, least), (_, its) = self.ranges[key], self.running[key]
+        pods = [replace(pod, fixed=claim.node) for pod, claim in zip(whole.pods, its, strict=False)]
+        return with_min_size(
+            replace(whole, pods=(*pods, *whole.pods[len(its) :])), least, self.resized_at.get(key, -math.inf)
+        )
+
+    def surplus(self, key):
+        elastic = self.as_it_runs(key).elastic if key in self.ranges else None
+        return tuple(tuple(f"{key} {rank}" for rank in step) for step in elastic.surplus) if elastic else ()
+
+    def set_size(self, key, claims):
+        """Check the size at which an elastic gang now runs, and note how it would restart."""
+        whole, least = self.ranges[key]
+        assert [claim.id for claim in claims] == [f"{key} {rank}" for rank in range(len(claims))]
+        assert len(claims) >= least and all(len(claims) % (rule.segment or 1) == 0 for rule in whole.together)
+        self.running[key] = None, claims
+        job = self.as_it_runs(key)
+        self.running[key] = replace(job, pods=whole.pods[: len(claims)], elastic=None), claims
 
     def stop(self, key):
         self.room = self.room.change(remove=self.running.pop(key)[1])
@@ -206,31 +242,47 @@ class History:
                 job,
                 restart_cost=job.restart_cost,
                 nodes=tuple(claim.node for claim in its),
+                surplus=self.surplus(key),
             )
             for key, (job, its) in self.running.items()
         }
         gangs, spares = tuple(self.queue.values()), tuple(self.spares.values())
         reservations = (RESERVATION, WINDOW) if self.now >= ANNOUNCED else (RESERVATION,)
         fields |= {"budgets": {"pdb": BUDGET}, "round_trips": TRIPS, "spares": spares}
+        fields["growing"] = tuple(self.as_it_runs(key) for key in self.running if key in self.ranges)
         return Snapshot(self.room, gangs, time.perf_counter, reservations, evictable, **fields)
 
     def check_and_carry_out(self, decisions):
         plans = plans_of(decisions)
         evictions = [*decisions.moves, *(eviction for plan in plans for eviction in plan.evictions)]
-        victims = [eviction.holder for eviction in evictions]
+        victims = [eviction.holder for eviction in evictions if eviction.whole]
+        shed = [
+            claim
+            for each in evictions
+            if each.shrinks and each.holder not in victims
+            for claim in each.claims
+        ]
         destinations = [eviction.destination for eviction in evictions if eviction.destination]
         assert len(set(victims)) == len(victims)
-        assert sum(self.snapshot().evictable[v].disruptions.get("pdb", 0) for v in victims) <= BUDGET
-        staying = [claim for claim in self.room.claims() if claim.holder not in victims]
+        covered = {key: each.disruptions.get("pdb", 0) for key, each in self.snapshot().evictable.items()}
+        assert sum(covered[v] for v in victims) + sum(bool(covered[c.holder]) for c in shed) <= BUDGET
+        staying = [claim for claim in self.room.claims() if claim.holder not in victims and claim not in shed]
         claims = staying + [claim for plan in plans + destinations for claim in plan.claims(self.now)]
         for plan in plans + destinations:
             later = {"backup"} if plan in destinations else set()  # a mover gets one as it restarts
             assert set(broken_rules(plan, claims, self.now)) <= later, plan
+            assert not (plan.evictions and plan.gang.resized_from), "pods above the minimum evict"
             for eviction in plan.evictions:
                 job, its = self.running[victim := eviction.holder]
                 moved = any(each.gang is job for each in destinations) and job.restart_cost < math.inf
                 assert moved or self.may_stop(plan.gang, job, its)
                 spared = [*claims, *eviction.claims]  # with any repair that it got earlier in the pass
+                spared += [
+                    claim
+                    for hold in decisions.state.holds
+                    for claim in hold.claims
+                    if claim.holder in plan.victims
+                ]
                 in_the_way = any(broken_rules(plan, spared, self.now))
                 assert in_the_way, f"{victim} is evicted needlessly"
         for move in decisions.moves:
@@ -238,6 +290,7 @@ class History:
             in_window = any(claim.node in WINDOW.named for claim in its)
             assert job.restart_cost < math.inf and (in_window or len(its) < len(job.pods) or move.gain > 0)
         self.check_spares(decisions.state.spares, plans, victims)
+        self.shrink(shed)
         self.carry_out(plans + destinations, victims)
         self.spares = {key: each for key, each in decisions.state.spares.items() if key in self.running}
 
@@ -253,21 +306,30 @@ class History:
         assert max(Counter(node for each in spares.values() for node in each.nodes).values(), default=1) == 1
         for key, each in spares.items():
             assert len(each.nodes) <= (0 if key in victims else each.gang.spares)
-            assert not each.gang.together or all(n[:5] == each.gang.pods[0].fixed[:5] for n in each.nodes)
+            in_one_rack = any(not rule.segment for rule in each.gang.together)
+            assert not in_one_rack or all(n[:5] == each.gang.pods[0].fixed[:5] for n in each.nodes)
             for plan in (plan for plan in plans if plan.gang.key != key):
                 on_spare = any(c.node in each.nodes and c.milli_gpus for c in plan.claims(self.now))
                 assert not on_spare or min(plan.gang.duration, plan.gang.restart_cost) < math.inf
+
+    def shrink(self, shed):
+        self.room = self.room.change(remove=shed)
+        for key in {claim.holder for claim in shed}:
+            self.resized_at[key] = self.now - 55  # so that its rest ends within the history
+            self.set_size(key, [claim for claim in self.running[key][1] if claim not in shed])
 
     def carry_out(self, plans, victims):
         for victim in victims:
             job = replace(self.running[victim][0], held_nodes=())
             self.stop(victim)
-            self.queue[victim] = job
+            self.queue[victim] = with_min_size(*self.ranges[victim]) if victim in self.ranges else job
         for plan in plans:
             bound = [replace(claim, kind=ClaimKind.BOUND) for claim in plan.claims(self.now)]
-            job, before = self.running.get(plan.gang.key, (self.queue[plan.gang.key], []))
-            del self.queue[job.key]
+            queued = self.queue.pop(plan.gang.key, None)
+            job, before = self.running.get(plan.gang.key, (queued, []))
             self.running[job.key] = job, before + bound
+            if job.key in self.ranges:
+                self.set_size(job.key, before + bound)
             self.room = self.room.change(bound)
 
 
@@ -323,6 +385,26 @@ def test_every_rule_holds_when_gangs_wait_and_move_for_a_price():
                 for_others=sum(each.is_automatic for plan in plans_of(decisions) for each in plan.evictions),
             )
     assert min(seen.values()) >= 1, seen
+
+
+def test_every_rule_holds_when_most_gangs_are_elastic():
+    seen = Counter()
+    for seed in range(300, 306):
+        history, memory = (
+            History(seed, elastic=0.8, policy=replace(POLICY, preempts=True), duration=math.inf),
+            RefusalCache(),
+        )
+        for _ in range(30):
+            history.advance()
+            decisions = decide(history.snapshot(explain=False), history.now, memory)
+            history.check_and_carry_out(decisions)
+            resized = [plan.gang for plan in plans_of(decisions) if plan.gang.resized_from]
+            seen.update(
+                small_starts=sum(len(job.unplaced) == len(job.pods) < 4 for job in resized),
+                growths=sum(len(job.unplaced) < len(job.pods) for job in resized),
+                shrinks=sum(each.shrinks for each in decisions.state.evictions),
+            )
+    assert min(seen.values()) >= 3, seen
 
 
 @pytest.mark.parametrize("seed", range(100, 106))
