@@ -1,7 +1,10 @@
 """A quick test of whether a gang has anyone to reclaim from, which spares a long queue the search."""
 
 import math
-from collections.abc import Iterator
+from functools import partial
+from itertools import takewhile
+from operator import itemgetter
+from typing import NamedTuple
 
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
@@ -17,13 +20,18 @@ NONE: Prospect = (math.inf, "")
 
 def first_prospect(state: State, standing: Standing) -> Prospect:
     """Return when the richer teams that may be disturbed first have enough to give, and whose age that waits for."""
-    teams, resource = standing.staying.teams, standing.demand.resource
-    richer = list(_richer(usage_of(teams, state.room), standing))
-    short = standing.demand.amounts[resource] - _idle(state, standing)
-    if not richer or sum(most for _, most in richer) < short:
+    teams, resource, path = standing.staying.teams, standing.demand.resource, standing.path
+    usage, amount = usage_of(teams, state.room), standing.demand.amounts[resource]
+    asks = [
+        (path[:depth], resource, amount if depth > standing.covered else 0)
+        for depth in range(1, len(path) + 1)
+    ]
+    richer = [each for ask in asks for each in usage.memo(ask, partial(_richer, usage, *ask))]
+    short = amount - _idle(state, standing)
+    if not richer or sum(map(itemgetter(1), richer)) < short:
         return NONE
     first = _first_by_team(state.snapshot, teams, resource)
-    for prospect, most in sorted((first.get(name, NONE), most) for name, most in richer):
+    for prospect, most in sorted([(first.get(name, NONE), most) for name, most in richer]):
         if (short := short - most) <= 0:
             return prospect
     return NONE
@@ -35,35 +43,37 @@ def _idle(state: State, standing: Standing) -> float:
     return state.room.free_in_total(resource) * (1000 if is_card(resource) else 1)
 
 
-def _richer(usage: Usage, standing: Standing) -> Iterator[tuple[str, float]]:
-    """Yield each sibling of the gang's teams that is richer than that would be, with the most that it could give."""
-    teams, resource = usage.teams, standing.demand.resource
-    borrowers = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource))
-    covered = standing.covered
-    for depth, name in enumerate(standing.path):
-        least = max(usage.staying.surplus(name, resource) + standing.demand.amounts[resource], 0)
-        weight = teams.weight(name)
-        level = -1.0 if depth < covered else least / weight if weight else math.inf
-        for share, sibling in borrowers.get(standing.path[:depth], ()):
-            if share <= level:
-                break
-            if sibling != name and depth < covered:  # a whole gang may go, however little of it is borrowed
-                yield (
-                    sibling,
-                    usage.staying.surplus(sibling, resource)
-                    + sum(teams.guarantee(sibling, resource).values()),
-                )
-            elif sibling != name:
-                yield sibling, usage.staying.borrowed(sibling, resource) - level * teams.weight(sibling) + 1
+def _richer(usage: Usage, team: Path, resource: str, amount: int) -> list[tuple[str, float]]:
+    """Return each sibling that is richer than the team would be with this much more, and the most that it could give.
+
+    An amount of 0 stands for one that a guarantee covers. Then a whole gang may go, however little of it is borrowed.
+    """
+    teams, tally, name = usage.teams, usage.staying, team[-1]
+    siblings = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource)).get(team[:-1], [])
+    if not amount:
+        return [(each.name, each.used) for each in siblings if each.name != name]
+    weight = teams.weight(name)
+    level = max(tally.surplus(name, resource) + amount, 0) / weight if weight else math.inf
+    above = takewhile(lambda each: each.share > level, siblings)
+    return [(each.name, each.borrowed - level * each.weight + 1) for each in above if each.name != name]
 
 
-def _borrowers(usage: Usage, resource: str) -> dict[Path, list[tuple[float, str]]]:
-    """Return the teams that borrow under each parent, with what they borrow for their weight, the most first."""
-    found: dict[Path, list[tuple[float, str]]] = {}
+class _Borrower(NamedTuple):
+    share: float  # what it borrows for its weight
+    name: str
+    weight: float
+    borrowed: int
+    used: int
+
+
+def _borrowers(usage: Usage, resource: str) -> dict[Path, list[_Borrower]]:
+    """Return the teams that borrow under each parent, the richest first."""
+    found: dict[Path, list[_Borrower]] = {}
     for path in {leaf[:depth] for leaf in usage.paths for depth in range(1, len(leaf) + 1)}:
-        if borrowed := usage.staying.borrowed(path[-1], resource):
-            weight = usage.teams.weight(path[-1])
-            found.setdefault(path[:-1], []).append((borrowed / weight if weight else math.inf, path[-1]))
+        if borrowed := usage.staying.borrowed(name := path[-1], resource):
+            weight, used = usage.teams.weight(name), usage.staying.used(name, resource)
+            share = borrowed / weight if weight else math.inf
+            found.setdefault(path[:-1], []).append(_Borrower(share, name, weight, borrowed, used))
     return {parent: sorted(teams, reverse=True) for parent, teams in found.items()}
 
 

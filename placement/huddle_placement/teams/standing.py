@@ -95,8 +95,10 @@ def _standing(usage: Usage, gang: Gang) -> Standing:
     teams, cluster = usage.teams, usage.cluster
     path = teams.path(gang.namespace, gang.team)
     demand = cluster.memo(("demand", teams, gang.kind), lambda: _demand(teams, cluster, gang.kind))
+    if gang.repair or not any(map(teams.limits.get, path)):
+        return Standing(usage.staying, path, demand, ())
     anywhere = {(-1, name): amount for name, amount in demand.amounts.items()}
-    return Standing(usage.staying, path, demand, () if gang.repair else overruns(usage.taken, path, anywhere))
+    return Standing(usage.staying, path, demand, overruns(usage.taken, path, anywhere))
 
 
 def _demand(teams: Teams, cluster: Cluster, kind: Kind) -> Demand:
