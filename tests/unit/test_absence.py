@@ -215,6 +215,14 @@ def test_what_is_left_of_a_deleted_job_is_not_placed_while_its_pods_go():
         assert not story.runs("w")
 
 
+def test_no_end_of_the_grace_is_promised_before_it_has_begun():
+    story = with_rival(training())
+    story.apply(training(suspend=True))
+    assert story.away.message.endswith("is kept while its old pods go, and then for restartGrace")
+    story.delete_pods()
+    assert story.away.message.endswith(f"is kept until {values.rfc3339(story.now + 120)}")
+
+
 def test_kept_room_is_limited_by_the_quota():
     story = with_rival(training())
     story.delete_pods()

@@ -77,7 +77,10 @@ def keep(
     if state.not_ready is None or state.not_ready.reason == "OtherGate":
         return
     nodes = counted(len({entry.node for entry in entries.values()} or gang.held_nodes), "node")
-    kept = f"its {'room' if entries else 'hold'} on {nodes} is kept until {values.rfc3339(grace.until)}"
+    until = f"until {values.rfc3339(grace.until)}"
+    if grace.absence.emptied is None:
+        until = "while its old pods go, and then for restartGrace"
+    kept = f"its {'room' if entries else 'hold'} on {nodes} is kept {until}"
     state.away = state.not_ready = describe(membership, kept)
     if not entries and len(gang.pods) == state.size:
         pods = tuple(replace(pod, exists=False) for pod in gang.pods)
