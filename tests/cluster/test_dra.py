@@ -16,6 +16,8 @@ from tests.cluster.harness import Cluster, Operator, custom, gang_pods, job, rac
 
 pytestmark = pytest.mark.skipif(not binaries.has_dra(), reason="DRA needs Kubernetes 1.34")
 EXAMPLES = Path(__file__).parents[2] / "examples" / "devices"
+#: In the last three, kube-scheduler fails to give back the counters of a device that a constraint refuses.
+SEEDS = (*range(18), 332, 535, 647)
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +37,7 @@ async def gpus(cluster: Cluster) -> tuple[int, int]:
 
 async def test_kube_scheduler_binds_every_pod_that_is_pinned_in_random_clusters() -> None:
     async with oracle() as sandbox:
-        verdicts = await judge(sandbox, [each for each in map(case, range(21)) if each.family != CONSUMABLE])
+        verdicts = await judge(sandbox, [each for each in map(case, SEEDS) if each.family != CONSUMABLE])
     assert [(each.gang, each.message) for each in verdicts if each.bound < each.pinned] == []
     assert any(each.pinned for each in verdicts) and any(each.could_run is False for each in verdicts)
 

@@ -176,6 +176,20 @@ def test_plain_requests_use_dra_nodes_only_where_a_class_serves_them():
     assert where(gangs["a"]) and waits(gangs["b"])
 
 
+def test_a_node_whose_plain_gpus_are_busy_does_not_hide_an_idle_one():
+    channels = [dra.channel_slice(f"b1-r1-n{n}") for n in (1, 2)]
+    cluster = [*CLASSES, *tree([2]), *channels, CHANNEL, running("busy", "b1-r1-n1")]
+    assert where(plan(*cluster, job("j", 1, **claiming("channel") | {"gpus": 8}))["j"]) == ["b1-r1-n2"]
+
+
+def test_claimed_gpus_count_towards_a_teams_limit():
+    spec = {"namespaces": ["default"], "quotas": [{"limit": {"nvidia.com/gpu": 5}}]}
+    team = {"apiVersion": names.API_VERSION, "kind": "Team", "metadata": {"name": "ml"}, "spec": spec}
+    cluster = [*dra_nodes([2]), team, gpus(2), *user_of("busy", "b1-r1-n1", "gpu-0", "gpu-1")]
+    assert where(plan(*cluster, job("j", 1, **claiming("gpus-2")))["j"])
+    assert "limit" in waits(plan(*cluster, job("j", 2, **claiming("gpus-2")))["j"])
+
+
 def test_a_claim_preempts_the_pods_that_have_its_devices():
     policy = {"apiVersion": names.API_VERSION, "kind": "PlacementPolicy", "metadata": {"name": "default"}}
     cluster = [*dra_nodes([1], gpus=2), policy | {"spec": {"preemption": True}}]

@@ -252,6 +252,8 @@ class _Meters:
                 elif _tolerates(option, device):
                     values = (by_name[name][i] if name in by_name else None for name in names)
                     candidates.append(candidate._replace(values=tuple(map(self._value, values))))
+                elif device.counters and option.number:
+                    candidates.append(candidate._replace(tainted=True))
                 else:
                     barred += 1
         number = option.number or max(len(candidates) + barred, 1)

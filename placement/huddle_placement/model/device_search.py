@@ -31,6 +31,7 @@ class Candidate(NamedTuple):
     share: Draws | None = None  # None: it is taken whole
     values: tuple[int | None, ...] = ()  # a number for its value under each of the option's constraints
     breaks: bool = False  # a selector fails on it, so kube-scheduler gives up on reaching it
+    tainted: bool = False  # it is refused, though only after its counters have been drawn
 
     @property
     def meters(self) -> list[int]:
@@ -136,6 +137,7 @@ class _Habits(NamedTuple):
 
     slices: tuple[int, ...]  # the order of the slices that one choice spans
     repeats: bool  # one request may get the same shareable device twice
+    leaks: bool  # a device that a constraint or taint refuses keeps its counters until the pod is done
 
 
 def _habits(pod: Wishes, any_devices_will_do: bool) -> Iterator[_Habits]:
@@ -144,13 +146,14 @@ def _habits(pod: Wishes, any_devices_will_do: bool) -> Iterator[_Habits]:
     spans = ({each.slice for each in choice.candidates} for choice in choices)
     slices = sorted({index for span in spans if len(span) > 1 for index in span})
     twice = any(c.number > 1 and any(each.share is not None for each in c.candidates) for c in choices)
+    leaky = any(each.counters and (each.values or each.tainted) for each in candidates)
     orders: Iterator[Sequence[int]] = permutations(slices)
-    if any_devices_will_do and not any(each.breaks for each in candidates):
+    if any_devices_will_do and not leaky and not any(each.breaks for each in candidates):
         orders = iter([slices])
     elif slices and sum(map(len, pod)) == 1 and all(choice.number == 1 for choice in choices):
         orders = (slices[first:] + slices[:first] for first in range(len(slices)))
     for order in orders:
-        yield from (_Habits(*each) for each in product([tuple(order)], (False, True)[: 1 + twice]))
+        yield from (_Habits(tuple(order), *each) for each in product({False, twice}, {False, leaky}))
 
 
 class _Taken(NamedTuple):
@@ -168,7 +171,8 @@ class _Search:
     def __init__(self) -> None:
         self._steps = 0
         self._requests: list[tuple[tuple[Choice, ...], set[int] | None]] = []
-        self._habits = _Habits((), False)
+        self._habits = _Habits((), False, False)
+        self._leaked: Counter[int] = Counter()
         self._dead_ends: set[Hashable] = set()
 
     def allocate(self, left: Left, pod: Wishes, habits: _Habits) -> Left | None:
@@ -179,7 +183,7 @@ class _Search:
             for wish in pod
             for i, request in enumerate(wish)
         ]
-        self._habits, self._dead_ends = habits, set()
+        self._habits, self._dead_ends, self._leaked = habits, set(), Counter()
         with suppress(_GivesUp, RecursionError):
             if all(any(_may_do(choice, left) for choice in request) for request, _ in self._requests):
                 return self._from_request(0, _Taken(left))
@@ -191,14 +195,16 @@ class _Search:
         request, live = self._requests[index]
         values = frozenset(pair for pair in taken.values if live and pair[0] in live)
         taken = _Taken(taken.left, taken.watched, () if live is None else tuple(sorted(taken.mine)), values)
-        if (index, taken) in self._dead_ends:
+        if (index, taken) in self._dead_ends and not self._habits.leaks:
             return None
         place = {number: rank for rank, number in enumerate(self._habits.slices)}
         for choice in request:
             if len(taken.mine) + choice.number <= MOST_DEVICES:
                 ordered = sorted(choice.candidates, key=lambda each: place.get(each.slice, 0))
-                hopeless = not _may_do(choice, taken.left) and not any(each.breaks for each in ordered)
-                if not hopeless and (found := self._pick(index, choice, ordered, choice.number, taken)):
+                matters = self._habits.leaks or any(each.breaks for each in ordered)
+                if (matters or _may_do(choice, taken.left)) and (
+                    found := self._pick(index, choice, ordered, choice.number, taken)
+                ):
                     return found
         self._dead_ends.add((index, taken))
         return None
@@ -212,11 +218,39 @@ class _Search:
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 raise _GivesUp
-            if (after := _take(choice, candidate, taken)) is not None:
+            if (after := self._take(choice, candidate, taken)) is not None:
                 again = self._habits.repeats and candidate.share is not None and not choice.every
-                if found := self._pick(index, choice, candidates[i + (not again) :], number - 1, after):
+                # Trying the same devices in another order finds nothing new, but may leak more.
+                rest = (
+                    candidates if self._habits.leaks and not choice.every else candidates[i + (not again) :]
+                )
+                if found := self._pick(index, choice, rest, number - 1, after):
                     return found
         return None
+
+    def _take(self, choice: Choice, candidate: Candidate, taken: _Taken) -> _Taken | None:
+        """Return the allocation with one more device, or None if the device cannot be had."""
+        device, idle = candidate.device, taken.left[candidate.device] > 0
+        busy = device in taken.mine if choice.admin else not idle or device in taken.watched
+        if busy and candidate.share is None:
+            return None
+        if candidate.breaks:
+            raise _GivesUp
+        left, counters = list(taken.left), candidate.counters if idle or choice.admin else ()
+        left[device] = 0
+        for meter, amount in (*counters, *(candidate.share or ())):
+            left[meter] -= amount
+            if left[meter] < self._leaked[meter]:
+                return None
+        if candidate.tainted or not _agrees(choice, candidate, taken):
+            if choice.every:
+                raise _GivesUp
+            self._leaked.update(dict(counters) if self._habits.leaks else {})
+            return None
+        values = taken.values.union(zip((n for n, _ in choice.constraints), candidate.values, strict=True))
+        if choice.admin:
+            return _Taken(taken.left, taken.watched | {device}, (*taken.mine, device), values)
+        return _Taken(tuple(left), taken.watched, (*taken.mine, device), values)
 
 
 def _may_do(choice: Choice, left: Left) -> bool:
@@ -226,28 +260,10 @@ def _may_do(choice: Choice, left: Left) -> bool:
     return sum(choice.admin or left[each.device] > 0 for each in choice.candidates) >= choice.number
 
 
-def _take(choice: Choice, candidate: Candidate, taken: _Taken) -> _Taken | None:
-    """Return the allocation with one more device, or None if the device cannot be had."""
-    device, idle = candidate.device, taken.left[candidate.device] > 0
-    busy = device in taken.mine if choice.admin else not idle or device in taken.watched
-    if busy and candidate.share is None:
-        return None
-    if candidate.breaks:
-        raise _GivesUp
-    left = list(taken.left)
-    left[device] = 0
-    for meter, amount in (*(candidate.counters if idle or choice.admin else ()), *(candidate.share or ())):
-        left[meter] -= amount
-        if left[meter] < 0:
-            return None
-    values = set(taken.values)
+def _agrees(choice: Choice, candidate: Candidate, taken: _Taken) -> bool:
+    """Return whether the device meets the choice's constraints, beside the claim's other devices."""
     for (number, distinct), value in zip(choice.constraints, candidate.values, strict=True):
-        met = {other for which, other in values if which == number}
+        met = {other for which, other in taken.values if which == number}
         if value is None or (value in met if distinct else met - {value}):
-            if choice.every:
-                raise _GivesUp
-            return None
-        values.add((number, value))
-    if choice.admin:
-        return _Taken(taken.left, taken.watched | {device}, (*taken.mine, device), frozenset(values))
-    return _Taken(tuple(left), taken.watched, (*taken.mine, device), frozenset(values))
+            return False
+    return True

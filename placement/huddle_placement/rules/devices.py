@@ -53,19 +53,22 @@ class DeviceClaims(Rule):
         elsewhere = _networked_grants(room)
         gpus = [(name, amount) for name, amount in shape.requests if is_accelerator(name)]
 
-        def most(node: Node, load: Load) -> int:
-            for name, amount in gpus if load.claims else ():  # counting spares most busy nodes a search
-                if load.used.get(name, 0) > max(node.offers(name) - amount, 0):
-                    return 0
+        def by_devices(node: Node, load: Load) -> int:
             pod = _arrival(node, shape.requests, use)
             return (
                 device_fitting.most_pods(_stock(node, load, elsewhere, [pod]), pod) if pod.claims else _PLENTY
             )
 
+        by_sort = _once_for_each_sort([shape], by_devices)
+
+        def most(node: Node, load: Load) -> int:
+            for name, amount in gpus if load.claims else ():  # counting spares most busy nodes a search
+                if load.used.get(name, 0) > max(node.offers(name) - amount, 0):
+                    return 0
+            return by_sort(node, load)
+
         key = ("most pods", use, tuple(each for each in shape.requests if "/" in each[0]), elsewhere)
-        return room.memo(
-            key, lambda: np.array(per_node(room, key, _once_for_each_sort([shape], most)), np.int64)
-        )
+        return room.memo(key, lambda: np.array(per_node(room, key, most), np.int64))
 
     def fit_together(self, state: State, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
         pods = _arrivals(node, shapes)
