@@ -18,7 +18,8 @@ from huddle_operator.cache.snapshot import gangs_to_plan, may_evict, may_move_ru
 from huddle_operator.control import metrics
 from huddle_operator.control.agenda import Agenda
 from huddle_operator.control.autoscale.buyer import Buyer
-from huddle_operator.control.autoscale.protection import Marks, Protection
+from huddle_operator.control.autoscale.marks import Marks
+from huddle_operator.control.autoscale.protection import Protection
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.edge import Edge
 from huddle_operator.control.leader import Leader

@@ -8,7 +8,7 @@ from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control import garbage, metrics, takeover
 from huddle_operator.control.acceptance import Acceptance
-from huddle_operator.control.autoscale.protection import Marks
+from huddle_operator.control.autoscale.marks import Marks
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.handlers import run_kopf, stop_on_signals

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -37,7 +36,7 @@ class _Meter:
     """One Team's GPU-hours."""
 
     uid: str
-    hours: Counter[str]
+    hours: dict[str, float]
     until: float
     stored_at: float = -math.inf
 
@@ -59,14 +58,15 @@ class Meters:
         self._meters = {name: self._meter(obj, past, now) for name, obj in objects.items()}
         seconds, self._read_at = max(now - (self._read_at or now), 0.0), now
         self.past_use = past_use_after(past, snapshot.teams, snapshot.room, seconds)
-        accounts, due = accounts_of(replace(snapshot, past_use=self.past_use)), []
+        accounts = accounts_of(replace(snapshot, past_use=self.past_use))
+        due: list[tuple[Json, Json]] = []
         for name, meter in sorted(self._meters.items(), key=lambda item: item[1].stored_at):
             gpus = (
                 sum(each.used for resource, each in accounts[name].balances.items() if is_card(resource))
                 / 1000
             )
             for month, hours in _hours_by_month(max(meter.until, now - _LONGEST_GAP), now) if gpus else ():
-                meter.hours[month] += gpus * hours
+                meter.hours[month] = meter.hours.get(month, 0.0) + gpus * hours
             meter.until = now
             old = TeamStatus.model_validate(objects[name].get("status") or {})
             new = _status(
@@ -94,7 +94,7 @@ class Meters:
         until = min(values.timestamp(status.metered_at), now) if status.metered_at else now
         kept = 0.5 ** ((now - until) / HALF_LIFE)
         past |= {(name, each.name): each.past_use * unit(each.name) * kept for each in status.resources}
-        return _Meter(uid, Counter(status.gpu_hours), until)
+        return _Meter(uid, dict(status.gpu_hours), until)
 
 
 def _is_active(account: Account) -> bool:

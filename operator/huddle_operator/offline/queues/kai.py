@@ -11,7 +11,7 @@ from huddle_operator.raw import Json
 
 GROUP = "scheduling.run.ai"
 _UNLIMITED = -1
-_UNITS = {
+_UNITS: dict[str, tuple[str, int | Fraction]] = {
     "gpu": ("nvidia.com/gpu", Fraction(1)),
     "cpu": ("cpu", Fraction(1, 1000)),
     "memory": ("memory", 10**6),
