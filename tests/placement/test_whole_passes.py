@@ -159,7 +159,7 @@ def broken_rules(plan, claims, now):
 class History:
     """Gangs come, finish, lose pods and are deleted while they wait. Each pass is carried out at once."""
 
-    def __init__(self, seed, elastic=0.0, **of_every_gang):
+    def __init__(self, seed, elastic=0.2, **of_every_gang):
         self.elastic, self.ranges, self.resized_at = elastic, {}, {}
         self.sizes = random.Random(f"sizes {seed}")
         self.of_every_gang = of_every_gang
