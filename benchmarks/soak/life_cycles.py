@@ -83,6 +83,7 @@ async def preempted(stage: Stage, name: str, chance: Random) -> str:
             await _until(stage, name, lambda: name in stage.stopped or stage.is_harmed(taker), "preempted")
             if has_run := chance.random() < 0.7:
                 await _runs(stage, taker, 1)
+        await _until(stage, name, lambda: not stage.status(name).get("stopped"), "let back")
         await _runs(stage, name, 2, old if has_run and not stage.is_harmed(taker) else [])
     return _fate(stage, "came back" if has_run else "outlived its taker", name, taker)
 
