@@ -22,6 +22,7 @@ SECTIONS = (
     "replays",
     "holds",
     "preemption",
+    "teams",
     "shares",
     "dra",
     "latency",
@@ -37,16 +38,19 @@ def main(argv: Sequence[str]) -> int:
     add("--gke-script", metavar="FILE", type=Path, help="the GKE topology scheduler, which is then run")
     add("--baseline", metavar="FOLDER", type=checkout, help="another checkout, to measure beside this one")
     add("--quick", action="store_true", help="small cases only, to see that the sections work")
+    add("--histories", metavar="N", type=int, default=0, help="random histories of teams (default: 10,000)")
     add("--only", metavar="NAME", nargs="+", choices=SECTIONS, help=f"some of: {', '.join(SECTIONS)}")
     add("--write", metavar="FILE", type=Path, help="put the sections that ran in this page; the rest stay")
     args = parser.parse_args(argv)
+    if args.histories < 0:
+        parser.error("--histories: must not be negative")
     if args.data and not args.data.is_dir():
         parser.error(f"--data: {args.data} is not a folder")
     if args.gke_script and not args.gke_script.is_file():
         parser.error(f"--gke-script: {args.gke_script} is not a file")
     if args.write and (args.write.is_dir() or not args.write.parent.is_dir()):
         parser.error(f"--write: {args.write} is not a file in a folder that exists")
-    options = Options(args.data, args.gke_script, args.quick, args.baseline)
+    options = Options(args.data, args.gke_script, args.quick, args.baseline, args.histories)
     for name in args.only or SECTIONS:
         began = time.monotonic()
         try:

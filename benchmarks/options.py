@@ -11,6 +11,7 @@ class Options:
     gke_script: Path | None = None
     quick: bool = False  # small cases: shows that a section works, and measures little
     baseline: Path | None = None  # another checkout of Huddle, to measure beside this one
+    histories: int = 0  # how many the teams' section plays; 0 leaves that to it
 
     def file(self, name: str) -> Path | None:
         """Return a file of the data folder, if it is there."""
