@@ -9,7 +9,7 @@ from huddle_operator.report import payoffs
 from huddle_operator.report.team_words import over_limit
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
-from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
+from huddle_placement.model.plan import Cause, Eviction, Obstacle, Placed, Reason, Shortage, Waiting
 from huddle_placement.model.snapshot import Booking
 
 _CAUSES = {
@@ -76,15 +76,7 @@ def placement(placed: Placed, pipelines: str = "") -> str:
         known = sum(map(bool, placed.lower_bound))
         text += f"; not proven optimal, the lower bound is {spread_words(levels[:known], placed.lower_bound[:known])}"
     if placed.victims:
-        evicted = [holder_name(each.holder) for each in placed.evictions if not each.shrinks]
-        shrunk = [
-            f"{holder_name(e.holder)} by {counted(len(e.claims), 'pod')}"
-            for e in placed.evictions
-            if e.shrinks
-        ]
-        text += "".join(
-            f"; {verb} {listed(who)}" for verb, who in (("evicts", evicted), ("shrinks", shrunk)) if who
-        )
+        text += _disturbances(placed.evictions)
         text += (
             " (proven cheapest)"
             if placed.cheapest_victims
@@ -93,6 +85,18 @@ def placement(placed: Placed, pipelines: str = "") -> str:
         if gain := max(eviction.gain for eviction in placed.evictions):
             text += f", which is {payoffs.of_moving(gain)}"
     return text
+
+
+def _disturbances(evictions: Sequence[Eviction]) -> str:
+    """Return clauses such as `; evicts ml/a; moves ml/b; shrinks ml/c by 2 pods`."""
+    who: dict[str, list[str]] = {"evicts": [], "moves": [], "shrinks": []}
+    for each in evictions:
+        name = holder_name(each.holder)
+        if each.shrinks:
+            who["shrinks"].append(f"{name} by {counted(len(each.claims), 'pod')}")
+        else:
+            who["moves" if each.destination else "evicts"].append(name)
+    return "".join(f"; {verb} {listed(holders)}" for verb, holders in who.items() if holders)
 
 
 def _gap(placed: Placed) -> str:

@@ -12,8 +12,9 @@ from pathlib import Path
 from huddle_operator.api.names import TOPOLOGY_PREFIX
 from huddle_operator.api.values import shown
 from huddle_operator.cache.objects import Store
+from huddle_operator.cache.pools import Pools
 from huddle_operator.cache.settings import cluster_levels
-from huddle_operator.errors import InputError
+from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.files import traces
 from huddle_operator.files.fabrics import parse_wiring
 from huddle_operator.files.fabrics.slurm import is_yaml
@@ -22,10 +23,12 @@ from huddle_operator.files.manifests import read_objects
 from huddle_operator.files.tables import read_table_text
 from huddle_operator.files.text import MANIFEST_SUFFIXES, name_of, read_text
 from huddle_operator.offline import schema
+from huddle_operator.read.dra.slices import slice_of
 from huddle_operator.read.levels import find_level
 from huddle_operator.read.nodes import node_of
 from huddle_placement.model.cards import Card
 from huddle_placement.model.cluster import NODE, Cluster, Level, Node
+from huddle_placement.model.devices import NO_DEVICES
 
 GPU = "nvidia.com/gpu"
 GPU_MODEL = "nvidia.com/gpu.product"
@@ -112,11 +115,14 @@ def from_file(source: str, gpus: int) -> Site:
 
 
 def from_manifests(source: str) -> Site:
-    """The nodes that are in service, without their taints. A PlacementPolicy may give the levels."""
+    """Return the nodes that are in service, without their taints.
+
+    A PlacementPolicy may give the levels. The GPUs in a node's ResourceSlices count as a device plugin's would.
+    """
     nodes: dict[str, Node] = {}
-    store = Store()
+    store, pools = Store(), Pools()
     for where, obj in read_objects([source]):
-        if obj["kind"] not in ("Node", "PlacementPolicy"):
+        if obj["kind"] not in ("Node", "PlacementPolicy", "ResourceSlice"):
             continue
         try:
             schema.check(obj)
@@ -124,11 +130,18 @@ def from_manifests(source: str) -> Site:
                 raise InputError("metadata.name: is missing")
             if obj["kind"] == "Node":
                 nodes[name] = replace(node_of(obj), taints=())
+            elif obj["kind"] == "ResourceSlice":
+                pools.set_slice(name, slice_of(obj))
             else:
                 store.put(obj)
         except InputError as error:
             raise InputError(f"{where}: {obj['kind']}: {error}") from None
-    cluster = Cluster(node for node in nodes.values() if node.ready and not node.cordoned)
+        except MALFORMED as error:
+            cause = f"a field is missing or of the wrong type: {error}"
+            raise InputError(f"{where}: {obj['kind']}: {cause}") from None
+    pools.refresh(nodes)
+    in_service = (node for node in nodes.values() if node.ready and not node.cordoned)
+    cluster = Cluster(replace(pools.equip(node), devices=NO_DEVICES) for node in in_service)
     return Site(cluster, cluster_levels(store, cluster))
 
 
