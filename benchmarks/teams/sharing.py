@@ -125,6 +125,8 @@ def newest_first(
     caps: Mapping[str, int],
 ) -> Placed | None:
     """Take the newest holders until the gang fits, and then spare those that it can, in reverse."""
+    if not (takes and pool.place(gang, takes, first_fit=True)):
+        return None
     victims, taken = list[str](), Counter[str]()
     for holder in sorted(takes, key=lambda holder: (-pool.evictable[holder].started, holder)):
         if (more := taken + Counter(takes[holder])) <= Counter(caps):

@@ -67,6 +67,14 @@ def test_a_guarantee_is_lent_and_comes_back_when_the_minimum_run_time_ends(simul
     assert (result["reclaims"], result["evictions"], result["stderr"]) == (1, 0, "")
 
 
+@pytest.mark.parametrize("guarantee", [8, 0])
+def test_a_gang_within_its_guarantee_is_not_stopped_in_place_of_a_young_borrower(simulate, guarantee):
+    teams = [team("a", guarantee), team("b", 8, minRunTime="100s")]
+    rows = "own,b,0,1000,8", "lent,b,500,1000,8", "lent,b,500,1000,8", "taker,a,510,10,8"
+    simulate("--topology 3", teams, *rows)
+    assert (runs("own"), runs("taker")[0][0]) == ([(0, 1000, 8, "Finished")], 600)
+
+
 def test_a_limit_delays_a_job_and_one_above_it_never_starts(simulate):
     result = simulate("--topology 4", [team("a", limit=8)], "x,a,0,10,8", "y,a,0,10,8", "z,a,0,10,16")
     assert (runs("y"), runs("z")) == ([(10, 20, 8, "Finished")], [])

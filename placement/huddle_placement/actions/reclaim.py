@@ -77,8 +77,28 @@ def by_moving(attempt: Attempt) -> Placed | None:
 
 
 def by_stopping(attempt: Attempt) -> Placed | None:
-    """Stop gangs, and shrink others where that loses less."""
-    return attempt.within_caps(attempt.in_reach) if attempt.entitlement.caps() else None
+    """Stop gangs, and shrink others where that loses less.
+
+    A gang that its own team's guarantee covers is spared, unless it has a restart cost. It goes only for another
+    guarantee, and only if the gangs that borrow could not make room even after their minimum run time.
+    """
+    if not attempt.entitlement.caps():
+        return None
+    pool, borrowing = attempt.pool, attempt.entitlement.borrowing()
+    first = [
+        holder
+        for holder in attempt.in_reach
+        if holder in borrowing or pool.owner(holder) != holder or pool.evictable[holder].may_be_moved
+    ]
+    plan = attempt.within_caps(first)
+    if plan or len(first) == len(attempt.in_reach) or not attempt.option.covered:
+        return plan
+    young = [
+        h for h in borrowing if h in pool.evictable and pool.evictable[h].protected_until > pool.state.now
+    ]
+    if young and pool.place(attempt.gang, [*first, *young], first_fit=True):
+        return None
+    return attempt.within_caps(attempt.in_reach)
 
 
 def by_stopping_the_exposed(attempt: Attempt) -> Placed | None:

@@ -125,21 +125,25 @@ class Entitlement:
 
     def exposed(self) -> set[str]:
         """Return the holders that it may take, whatever that leaves their teams with."""
+        return self._borrowing(self._covered) | self._in_its_domains()
+
+    def borrowing(self) -> set[str]:
+        """Return the lenders' holders that do not fit whole in a guarantee, which covers the oldest first."""
+        return self._borrowing(len(self._path))
+
+    def _borrowing(self, levels: int) -> set[str]:
+        """Look only at the lenders whose path parts from the taker's within so many levels."""
         state, holders = self._state, holders_of(self._state.snapshot)
         evicted = {eviction.holder for eviction in state.evictions if eviction.whole}
-        siblings = {
-            path[: depth + 1] for path in self._lenders if (depth := fork(path, self._path)) < self._covered
-        }
-        below: dict[
-            Path, dict[str, Charge]
-        ] = {}  # the holders under each of those siblings, the oldest first
+        siblings = {path[: depth + 1] for path in self._lenders if (depth := fork(path, self._path)) < levels}
+        below: dict[Path, dict[str, Charge]] = {}  # the holders under each sibling, the oldest first
         for key in sorted(holders.keys() - evicted, key=self._age):
             path = holders[key].path
             if path != self._path and (sibling := path[: fork(path, self._path) + 1]) in siblings:
                 staying = (claim for claim in holders[key].claims if not claim.leaving)
                 below.setdefault(sibling, {})[key] = charge_of(self._teams, state.cluster, staying)
         found = (key for top, its in below.items() for key in self._uncovered(top, its))
-        return {key for key in found if holders[key].path in self._lenders} | self._in_its_domains()
+        return {key for key in found if holders[key].path in self._lenders}
 
     def _age(self, holder: str) -> tuple[float, str]:
         """A daemon counts as the oldest, as it always stays."""
