@@ -80,8 +80,8 @@ class Sandbox:
     def kill_api_server(self) -> None:
         self.control_plane.components["kube-apiserver"].kill()
 
-    async def start_api_server(self) -> None:
-        """Always on the same port, with the same data."""
+    async def start_api_server(self, skipped_check: str = "") -> None:
+        """Always on the same port, with the same data. Returns once every other readiness check passes."""
         server, once = self.control_plane.start_api_server(), replace(self.kube, attempts=1)
         etcd = self.control_plane.components["etcd"]
 
@@ -89,7 +89,9 @@ class Sandbox:
             if etcd.returncode is not None:
                 raise etcd.failure(f"exited with status {etcd.returncode}")
             try:
-                await once.request("GET", "/readyz")
+                await once.request(
+                    "GET", "/readyz", params={"exclude": skipped_check} if skipped_check else None
+                )
             except ApiError:
                 return False
             return True
@@ -97,8 +99,9 @@ class Sandbox:
         await server.until(ready)
 
     async def restart_api_server(self) -> None:
+        """Under load, the check of the built-in roles can hang while the server works. They exist already."""
         self.kill_api_server()
-        await self.start_api_server()
+        await self.start_api_server(skipped_check="poststarthook/rbac/bootstrap-roles")
 
     async def _start(self) -> None:
         plane = self.control_plane
