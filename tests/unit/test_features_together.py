@@ -7,7 +7,7 @@ from huddle_operator.api import names
 from huddle_operator.cli.main import execute
 from huddle_operator.sandbox.workloads import job
 from tests.unit.planning import plan, tree, with_meta
-from tests.unit.test_elastic import job_at
+from tests.unit.test_elastic import custom, elastic_job, job_at
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -26,3 +26,23 @@ def test_a_replay_counts_the_gpus_of_dra_nodes(capsys):
     assert execute(["simulate", "--topology", nodes, "--jobs", "5", "--max-nodes", "2", "-o", "json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["nodes"], result["gpus"], result["neverStarted"]) == (5, 10, 0)
+
+
+def team(name, gpus):
+    quotas = [{"guarantee": {"nvidia.com/gpu": gpus}}]
+    return custom(names.API_VERSION, "Team", name, namespaces=[name], quotas=quotas)
+
+
+def test_an_elastic_gang_leaves_another_teams_elastic_gang_its_guarantee():
+    jobs = [with_meta(elastic_job(4, 1, name), namespace=name) for name in ("a", "b")]
+    gangs = plan(*tree([4]), team("a", 16), team("b", 16), *jobs)
+    assert [len(gangs[name]["pods"]) for name in ("a", "b")] == [2, 2]
+
+
+def test_a_priority_gives_no_growth_ahead_of_another_teams_guarantee():
+    nodes = tree([4])
+    borrower = [with_meta(each, namespace="a") for each in job_at(elastic_job(3, 1, "a"), nodes[:2])]
+    owed = [with_meta(each, namespace="b") for each in job_at(elastic_job(2, 1, "b"), nodes[2:3])]
+    for each in borrower[1:]:
+        each["spec"]["priority"] = 100
+    assert list(plan(*nodes, team("a", 16), team("b", 16), *borrower, *owed)) == ["b"]

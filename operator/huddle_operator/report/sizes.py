@@ -24,9 +24,10 @@ def of_decision(gang_state: GangState, decision: Decision) -> str:
         return ""
     if not isinstance(decision, Placed):
         return f"; that is for {size} of its {counted(full, 'pod')}, as it can run with {gang_state.min_size}"
+    rest = "the other one stays" if full - size == 1 else f"the other {full - size} stay"
     grows = decision.gang.resized_from and gang_state.released
     return (f"; it grows from {len(gang_state.released)}" if grows else "") + (
-        f"; it wants {counted(full, 'pod')}, and the other {full - size} stay gated" if size < full else ""
+        f"; it wants {counted(full, 'pod')}, and {rest} gated" if size < full else ""
     )
 
 

@@ -19,6 +19,7 @@ from huddle_placement.model.plan import Placed, Proposal, Reason, Waiting
 from huddle_placement.model.price import scarce_resource
 from huddle_placement.model.state import State
 from huddle_placement.model.teams import is_card
+from huddle_placement.queue.fair_order import FairOrder
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.solve import solve
 from huddle_placement.teams.usage import usage_of
@@ -62,15 +63,16 @@ def _starting_size(state: State, gang: Gang, memory: RefusalCache) -> Gang:
 
 
 def _most_steps(state: State, gang: Gang) -> int:
-    """Return how many steps leave free what other teams' waiting gangs are guaranteed, and would take back."""
+    """Return how many steps leave free what other teams are guaranteed, and want for gangs that wait or grow."""
     assert gang.elastic is not None
     resource, most = scarce_resource(gang.demand), len(gang.elastic.steps)
     if not (teams := state.snapshot.teams) or resource not in teams.guaranteed:
         return most
     asked, own = Counter[str](), teams.path(gang.namespace, gang.team)[-1]
-    for other in state.snapshot.gangs:
+    for other in (*state.snapshot.gangs, *state.snapshot.growing):
         if other.key not in state.plans and (name := teams.path(other.namespace, other.team)[-1]) != own:
-            asked[name] += other.demand[resource]
+            full = other.with_steps(len(other.elastic.steps)) if other.elastic else other
+            asked[name] += full.demand[resource]
     tally, unit = usage_of(teams, state.room).staying, 1000 if is_card(resource) else 1
     owed = sum(min(amount, max(-tally.surplus(name, resource), 0) / unit) for name, amount in asked.items())
     left = state.room.free_in_total(resource) - owed
@@ -81,9 +83,16 @@ def _most_steps(state: State, gang: Gang) -> int:
 
 
 def grow(state: State) -> Iterator[Proposal]:
-    """Give room that the queue has left to the gangs that run below their full size, by priority and then age."""
+    """Give room that the queue has left to the gangs that run below their full size.
+
+    Teams take turns as in the queue. Each team's gangs go by priority and then age.
+    """
     stopped = {eviction.holder for eviction in state.evictions}
-    for gang in sorted(state.snapshot.growing, key=lambda gang: (-gang.priority, gang.created, gang.key)):
+    growing = sorted(state.snapshot.growing, key=lambda gang: (-gang.priority, gang.created, gang.key))
+    teams, by_key = state.snapshot.teams, {gang.key: gang for gang in growing}
+    turns = FairOrder(teams, (gang.with_steps(1) for gang in growing)) if teams else None
+    for by_priority in growing:
+        gang = by_key[turns.pop(state).key] if turns else by_priority
         if gang.key in stopped or gang.policy.shadow:
             continue
         times = [when for when in rests_until(gang) if when > state.now]
