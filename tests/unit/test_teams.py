@@ -104,6 +104,7 @@ def test_a_job_names_one_of_the_teams_that_select_its_namespace(joining):
         ([team("a", parent="reserch")], "Team a: spec.parent: there is no valid Team 'reserch'"),
         ([team("a"), team("b", namespaces=["a"])], "a, b select the namespace a; its pods count towards a"),
         ([team("a", quotas=[{"guarantee": {"nvidia.com/gpus": 8}}])], "no node has 'nvidia.com/gpus'"),
+        ([team("a", quotas=[{"limit": {"nvidia.com/gpus": 8}}])], "limit: no node has 'nvidia.com/gpus'"),
         ([team("a", quotas=[{"guarantee": {GPU: 8}, "domains": {"rak": 1}}])], "spec.quotas[0].domains"),
         ([team("a", quotas=[{"guarantee": {GPU: 16}, "domains": {"rack": 2}}])], "its pool has 1 left"),
         ([team("a", quotas=[{"guarantee": {GPU: 8}, "domains": {"rack": 1}}])], "more than its guarantee"),

@@ -45,6 +45,18 @@ def empty_guarantees(teams: Mapping[str, Team], cluster: Cluster) -> Iterator[Fa
                     yield Fault(team.name, GUARANTEE, "NoSuchResource", message)
 
 
+def empty_limits(teams: Mapping[str, Team], cluster: Cluster) -> Iterator[Fault]:
+    """Yield a fault for each limit on something that no node has. If it is mistyped, the team is unlimited."""
+    for team in teams.values():
+        for index, quota in enumerate(team.quotas):
+            for resource in quota.limit:
+                if not offered(cluster, resource).any():
+                    message = (
+                        f"spec.quotas[{index}].limit: no node has {shown(resource)}, so it limits nothing"
+                    )
+                    yield Fault(team.name, GUARANTEE, "NoSuchLimitResource", message)
+
+
 def oversubscribed(teams: Teams, cluster: Cluster) -> Iterator[Fault]:
     """Yield a fault for each team with a part in guarantees that add up to more than a pool or a parent has."""
     cells = teams.nodes_by_cell(cluster)

@@ -49,7 +49,7 @@ class TeamCache:
         for fault in doubts:
             parent = "" if fault.condition == team_faults.PARENT else teams[fault.team].parent
             teams[fault.team] = replace(teams[fault.team], parent=parent, in_doubt=True)
-        self.faults, self._levels = doubts + unknown, levels
+        self.faults, self._levels = [*doubts, *unknown, *team_faults.empty_limits(teams, cluster)], levels
         if list(teams.values()) == list(self.declared.by_name.values() if self.declared else ()):
             return set()
         before, after = self.declared.selecting if self.declared else {}, Teams(teams.values()).selecting
