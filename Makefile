@@ -5,6 +5,8 @@ JOBS ?= 2
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile
+# The tests start the operator many times, and each start would compile it again.
+unexport PYTHONDONTWRITEBYTECODE
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
 .PHONY: help install demo test lint test-extra system-packages format generate lock bench

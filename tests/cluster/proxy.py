@@ -129,9 +129,9 @@ class Proxy:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         watching = request.query.get("watch") == "true"
         unbound = "?unbound" if request.query.get("fieldSelector") == "spec.nodeName=" else ""
-        line = f"{'WATCH' if watching else request.method} {request.path}{unbound}"
-        self.requests.append(line)
         body = await request.read()
+        line = f"{'WATCH' if watching else request.method} {request.path}{unbound}{_switch(request, body)}"
+        self.requests.append(line)
         if request.headers.get("Authorization") != f"Bearer {self._token}":
             return web.json_response(_status(401), status=401)
         fault = next((each for each in self._faults if each.strikes(line)), None)
@@ -155,7 +155,8 @@ class Proxy:
                 )
         except (aiohttp.ClientError, ConnectionError):
             return _hang_up(request)
-        if fault and fault.action in ("hold reply", "lose reply"):
+        conflict = answer.status == 409 and _switch(request, body)  # it had no effect, and will be sent again
+        if fault and fault.action in ("hold reply", "lose reply") and not conflict:
             fault.hits += 1
             if fault.action == "hold reply":
                 await fault.lifted.wait()
@@ -191,6 +192,13 @@ class Proxy:
 
 def _status(code: int) -> Json:
     return {"kind": "Status", "status": "Failure", "code": code, "message": f"the proxy says {code}"}
+
+
+def _switch(request: web.BaseRequest, body: bytes) -> str:
+    """Tells the patches of a Job apart. They cannot be counted, as one that meets a conflict is sent again."""
+    if request.method != "PATCH" or "/jobs/" not in request.path or "dryRun" in request.query:
+        return ""
+    return "?suspend" if b'"suspend":true' in body else "?resume"
 
 
 def _hang_up(request: web.BaseRequest) -> web.Response:

@@ -63,7 +63,7 @@ def spoil(owner, function, name, key_of):
         return real(*args, **options)
     setattr(owner, function, spoilt)
 
-spoil(cluster, "assemble", "build", lambda cache, gang, *_: gang.key)
+spoil(cluster, "assemble", "build", lambda cache, key, *_: key)
 spoil(cycle.Pass, "_schedule", "plan", lambda self, gang: gang.key)
 spoil(recording, "_note_placement", "record", lambda record, placed: placed.gang.key)
 spoil(commit, "release_annotations", "pin", lambda cache, pod, *_: pod.holder)

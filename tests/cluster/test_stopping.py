@@ -21,7 +21,7 @@ from tests.cluster.test_faults import metric, proxy, restart, start, struck  # n
 from tests.cluster.test_queue import HIGH
 from tests.cluster.test_trust import ALLOWED, DENIED, outcome, tenant  # noqa: F401
 
-SWITCH = r"PATCH .*/jobs/low$"  # the dry run, the suspension, and then the resumption
+SUSPENSION, RESUMPTION = r"PATCH .*/jobs/low\?suspend$", r"PATCH .*/jobs/low\?resume$"
 URGENT = pod("urgent", priorityClassName="high")
 
 
@@ -80,7 +80,7 @@ async def test_a_crash_leaves_nothing_suspended(cluster, proxy, step):  # noqa: 
     first = await full_of(cluster, fragile("low", 2))
     await cluster.gang_in("low", "Bound")
     hold = proxy.hold if step in ("recorded", "emptied") else proxy.hold_reply
-    fault = hold(SWITCH, after=2 if step == "emptied" else 1)
+    fault = hold(RESUMPTION if step == "emptied" else SUSPENSION)
     taker = await cluster.create(URGENT)
     await struck(cluster, fault)
     if step == "taker deleted":
@@ -119,7 +119,7 @@ async def test_a_victim_runs_on_if_its_taker_goes_before_anything_is_stopped(clu
 async def test_release_resumes_what_only_huddle_has_suspended(cluster, proxy, user):  # noqa: F811
     operator = await start(cluster, proxy)
     await full_of(cluster, fragile("low", 2))
-    fault = proxy.hold(SWITCH, after=2)
+    fault = proxy.hold(RESUMPTION)
     await cluster.create(URGENT)
     await struck(cluster, fault)
     operator.kill()
@@ -213,7 +213,7 @@ async def test_a_mover_finds_its_destination_held_across_a_change_of_leader(clus
     first = await full_of(cluster, fragile("low", 2))
     await cluster.gang_in("low", "Bound")
     await cluster.add_nodes("b1-r2-n1", "b1-r3-n1")  # worse than where it is, so it goes there only if held
-    fault = proxy.hold(SWITCH, after=2)
+    fault = proxy.hold(RESUMPTION)
     await move(cluster.kube, {gang_key(await cluster.gang("low")): ["b1-r2-n1", "b1-r3-n1"]})
     await struck(cluster, fault)
     operator.kill()

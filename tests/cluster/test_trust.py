@@ -192,7 +192,7 @@ async def test_an_administrators_operator_and_the_garbage_collectors_pass_the_po
 
     await cluster.until(emptied, "the namespace's Gangs to go")
     checks = [dig(each, "status", "typeChecking") for each in await cluster.kube.items(POLICIES)]
-    assert checks == [{}] * 4  # no expression has a warning
+    assert checks == [{}] * 7  # no expression has a warning
 
 
 async def test_forged_gangs_evict_nobody_and_stop_no_leader(cluster, forger):
