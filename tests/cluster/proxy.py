@@ -198,7 +198,7 @@ def _switch(request: web.BaseRequest, body: bytes) -> str:
     """Tells the patches of a Job apart. They cannot be counted, as one that meets a conflict is sent again."""
     if request.method != "PATCH" or "/jobs/" not in request.path or "dryRun" in request.query:
         return ""
-    return "?suspend" if b'"suspend":true' in body else "?resume"
+    return "?suspend" if re.search(rb'"suspend": ?true', body) else "?resume"
 
 
 def _hang_up(request: web.BaseRequest) -> web.Response:
