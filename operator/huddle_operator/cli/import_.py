@@ -36,16 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_files(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument(
-        "-f",
-        "--filename",
-        dest="files",
-        metavar="FILE",
-        nargs="+",
-        action="extend",
-        required=True,
-        help=meaning,
-    )
+    options.add_files(parser, meaning, required=True)
     parser.add_argument(
         "-o", "--output", choices=("yaml", "json"), default="yaml", help="the result's format"
     )

@@ -20,7 +20,12 @@ def add_namespace(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("-n", "--namespace", metavar="NAME", help=meaning)
 
 
-def add_files(parser: argparse.ArgumentParser) -> None:
+def add_files(
+    parser: argparse.ArgumentParser,
+    meaning: str = "Kubernetes YAML or JSON: a file, a folder, or - for standard input; repeatable",
+    *,
+    required: bool = False,
+) -> None:
     parser.add_argument(
         "-f",
         "--filename",
@@ -29,7 +34,8 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         default=[],
-        help="Kubernetes YAML or JSON: a file, a folder, or - for standard input; repeatable",
+        required=required,
+        help=meaning,
     )
 
 

@@ -159,7 +159,7 @@ class Load:
 
 _EMPTY = Load()
 _MOST_USED = 2**62
-_PLENTY = 1 << 20  # more pods than any gang has; a node's capacity for a pod that asks for nothing
+PLENTY = 1 << 20  # more pods than any gang has; a node's capacity for a pod that asks for nothing
 _Usage = tuple[Ints, list[Mapping[str, int]]]  # some nodes' places in the cluster, and what is used on each
 
 
@@ -207,7 +207,7 @@ class LedgerView(Memo):
         """Return how many times over each node has these amounts free."""
 
         def derive() -> Ints:
-            pods: Ints = np.full(len(self.cluster), _PLENTY)
+            pods: Ints = np.full(len(self.cluster), PLENTY)
             for name, amount in requests:
                 np.minimum(pods, self.free(name) // amount, out=pods)
             return np.maximum(pods, 0)

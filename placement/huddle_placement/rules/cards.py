@@ -8,14 +8,12 @@ from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Ints, Mask, Node
 from huddle_placement.model.gang import Gang, Pod, PodPlacement, Shape
-from huddle_placement.model.ledger import Load
+from huddle_placement.model.ledger import PLENTY, Load
 from huddle_placement.model.per_node import per_node
 from huddle_placement.model.plan import Cause
 from huddle_placement.model.seams import Rule, Seated
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion
-
-_PLENTY = 1 << 20
 
 
 class SharedCards(Rule):
@@ -25,7 +23,7 @@ class SharedCards(Rule):
 
         def most(node: Node, load: Load) -> int:
             left = card_fitting.remaining(node.cards, load.grants)
-            return card_fitting.most_pods(node.cards, left, shape.asks, _PLENTY)
+            return card_fitting.most_pods(node.cards, left, shape.asks, PLENTY)
 
         key = ("most pods", shape.asks)
         return state.room.memo(key, lambda: np.array(per_node(state.room, key, most), np.int64))

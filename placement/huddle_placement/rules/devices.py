@@ -16,7 +16,7 @@ from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, Resources,
 from huddle_placement.model.device_fitting import Arrival, Stock, matching
 from huddle_placement.model.devices import DeviceClaim, DeviceGrant, DeviceUse, NodeDevices, Slice, use_in
 from huddle_placement.model.gang import Gang, Shape
-from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView, Load
+from huddle_placement.model.ledger import PLENTY, Claim, ClaimKind, LedgerView, Load
 from huddle_placement.model.per_node import per_node
 from huddle_placement.model.plan import Cause
 from huddle_placement.model.seams import Rule, Seated
@@ -24,7 +24,6 @@ from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion, Runs, Tie
 
 T = TypeVar("T")
-_PLENTY = 1 << 20
 
 
 class DeviceClaims(Rule):
@@ -56,7 +55,7 @@ class DeviceClaims(Rule):
         def by_devices(node: Node, load: Load) -> int:
             pod = _arrival(node, shape.requests, use)
             return (
-                device_fitting.most_pods(_stock(node, load, elsewhere, [pod]), pod) if pod.claims else _PLENTY
+                device_fitting.most_pods(_stock(node, load, elsewhere, [pod]), pod) if pod.claims else PLENTY
             )
 
         by_sort = _once_for_each_sort([shape], by_devices)
