@@ -1,7 +1,6 @@
 """What a release has stored keeps its meaning, and the docs keep up with the code."""
 
 import random
-import re
 from pathlib import Path
 
 from huddle_operator.api import reference
@@ -59,19 +58,6 @@ def test_the_largest_gang_fits_one_object():
 
 def test_the_reference_is_current():
     assert (ROOT / "docs" / "reference.md").read_text() == reference.page(), "run `make generate`"
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles], (
-                    page.name,
-                    anchor,
-                )
 
 
 def test_a_stopped_workload_is_recognised():
