@@ -103,18 +103,19 @@ class Sandbox:
         self.kill_api_server()
         await self.start_api_server(skipped_check="poststarthook/rbac/bootstrap-roles")
 
-    async def _start(self) -> None:
+    async def _start(self, manifests: Path | None) -> None:
         plane = self.control_plane
         plane.start_etcd()
         await self.start_api_server()
         plane.start_scheduler()
-        await self._install()  # first: the garbage collector looks for new kinds only every 30 s
+        if manifests:  # first: the garbage collector looks for new kinds only every 30 s
+            await self._install(manifests)
         await plane.start_controller_manager().until(
             lambda: self.kube.get(SERVICE_ACCOUNTS, "default", "default")  # no pod is admitted without it
         )
 
-    async def _install(self) -> None:
-        await self.kubectl("apply", "-k", MANIFESTS)
+    async def _install(self, manifests: Path) -> None:
+        await self.kubectl("apply", "-k", manifests)
         # Its pods would only pretend to run, and take room on the nodes.
         await self.kube.patch(DEPLOYMENTS, names.SYSTEM_NAMESPACE, "huddle", {"spec": {"replicas": 0}})
         self.write_kubeconfig(self.operator_kubeconfig, await self.token())
@@ -132,17 +133,18 @@ async def open_sandbox(
     kubelet: bool = True,
     api_server_flags: Sequence[str] = (),
     gates: Sequence[str] = (),
+    manifests: Path | None = MANIFESTS,
 ) -> AsyncIterator[Sandbox]:
     """A control plane with Huddle's manifests applied, and no nodes or operator yet.
 
-    `gates` are the feature gates to turn on.
+    `gates` are the feature gates to turn on. `manifests` is the folder to apply, or None to install nothing.
     """
     programs = await binaries.kubernetes(version)
     with process_group() as group:
         plane = ControlPlane(programs, group, api_server_flags, gates)
         async with connect(plane.kubeconfig) as kube:
             sandbox = Sandbox(programs, group, plane, kube)
-            await sandbox._start()
+            await sandbox._start(manifests)
             if not kubelet:
                 yield sandbox
                 return
