@@ -161,6 +161,24 @@ def test_a_policy_gives_levels_defaults_and_nodes():
 
 
 @pytest.mark.parametrize(
+    ("key", "wrong", "right"),
+    [
+        (names.SLOWDOWN, "rak=3%", "rack=3%"),
+        (names.REQUIRED_LEVEL, "rak", "rack"),
+        (names.SPREAD_LEVEL, "rak", "rack"),
+    ],
+)
+def test_a_mistyped_default_names_its_policy(key, wrong, right):
+    policy = {"apiVersion": names.API_VERSION, "kind": "PlacementPolicy", "metadata": {"name": "p"}}
+    policy["spec"] = {"defaults": {key: wrong}}
+    gangs = plan(*tree([2]), policy, job("heir", 1), job("own", 1, annotations={key: right}))
+    assert gangs["heir"]["message"].startswith(
+        f"PlacementPolicy p: spec.defaults: {key}: 'rak' is not a level"
+    )
+    assert gangs["own"]["state"] == "Placed"
+
+
+@pytest.mark.parametrize(
     ("annotations", "cause"),
     [
         ({names.REQUIRED_LEVEL: "rak"}, "'rak' is not a level of this cluster; did you mean rack?"),

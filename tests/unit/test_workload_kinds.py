@@ -271,7 +271,8 @@ def test_exclusive_jobs_get_a_rack_each_from_the_manifest_and_from_the_first_pod
     marks = {"jobset-name": "w", "replicatedjob-name": "r", "job-index": "0", "job-key": "k", "priority": "0"}
     first = pod("first", labels={JOBSET + key: value for key, value in marks.items()} | {INDEX: "0"})
     for pods in ([], [first]):
-        assert plan(*tree([4]), exclusive_job_set(), *pods)["w"]["reason"] == "NeverFits"
+        gang = plan(*tree([4]), exclusive_job_set(), *pods)["w"]
+        assert gang["reason"] == "NeverFits" and "pod anti-affinity by rack" in gang["message"]
         a, b, c, d = racks_of(plan(*tree([4, 4]), exclusive_job_set(), *pods)["w"])
         assert a == b != c == d
 

@@ -491,7 +491,7 @@ class ClusterCache:
     def policy_of(self, pods: Sequence[Json]) -> ResolvedPolicy:
         name, spec = chosen_spec(self.store, self.namespaces, pods)
         if name not in self._policies:
-            self._policies[name] = apply_policy(spec, self.cluster, self.shadow)
+            self._policies[name] = apply_policy(name, spec, self.cluster, self.shadow)
         return self._policies[name]
 
     def reservation_is_open(self, name: str, now: float) -> bool:

@@ -127,6 +127,7 @@ class _Builder:
         grace = self._grace(applied) if self._may_return and not self.running else None
         if state.not_ready is None or self.entries or self.running or grace:
             self._find_overdue(values.duration(applied.spec.bind_deadline))
+            applied.check_defaults(settings)
             self._build(applied, settings, kept=grace is not None)
         if grace and state.gang:
             absence.keep(state, state.gang, membership, self.entries, grace)

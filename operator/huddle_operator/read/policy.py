@@ -1,27 +1,48 @@
 """Huddle's own resources as the settings of placement."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from huddle_operator.api import values
+from huddle_operator.api import names, values
 from huddle_operator.api.policy import PolicySpec
 from huddle_operator.api.reservation import Reservation as ReservationModel
+from huddle_operator.api.settings import parse_setting
+from huddle_operator.errors import within
 from huddle_operator.read.levels import find_level, levels_of
 from huddle_placement.model.cluster import Cluster, Level
 from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
+
+_NAME_LEVELS = (
+    names.REQUIRED_LEVEL,
+    names.PREFERRED_LEVEL,
+    names.SEGMENT_LEVEL,
+    names.SPREAD_LEVEL,
+    names.SLOWDOWN,
+)
 
 
 @dataclass(frozen=True, slots=True)
 class ResolvedPolicy:
     """The policy that a gang comes under."""
 
+    name: str
     spec: PolicySpec
     policy: Policy
     unlabelled: tuple[str, ...]  # a remark for each of its levels that no node has
 
+    def check_defaults(self, settings: Mapping[str, Any]) -> None:
+        """Raise an InputError that names the policy, if a gang inherits a level that the cluster lacks."""
+        with within(f"PlacementPolicy {self.name}: spec.defaults"):
+            for key, text in self.spec.defaults.items():
+                if key in _NAME_LEVELS and settings[key] == parse_setting(key, text):
+                    for word in settings[key] if key == names.SLOWDOWN else [settings[key]]:
+                        find_level(self.policy.levels, word, key)
 
-def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> ResolvedPolicy:
+
+def apply_policy(name: str, spec: PolicySpec, cluster: Cluster, shadow: bool) -> ResolvedPolicy:
     starvation, cloud = spec.starvation, spec.edge.cloud_node_selector
     policy = Policy(
         levels=levels_of(spec.levels, cluster),
@@ -39,7 +60,7 @@ def apply_policy(spec: PolicySpec, cluster: Cluster, shadow: bool) -> ResolvedPo
     )
     absent = (level for level in policy.levels[:-1] if not (cluster.partition(level.label) >= 0).any())
     return ResolvedPolicy(
-        spec, policy, tuple(f"level {lv.name}: no node has the label {lv.label}" for lv in absent)
+        name, spec, policy, tuple(f"level {lv.name}: no node has the label {lv.label}" for lv in absent)
     )
 
 

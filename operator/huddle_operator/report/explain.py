@@ -116,7 +116,7 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         "elastic": sizes.sizes_json(gang_state, None),
         "priority": gang_state.priority,
         "team": _team(dry_run, gang_state),
-        "rules": _rules(gang_state.gang) if gang_state.gang else [],
+        "rules": wording.rules_of(gang_state.gang) if gang_state.gang else [],
         "spread": {level.label: n for level, n in zip(levels, spread, strict=True) if released},
         **proof(record),
         "pipelineSpread": matrix.json() if matrix else None,
@@ -138,21 +138,6 @@ def pod_json(seat: Seat, node: str, backup: str = "", cards: Sequence[CardGrant]
 def proof(record: GangRecord) -> Json:
     status = record.status
     return {"optimal": status.optimal, "lowerBound": status.lower_bound, "solveSeconds": status.solve_seconds}
-
-
-def _rules(gang: Gang) -> list[str]:
-    rules = [
-        f"all in one {rule.level.name}"
-        if rule.size == len(gang.pods)
-        else f"runs of {counted(rule.size, 'rank')} in one {rule.level.name}"
-        for rule in gang.together
-    ]
-    rules += [f"one {gang.preferred.name} preferred"] if gang.preferred else []
-    rules += [f"pipelines of {gang.pipeline_size}"] if gang.pipeline_size else []
-    rules += [f"in the reservation {gang.reservation}"] if gang.reservation else []
-    bounds = (bound for pod in gang.pods for bound in pod.shape.bounds)
-    rules += [f"within {bound.microseconds / 1000:g} ms of {bound.origin}" for bound in bounds]
-    return list(dict.fromkeys(rules))
 
 
 def _why_here(facts: Json, gang: Gang, *, recorded: bool) -> list[str]:

@@ -9,6 +9,7 @@ from huddle_operator.report import payoffs
 from huddle_operator.report.team_words import over_limit
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
+from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Cause, Eviction, Obstacle, Placed, Reason, Shortage, Waiting
 from huddle_placement.model.snapshot import Booking
 
@@ -113,6 +114,29 @@ def failures(holders: Sequence[str]) -> str:
     return f"; {who} cannot be suspended, and would fail" if holders else ""
 
 
+def rules_of(gang: Gang) -> list[str]:
+    """Return what the gang asks of its placement, such as `all in one rack`."""
+    rules = [
+        f"all in one {rule.level.name}"
+        if rule.size == len(gang.pods)
+        else f"runs of {counted(rule.size, 'rank')} in one {rule.level.name}"
+        for rule in gang.together
+    ]
+    rules += [f"one {gang.preferred.name} preferred"] if gang.preferred else []
+    rules += [f"pipelines of {gang.pipeline_size}"] if gang.pipeline_size else []
+    rules += [f"in the reservation {gang.reservation}"] if gang.reservation else []
+    level_of = {level.label: level.name for level in gang.policy.levels}
+    for shape in {id(pod.shape): pod.shape for pod in gang.pods}.values():
+        rules += [f"within {bound.microseconds / 1000:g} ms of {bound.origin}" for bound in shape.bounds]
+        for rule, terms in (
+            ("pod affinity", shape.affinity),
+            ("pod anti-affinity", shape.anti_affinity),
+            ("a spread constraint", [skew.term for skew in shape.skews]),
+        ):
+            rules += [f"{rule} by {level_of.get(term.key, term.key)}" for term in terms]
+    return list(dict.fromkeys(rules))
+
+
 def refusal(waiting: Waiting, pod: str = "") -> str:
     """Return why a gang waits. `pod` is the name of the pod in the shortage's seat, if that is known."""
     parts, is_running = _why(waiting, pod), len(waiting.gang.unplaced) < len(waiting.gang.pods)
@@ -142,7 +166,7 @@ def _why(waiting: Waiting, pod: str) -> list[str]:
         return [_SENTENCES[reason](waiting)]
     parts = _shortage(waiting.shortage, reason is Reason.NEVER_FITS, pod) if waiting.shortage else []
     if reason is Reason.NEVER_FITS:
-        first, *rest = parts or ["the pods' rules cannot all hold"]
+        first, *rest = parts or [_not_together(gang)]
         if running := len(gang.pods) - len(gang.unplaced):
             cure = "add a node there, or restart the gang elsewhere with `huddle move`"
             return [f"cannot fit beside its {counted(running, 'running pod')}: {first}", *rest, cure]
@@ -150,7 +174,13 @@ def _why(waiting: Waiting, pod: str) -> list[str]:
         return [f"never fits {where}, even when it is empty: {first}", *rest]
     if reason is Reason.PREFERRED and gang.preferred:
         return [f"waits until {rfc3339(gang.created + gang.max_wait)} for one {gang.preferred.name}", *parts]
-    return parts or ["each kind of pod has room by itself, but they do not fit together under their rules"]
+    return parts or [_not_together(gang)]
+
+
+def _not_together(gang: Gang) -> str:
+    rules = rules_of(gang)
+    under = f" under their rules ({listed(rules, _MOST_OBSTACLES)})" if rules else ""
+    return f"each kind of pod has room by itself, but they do not fit together{under}"
 
 
 #: The reasons that need no account of the room.
