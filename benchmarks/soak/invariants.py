@@ -110,7 +110,7 @@ async def no_half_gang_goes_unreported(stage: Stage) -> dict[str, str]:
     }
 
 
-@invariant(patience=35)  # covers a change of leader, and the 10 s for which room outlasts a shortage
+@invariant(patience=20)  # covers a change of leader, or the 10 s for which room outlasts a shortage
 async def no_namespace_holds_more_than_its_quota(stage: Stage) -> dict[str, str]:
     """A namespace holds the seats that its Gangs assign to nodes, with or without a pod, and held nodes."""
     held: Counter[str] = Counter()

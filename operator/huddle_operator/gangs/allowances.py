@@ -3,6 +3,9 @@
 With 64 GPUs of quota left, two StatefulSets that each lack 40 GPUs' worth of pods cannot both get them. So
 the gangs of a namespace share what is left, in a fixed order. A gang is built again when its share changes.
 
+A quota and the pods arrive by different watches, so its `used` may lack a pod that is already known. The pods
+that these gangs have therefore count as used, whatever the quota says.
+
 A gang may be built on a thread while events are recorded, so a lock guards the state.
 """
 
@@ -30,6 +33,7 @@ class Request(NamedTuple):
     batches: tuple[tuple[Usage, int], ...]  # what one pod uses, and the number of such pods
     leaving: tuple[Usage, ...]  # its terminating pods, whose quota passes to their replacements
     whole: bool  # whether it needs all of the pods or none
+    present: tuple[tuple[Usage, int], ...]  # the pods that it has, in the form of `batches`
 
 
 class Share(NamedTuple):
@@ -122,8 +126,11 @@ class Allowances:
     def _share_out(self, namespace: str, *, only_with_quotas: bool = False) -> None:
         space = self._namespaces[namespace]
         if space.quotas or not only_with_quotas:
-            headroom = Headroom(list(space.quotas.values()))
-            for key, request in sorted(space.requests.items(), key=lambda item: item[1].order):
+            requests = sorted(space.requests.items(), key=lambda item: item[1].order)
+            by_gang = {key.removesuffix(SPARES): request.present for key, request in reversed(requests)}
+            present = [batch for batches in by_gang.values() for batch in batches]
+            headroom = Headroom([quota.counting(present) for quota in space.quotas.values()])
+            for key, request in requests:
                 before, space.shares[key] = space.shares[key], _serve(request, headroom)
                 if before != space.shares[key]:
                     self._stale.add(key)

@@ -34,7 +34,9 @@ def with_allowed_spares(
     rank = next(rank for rank, pod in enumerate(gang.pods) if pod.shape is gang.largest_shape)
     each = _pods_a_node(inputs.cluster, gang)
     order = (_LAST, not any(pod.node for pod in gang.pods), -gang.priority, gang.created, gang.key)
-    request = Request(order, ((usage_of(specs[rank]), wanted * each),), (), whole=False)
+    usage = usage_of(specs[rank])
+    present = sum(pod.exists and pod.shape is gang.largest_shape for pod in gang.pods)
+    request = Request(order, ((usage, wanted * each),), (), whole=False, present=((usage, present),))
     share, short_since = inputs.allowances.share(gang.key + SPARES, request, now)
     allowed, until = share.pods[0] // each, short_since + QUOTA_LAG_SECONDS
     if inputs.live and allowed < kept and now < until:

@@ -19,7 +19,7 @@ from huddle_operator.gangs.seats import Seat, Vacancies
 from huddle_operator.gangs.state import NotReadyReason
 from huddle_operator.raw import Json
 from huddle_operator.read.kinds import VOLUME_CLAIM
-from huddle_operator.read.quotas import usage_of
+from huddle_operator.read.quotas import Usage, usage_of
 from huddle_operator.read.requests import requests_of
 from huddle_operator.read.workloads import statefulset
 from huddle_operator.read.workloads.base import GangId, Lookup
@@ -133,6 +133,7 @@ class Absentees:
             tuple((usages[id(model)], count) for (_, model), count in zip(self.batches, wanted, strict=True)),
             tuple(usage_of(pod.json) for pod in leaving),
             whole=not membership.released_pods,
+            present=self._present(),
         )
         share, short_since = inputs.allowances.share(self._gang.key, request, now)
         result.wake_at = min((pod.deleted_at for pod in leaving), default=math.inf)
@@ -146,6 +147,13 @@ class Absentees:
             f"{share.cause} for {counted(self._count, 'more pod')}; raise the quota, or make the workload smaller",
         )
         return list(share.pods)
+
+    def _present(self) -> tuple[tuple[Usage, int], ...]:
+        """Return what the gang's pods use of a quota. One pod stands for all with its role and requests."""
+        pods = [pod for pod in self._membership.live if pod.gate]
+        models = {(pod.role, pod.requests): pod for pod in pods}
+        counts = Counter((pod.role, pod.requests) for pod in pods)
+        return tuple((usage_of(models[kind].json), count) for kind, count in counts.items())
 
     def _stamped(self, seats: list[Seat], model: Json) -> Iterator[tuple[str, Json]]:
         """Give each seat the model with what admission will add to its pod. Seats with the same share one."""

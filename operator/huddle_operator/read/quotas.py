@@ -1,8 +1,8 @@
 """Reads ResourceQuotas, and what a pod would use of them, by the API server's rules."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from huddle_operator.api import values
 from huddle_operator.errors import InputError
@@ -26,11 +26,21 @@ class Usage:
 @dataclass(frozen=True, slots=True)
 class Quota:
     name: str
+    hard: Mapping[str, int]
     left: Mapping[str, int]  # `hard` less `used`
     scopes: tuple[Requirement, ...]
 
     def covers(self, usage: Usage) -> bool:
         return all(scope.admits(usage.scopes.get(scope.key)) for scope in self.scopes)
+
+    def counting(self, pods: Sequence[tuple[Usage, int]]) -> "Quota":
+        """Return the quota with at least these pods as used. Each entry is one pod's usage and a number of pods."""
+        covered = [(usage.amounts, count) for usage, count in pods if self.covers(usage)]
+        left = {
+            name: min(left, self.hard[name] - sum(each.get(name, 0) * count for each, count in covered))
+            for name, left in self.left.items()
+        }
+        return replace(self, left=left)
 
 
 class Headroom:
@@ -67,7 +77,7 @@ def quota_of(obj: Json) -> Quota:
     for test in dig(obj, "spec", "scopeSelector", "matchExpressions") or ():
         scopes.append(Requirement(test["scopeName"], test["operator"], tuple(test.get("values") or ())))
     left = {name: amount - used.get(name, 0) for name, amount in hard.items()}
-    return Quota(obj["metadata"]["name"], left, tuple(scopes))
+    return Quota(obj["metadata"]["name"], hard, left, tuple(scopes))
 
 
 def _amounts(quantities: Json | None, field: str) -> dict[str, int]:
