@@ -73,7 +73,7 @@ rules:
   resources: [pytorchjobs, mpijobs, tfjobs, jaxjobs, paddlejobs, xgboostjobs]
   verbs: [list, watch]
 - apiGroups: [ray.io]
-  resources: [rayclusters]
+  resources: [rayclusters, rayjobs]
   verbs: [list, watch]
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups]

@@ -97,7 +97,7 @@ class Membership:
 
     @property
     def created(self) -> float:
-        return min((pod.created for pod in self.live), default=math.inf)
+        return min([self.expected_pods.since, *(pod.created for pod in self.live)])
 
     @property
     def presence(self) -> str:

@@ -33,8 +33,8 @@ _READERS = {getattr(each, "__name__", "").rpartition(".")[2]: each for each in (
 
 
 def watched(table: Table) -> tuple[ResourceKind, ...]:
-    """Return the kinds whose objects say who should be in a gang."""
-    return (*(entry.resource for entry in table if entry.watched), *podgroups.KINDS)
+    """Return the kinds whose objects say who should be in a gang, or how old it is."""
+    return (*(entry.resource for entry in table if entry.watched), *podgroups.KINDS, ray.RAY_JOB)
 
 
 def adapter_for(entry: Entry, table: Table) -> Adapter:

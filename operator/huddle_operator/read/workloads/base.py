@@ -1,5 +1,6 @@
 """What a workload's adapter says: which gang a pod is in, and who should be in that gang."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -135,6 +136,7 @@ class ExpectedPods:
     unmodelled: tuple[str, ...] = ()
     least: int | None = None  # the fewest pods with which it can run, whatever their roles
     shrinks: bool = True  # False: its controller stops all its pods if one is evicted
+    since: float = math.inf  # its age, if the workload is only one run of another that outlives it
     dropped: bool = False  # the workload lives on, but has been scaled down and no longer wants this gang
     #: Returns what admission will add to the pod of a role with an index and a priority.
     stamps: Callable[[Role, int, int], tuple[Stamp, ...]] = lambda role, index, priority: ()

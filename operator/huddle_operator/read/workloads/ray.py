@@ -1,8 +1,10 @@
 """RayCluster, and so RayJob and RayService, which make one. A RayJob's submitter is a Job, and a gang of its own."""
 
+import math
 import sys
 from collections.abc import Sequence
 
+from huddle_operator.api import values
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.workloads.base import (
     ExpectedPods,
@@ -14,9 +16,11 @@ from huddle_operator.read.workloads.base import (
     Role,
     mark,
     number,
+    owner_of,
 )
 
 RAY_CLUSTER = ResourceKind("ray.io", "RayCluster", "rayclusters")
+RAY_JOB = ResourceKind("ray.io", "RayJob", "rayjobs")
 REPLICA = "ray.io/worker-group-replica-index"  # the hosts of one replica share this label
 _HEAD = "head"
 
@@ -45,4 +49,13 @@ def expected_pods(gang: GangId, pods: Sequence[Json], lookup: Lookup) -> Expecte
         least = fewest * hosts if fewest or dig(obj, "spec", "enableInTreeAutoscaling") else None
         name, template = f"{group['groupName']}-worker", group.get("template")
         roles.append(Role(name, range(replicas * hosts), template, numbered=False, least=least, hosts=hosts))
-    return ExpectedPods(roles, owner=obj)
+    return ExpectedPods(roles, owner=obj, since=_submitted(obj, lookup))
+
+
+def _submitted(cluster: Json, lookup: Lookup) -> float:
+    """Return when the cluster's RayJob was created. A RayJob makes a new cluster each time it is resumed."""
+    owner = owner_of(cluster)
+    job = lookup(RAY_JOB, owner.name) if owner and owner[:2] == RAY_JOB[:2] else None
+    created = dig(job, "metadata", "creationTimestamp")
+    is_its_own = owner and dig(job, "metadata", "uid") == owner.uid
+    return values.timestamp(created) if created and is_its_own else math.inf
