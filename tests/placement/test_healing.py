@@ -88,11 +88,16 @@ def test_a_restart_may_reuse_the_gangs_sound_nodes():
 
 
 @pytest.mark.parametrize(
-    "fields",
-    [{"restart_cost": math.inf}, {"victim": {"restart": None}}, {"policy": replace(POLICY, shadow=True)}],
+    ("fields", "cause"),
+    [
+        ({"restart_cost": math.inf}, ""),
+        ({"victim": {"restart": None}}, "it would not survive being stopped"),
+        ({"policy": replace(POLICY, shadow=True)}, "its policy is in shadow mode"),
+    ],
 )
-def test_a_broken_gang_stays_without_leave_to_move(fields):
-    assert not broken(3, 3, **fields).decide().moves
+def test_a_broken_gang_stays_without_leave_to_move(fields, cause):
+    decisions = broken(3, 3, **fields).decide()
+    assert (decisions.moves, decisions.gangs[0].unmoved) == ([], cause)
 
 
 def test_a_broken_gang_says_what_keeps_it():
@@ -105,7 +110,8 @@ def test_a_broken_gang_says_what_keeps_it():
 
 @pytest.mark.parametrize(("ends_at", "moved"), [(300, False), (900, True)])
 def test_a_broken_gang_waits_for_a_node_only_if_that_is_quicker_than_a_restart(ends_at, moved):
-    assert bool(broken(4, 3).run("other", "b1-r1-n4", ends_at=ends_at).decide().moves) == moved
+    decisions = broken(4, 3).run("other", "b1-r1-n4", ends_at=ends_at).decide()
+    assert (bool(decisions.moves), "should come free" in decisions.gangs[0].unmoved) == (moved, not moved)
 
 
 def test_a_broken_gang_waits_for_its_own_terminating_pod():

@@ -202,4 +202,6 @@ def _allowance(spec: Json, pods: int) -> int:
 def afresh(gang: Gang) -> Gang:
     """Return the gang as it would come back after all its pods were evicted."""
     pods = tuple(replace(pod, fixed="", held=None) for pod in gang.pods)
-    return replace(gang, pods=pods, repair=False, replaces=frozenset(), failover=(), elastic=None)
+    return replace(
+        gang, pods=pods, repair=False, starting=False, replaces=frozenset(), failover=(), elastic=None
+    )

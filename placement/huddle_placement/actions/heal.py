@@ -15,10 +15,14 @@ from huddle_placement.solver.solve import solve
 
 
 def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """The gang stays if room for the repair will come free in less time than a restart would lose."""
+    """Offer the gang's restart. If it has a restart cost and stays all the same, add the cause to its refusal."""
     if not (why and gang.repair and (why.reason in SHORT_OF_ROOM or why.reason is Reason.NEVER_FITS)):
         return
-    if len(gang.unplaced) == len(gang.pods) or not (whole := movable(state, gang.key)):
+    if len(gang.unplaced) == len(gang.pods) or gang.restart_cost == math.inf:
+        return
+    if not (whole := movable(state, gang.key)):
+        cause = "its policy is in shadow mode" if gang.policy.shadow else "it would not survive being stopped"
+        yield replace(why, unmoved=cause)
         return
     if state.now < (allowed_at := state.snapshot.evictable[gang.key].protected_until):
         yield replace(why, retry_at=min(why.retry_at, allowed_at), protected=(allowed_at, gang.key))
@@ -27,7 +31,8 @@ def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
     if isinstance(found := _destination(state, whole, memory), Waiting):
         yield replace(why, retry_at=min(why.retry_at, found.retry_at), unmoved=why_nowhere(found))
     elif (repair_at := _repair_time(state, gang)) <= state.now + gang.restart_cost:
-        yield replace(why, retry_at=min(why.retry_at, max(repair_at, state.now) + 1))
+        cause = "room for its repair should come free in less time than a restart would lose"
+        yield replace(why, retry_at=min(why.retry_at, max(repair_at, state.now) + 1), unmoved=cause)
     elif isinstance(refusal := admit(state, proposal := moving(state, found, Motive.BROKEN)), Waiting):
         yield replace(why, unmoved=refusal.detail)
     else:

@@ -22,7 +22,7 @@ def keep(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
     cluster = state.cluster
     known = np.array([cluster.index[s.node] for s in spots if s.node in cluster.index], np.int64)
     spread = cluster.tree(gang.policy.levels).spread(known)
-    may_improve = gang.repair and not (gang.failover or gang.pipeline_size)
+    may_improve = gang.repair and not (gang.starting or gang.failover or gang.pipeline_size)
     if may_improve and any(pod.exists and not pod.fixed for pod in gang.pods):
         fresh = solve(state.seen_by(gang), gang)
         if isinstance(fresh, Placed) and fresh.spread < spread:

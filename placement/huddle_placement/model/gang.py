@@ -230,7 +230,10 @@ class Gang:
     replica: Replica | None = None
     reservation: str = ""
     team: str = ""  # the Team that it asks for, which counts only if that selects its namespace
-    repair: bool = False  # it ran whole before, or replaces a pod whose node failed
+    repair: bool = (
+        False  # its unplaced pods were promised room beside pods that run, or their node has failed
+    )
+    starting: bool = False  # it has yet to run whole, and its first placement holds a seat for each pod
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
     failover: tuple[str, ...] = ()  # backup nodes whose shared room it may use, after a node has failed
