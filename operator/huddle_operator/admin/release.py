@@ -1,16 +1,20 @@
-"""Lifts Huddle's gates, and ends its suspensions, for `huddle release`. It works with no operator."""
+"""Undoes what Huddle has done to pods, workloads and nodes, for `huddle release`. It needs no operator."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
 
+from huddle_operator import clock
+from huddle_operator.api import names
 from huddle_operator.control.autoscale.marks import changes, set_protection
+from huddle_operator.control.outputs.reservations import set_taint
 from huddle_operator.control.sources import read_kinds
 from huddle_operator.control.stopping import switches
 from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.resources import NODES, PODS
-from huddle_operator.raw import Json
-from huddle_operator.read.pins import release_patch
+from huddle_operator.kube.resources import NODES, PODS, RESERVATIONS
+from huddle_operator.raw import Json, dig
+from huddle_operator.read.pins import release_patch, reservation_toleration
 from huddle_operator.read.pods import Scope
 from huddle_operator.read.suspension import KUEUE, all_switches
 from huddle_operator.read.workloads import member_of
@@ -19,6 +23,18 @@ from huddle_operator.report.lookup import no_such_gang
 
 _PATCHES_AT_ONCE = 32
 _TRIES = 3  # another controller may be lifting its own gate meanwhile
+_PATIENCE, _POLL_SECONDS = 15.0, 0.5  # for the pods of a workload that has been resumed
+
+
+class Resumed(NamedTuple):
+    """A workload that Huddle had suspended."""
+
+    kind: str
+    namespace: str | None
+    name: str
+    error: str | None  # why it could not be resumed
+    #: The name by which its new pods will be known, or an empty string if it stays suspended.
+    restarts_as: str = ""
 
 
 async def gated_pods(
@@ -49,18 +65,74 @@ def _names(pod: Json, scope: Scope) -> list[str]:
     return [*((member.gang.name, member.gang.workload) if member else ()), workload_of(pod, owner)[1]]
 
 
-async def unprotect_nodes(kube: Kube, *, dry_run: bool) -> list[str]:
-    """Remove the protections from scale-down that Huddle has set, and return the names of those nodes."""
+async def new_pods(
+    kube: Kube, scope: Scope, namespace: str | None, workloads: Sequence[Resumed], known: Sequence[Json]
+) -> AsyncIterator[list[Json]]:
+    """Yield the gated pods that resumed workloads make, in batches, leaving out those that are `known`.
+
+    This ends once each workload has made some and no more appear, or else after 15 seconds.
+    """
+    wanted = {(each.namespace, each.restarts_as) for each in workloads if each.restarts_as}
+    awaited, deadline = set(wanted), clock.elapsed() + _PATIENCE
+    seen, batch = set[str](), list(known)
+    while wanted and (awaited or batch) and clock.elapsed() < deadline:
+        seen |= {pod["metadata"]["uid"] for pod in batch}
+        awaited -= {each for pod in batch for each in _full_names(pod, scope)}
+        await clock.sleep(_POLL_SECONDS)
+        gated = await gated_pods(kube, scope, namespace, None)
+        batch = [
+            pod for pod in gated if pod["metadata"]["uid"] not in seen and wanted & _full_names(pod, scope)
+        ]
+        yield batch
+
+
+def _full_names(pod: Json, scope: Scope) -> set[tuple[str | None, str]]:
+    return {(pod["metadata"]["namespace"], name) for name in _names(pod, scope)}
+
+
+async def unmark_nodes(kube: Kube, *, dry_run: bool) -> tuple[list[str], list[str]]:
+    """Remove Huddle's protections from scale-down, and the taints of Reservations that no longer exist.
+
+    Return the names of the nodes that were protected, and of those that were tainted.
+    """
     try:
         nodes = await kube.items(NODES)
     except ApiError as error:
         if error.status != 403:  # someone who may release pods need not have any right to nodes
             raise
-        return []
-    protected = [node["metadata"]["name"] for node in nodes if changes(node, protect=False)]
-    for name in () if dry_run else protected:
-        await set_protection(kube, name, protect=False)
-    return protected
+        return [], []
+    unprotected, untainted = protected(nodes), await tainted_for_nothing(kube, nodes)
+    if not dry_run:
+        for name in unprotected:
+            await set_protection(kube, name, protect=False)
+        for name in untainted:
+            await set_taint(kube, name, None)
+    return unprotected, untainted
+
+
+def protected(nodes: Sequence[Json]) -> list[str]:
+    """Return the names of the nodes that Huddle protects from scale-down."""
+    return [node["metadata"]["name"] for node in nodes if changes(node, protect=False)]
+
+
+async def tainted_for_nothing(kube: Kube, nodes: Sequence[Json]) -> list[str]:
+    """Return the names of the nodes that have the taint of a Reservation which no longer exists."""
+    tainted = {
+        node["metadata"]["name"]: taint.get("value")
+        for node in nodes
+        for taint in dig(node, "spec", "taints") or ()
+        if taint["key"] == names.RESERVED_TAINT
+    }
+    try:
+        reservations = await kube.items(RESERVATIONS) if tainted else []
+    except ApiError as error:
+        if error.status == 403:  # then any of them may exist
+            return []
+        if error.status != 404:  # the CRD has gone, and every Reservation with it
+            raise
+        reservations = []
+    in_use = {reservation_toleration(each["metadata"]["name"])["value"] for each in reservations}
+    return [name for name, value in tainted.items() if value not in in_use]
 
 
 async def lift(kube: Kube, scope: Scope, pods: Sequence[Json]) -> list[str | None]:
@@ -95,8 +167,8 @@ async def _lift(kube: Kube, scope: Scope, pod: Json) -> None:
 
 async def resume_workloads(
     kube: Kube, namespace: str | None, gang: str | None, *, dry_run: bool
-) -> list[Json]:
-    """Resume the workloads that Huddle has suspended. Return each one's name, with the error if that failed.
+) -> list[Resumed]:
+    """Resume the workloads that Huddle has suspended, and return what became of each.
 
     A kind that the user may not list is passed over, so that the right to patch pods is enough to lift gates.
     """
@@ -106,24 +178,21 @@ async def resume_workloads(
             targets = await switches.marked(kube, switch, namespace)
         except ApiError as error:
             if error.status != 403:
-                results.append(_result(switch.kind.kind, {"namespace": namespace, "name": "*"}, str(error)))
+                results.append(Resumed(switch.kind.kind, namespace, "*", str(error)))
             continue
         for target in targets:
             meta, owner = target.obj["metadata"], owner_of(target.obj)
-            if gang in (None, owner.name if owner and switch is KUEUE else meta["name"]):
-                results.append(
-                    _result(switch.kind.kind, meta, None if dry_run else await _resume(kube, target))
-                )
+            known_as = owner.name if owner and switch is KUEUE else meta["name"]
+            if gang in (None, known_as):
+                found = Resumed(switch.kind.kind, meta["namespace"], meta["name"], None)
+                results.append(found if dry_run else await _resume(kube, target, found, known_as))
     return results
 
 
-async def _resume(kube: Kube, target: switches.Target) -> str | None:
+async def _resume(kube: Kube, target: switches.Target, found: Resumed, known_as: str) -> Resumed:
     try:
         await switches.resume(kube, target)
+        now = await switches.read_again(kube, target)
     except ApiError as error:
-        return str(error)
-    return None
-
-
-def _result(kind: str, meta: Json, error: str | None) -> Json:
-    return {"kind": kind, "namespace": meta["namespace"], "name": meta["name"], "error": error}
+        return found._replace(error=str(error))
+    return found._replace(restarts_as=known_as) if now and not now.switch.is_stopped(now.obj) else found

@@ -21,6 +21,7 @@ COMMANDS = {
     "teams": "show each team's guarantee, use, fair share and queue",
     "defrag": "find the fewest gangs to move so that another fits",
     "move": "restart a gang whole in the best other place",
+    "doctor": "check a cluster, and say what to mend",
     "release": "lift Huddle's gates in an emergency",
     "inject": "add a GPU network profile to manifests",
     "import": "convert a network's topology, or another scheduler's queues",

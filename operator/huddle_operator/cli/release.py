@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
 
 async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
     """Return what became of each gated pod, and of each suspended workload."""
-    from huddle_operator.admin.release import gated_pods, lift, resume_workloads, unprotect_nodes
+    from huddle_operator.admin.release import gated_pods, lift, new_pods, resume_workloads, unmark_nodes
     from huddle_operator.kube.client import connect
 
     scope = options.scope_of(args)
@@ -71,10 +71,16 @@ async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
         namespace = None if args.all_namespaces else stated or args.namespace or kube.login.namespace
         workloads = await resume_workloads(kube, namespace, gang or None, dry_run=args.dry_run)
         pods = await gated_pods(kube, scope, namespace, gang or None, required=not workloads)
-        errors = [None for _ in pods] if args.dry_run else await lift(kube, scope, pods)
-        if args.all_namespaces and (nodes := await unprotect_nodes(kube, dry_run=args.dry_run)):
+        errors: list[str | None] = [None for _ in pods] if args.dry_run else await lift(kube, scope, pods)
+        async for batch in new_pods(kube, scope, namespace, workloads, pods):
+            pods, errors = pods + batch, errors + await lift(kube, scope, batch)
+        if args.all_namespaces:
+            unmarked = await unmark_nodes(kube, dry_run=args.dry_run)
+            marks = ("protected from scale-down", "tainted for a Reservation that has gone")
             verb = "would no longer be" if args.dry_run else "no longer"
-            print(f"{counted(len(nodes), 'node')} {verb} protected from scale-down", file=sys.stderr)
+            for nodes, mark in zip(unmarked, marks, strict=True):
+                if nodes:
+                    print(f"{counted(len(nodes), 'node')} {verb} {mark}", file=sys.stderr)
     return [
         {
             "namespace": pod["metadata"]["namespace"],
@@ -86,4 +92,4 @@ async def _release(args: argparse.Namespace) -> tuple[list[Json], list[Json]]:
             "error": error,
         }
         for pod, error in zip(pods, errors, strict=True)
-    ], workloads
+    ], [{key: getattr(each, key) for key in ("kind", "namespace", "name", "error")} for each in workloads]

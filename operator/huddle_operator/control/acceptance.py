@@ -47,7 +47,7 @@ class Acceptance:
 
     async def _judge(self, obj: Json) -> None:
         model = MODELS[obj["kind"]]
-        problem = _problem_with(model, obj)
+        problem = problem_with(model, obj)
         if model is LatencyMap and not problem:  # it is accepted only once its source has been read
             return
         before = Status.model_validate(obj.get("status") or {}).conditions
@@ -61,7 +61,8 @@ class Acceptance:
             )
 
 
-def _problem_with(model: type[CustomResource], obj: Json) -> str:
+def problem_with(model: type[CustomResource], obj: Json) -> str:
+    """Return why the resource is invalid, or an empty string if it is valid."""
     try:
         if isinstance(parsed := model.parse(obj), NetworkProfile):
             resolve(parsed)

@@ -11,6 +11,7 @@ import socket
 import uuid
 from contextlib import suppress
 from dataclasses import replace
+from importlib import metadata
 
 from huddle_operator import clock
 from huddle_operator.api.values import rfc3339
@@ -29,12 +30,18 @@ class LeaseLost(HuddleError):
     pass
 
 
+def version_of(identity: str) -> str:
+    """Return the version of the replica that holds a Lease. It is empty for the first release, which stated none."""
+    last = identity.rpartition("_")[2]
+    return last[1:] if last.startswith("v") else ""
+
+
 class Lease:
     def __init__(self, kube: Kube, namespace: str, seconds: int) -> None:
         """The leader stops writing after two thirds of `seconds` without a renewal."""
         self._kube = replace(kube, attempts=1, timeout=seconds / 3)
         self._namespace, self._seconds = namespace, seconds
-        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}_v{metadata.version('huddle')}"
         self._valid_until = -math.inf
         self._seen: tuple[object, float] = (None, -math.inf)  # another's last version, and its expiry
         self._written: Json | None = None

@@ -10,7 +10,7 @@ from huddle_operator.api import names
 from huddle_operator.api.reservation import Reservation as ReservationModel
 from huddle_operator.control.leader import Leader
 from huddle_operator.errors import InputError
-from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import NODES, RESERVATIONS
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.pins import reservation_toleration
@@ -104,7 +104,7 @@ class Reservations:
                             RESERVATIONS, None, key[0], {"status": _UNSET | status}, "status"
                         )
                 for name in self._mistainted():
-                    await self._retaint(name)
+                    await set_taint(self._leader.kube, name, self._taints.get(name))
             except ApiError as error:
                 log.warning("cannot write a reservation's state: %s", error)
                 for key in changed:
@@ -112,23 +112,22 @@ class Reservations:
                 await clock.sleep(1)
         self._leader.wake()
 
-    async def _retaint(self, name: str) -> None:
-        kube = self._leader.kube
-        while node := await kube.get(NODES, None, name):
-            before = node["spec"].get("taints") or []
-            taints = [taint for taint in before if taint["key"] != names.RESERVED_TAINT]
-            if name in self._taints:
-                taints.append(
-                    {"key": names.RESERVED_TAINT, "value": self._taints[name], "effect": "NoSchedule"}
-                )
-            patch = {
-                "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
-                "spec": {"taints": taints},
-            }
-            try:
-                if taints != before:
-                    await kube.patch(NODES, None, name, patch)
-                return
-            except ApiError as error:
-                if error.status != 409:
-                    raise
+
+async def set_taint(kube: Kube, name: str, reservation: str | None) -> None:
+    """Give the node the taint of that reservation. With None, remove the taint of any."""
+    while node := await kube.get(NODES, None, name):
+        before = node["spec"].get("taints") or []
+        taints = [taint for taint in before if taint["key"] != names.RESERVED_TAINT]
+        if reservation is not None:
+            taints.append(reservation_toleration(reservation))
+        patch = {
+            "metadata": {"resourceVersion": node["metadata"]["resourceVersion"]},
+            "spec": {"taints": taints},
+        }
+        try:
+            if taints != before:
+                await kube.patch(NODES, None, name, patch)
+            return
+        except ApiError as error:
+            if error.status != 409:
+                raise
