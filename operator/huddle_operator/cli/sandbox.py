@@ -26,6 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="how nodes offer GPUs: by device plugin (the default), through DRA, through DRA in racks that are "
         "NVLink cliques, or as cards that HAMi shares",
     )
+    parser.add_argument(
+        "--busy",
+        action="store_true",
+        help="keep it full with made-up teams and jobs, to look at in `huddle ui`",
+    )
     parser.add_argument("--no-operator", action="store_true", help="leave `huddle run` to you")
     parser.add_argument(
         "--link", type=Path, metavar="PATH", help="once ready, link PATH to the kubeconfigs and logs"
@@ -38,6 +43,10 @@ def run(args: argparse.Namespace) -> int:
 
     if args.link:
         _check_link(args.link)
+    if args.busy and args.devices != "plugin":
+        raise InputError(f"--busy: its jobs need --devices plugin, not {args.devices}")
+    if args.busy and 0 in (args.blocks, args.racks, args.nodes, args.gpus):
+        raise InputError("--busy: its jobs need GPUs, so --blocks, --racks, --nodes and --gpus must not be 0")
     session.run_until_signal(_serve(args))
     return 0
 
@@ -45,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
 async def _serve(args: argparse.Namespace) -> None:
     import asyncio
 
-    from huddle_operator.sandbox import binaries, dra, hardware, nodes, open_sandbox
+    from huddle_operator.sandbox import binaries, busy, dra, hardware, nodes, open_sandbox
     from huddle_operator.sandbox.device_plugins import DevicePlugins
 
     claimed = args.devices in ("dra", "nvl72")
@@ -68,6 +77,11 @@ async def _serve(args: argparse.Namespace) -> None:
             hint = f"The operator serves {operator.url}/metrics and logs to {operator.log}"
         else:
             hint = f"Start the operator with: huddle run --kubeconfig {sandbox.operator_kubeconfig}"
+        if args.busy:
+            users = busy.Busy(sandbox.kube, busy.Shape(args.blocks, args.racks, size, gpus))
+            await users.start()
+            stack.callback(asyncio.create_task(users.run()).cancel)
+            hint += f"\nTo watch the jobs come and go: huddle ui --kubeconfig {sandbox.kubeconfig}"
         with _linked(args.link, sandbox.group.folder):
             print(f"Ready, with {len(tree)} simulated nodes. In another shell:", file=sys.stderr)
             print(f"export KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))}")
