@@ -19,6 +19,7 @@ COMMANDS = {
     "explain": "say why a gang waits, or why it is where it is",
     "top": "show free and held capacity along the tree",
     "teams": "show each team's guarantee, use, fair share and queue",
+    "ui": "serve a live, read-only page of the cluster",
     "defrag": "find the fewest gangs to move so that another fits",
     "move": "restart a gang whole in the best other place",
     "doctor": "check a cluster, and say what to mend",

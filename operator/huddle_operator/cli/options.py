@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from huddle_operator.api import names
+from huddle_operator.errors import InputError
 
 if TYPE_CHECKING:
     from huddle_operator.read.pods import Scope
@@ -83,3 +84,13 @@ def scope_of(args: argparse.Namespace) -> "Scope":
     from huddle_operator.read.pods import Scope
 
     return Scope(args.gate, frozenset(args.ignored_namespace))
+
+
+def address_of(args: argparse.Namespace) -> tuple[str, int] | None:
+    """Return the host and port of `--listen`, or None if it was not given. No host means every interface."""
+    if args.listen is None:
+        return None
+    host, _, port = args.listen.rpartition(":")
+    if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise InputError(f"--listen: {args.listen!r} is not HOST:PORT")
+    return host.strip("[]") or "0.0.0.0", int(port)

@@ -54,13 +54,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-v", "--verbose", action="store_true", help="log retries and rejected plans too")
 
 
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
-        raise InputError(f"--listen: {text!r} is not HOST:PORT")
-    return host.strip("[]") or "0.0.0.0", int(port)
-
-
 def run(args: argparse.Namespace) -> int:
     from huddle_operator.control.process import Settings, operate
     from huddle_operator.kube.client import connect
@@ -72,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
         scope,
         args.interval,
         args.shadow,
-        None if args.listen is None else _address(args.listen),
+        options.address_of(args),
         args.lease_namespace,
         args.lease_seconds,
         args.watch_seconds,

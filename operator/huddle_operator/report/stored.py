@@ -8,6 +8,8 @@ from huddle_operator.report.explain import blank_account, pod_json, proof
 from huddle_operator.report.plan import gang_names
 from huddle_operator.report.sizes import sizes_json
 
+NOT_RECORDED = "Huddle has not written a Gang for it; if that lasts, the operator may be down"
+
 
 def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     result = blank_account(
@@ -22,8 +24,7 @@ def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     }
     record = cache.records.get(gang_state.id.key)
     if record is None:
-        why = "Huddle has not written a Gang for it; if that lasts, the operator may be down"
-        return result | {"reason": "NotRecorded", "message": why, "why": [why]}
+        return result | {"reason": "NotRecorded", "message": NOT_RECORDED, "why": [NOT_RECORDED]}
     return result | proof(record) | _from_status(record)
 
 
