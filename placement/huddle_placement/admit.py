@@ -92,7 +92,8 @@ def _with_evictions(state: State, evictions: tuple[Eviction, ...]) -> State:
 
 def _with_plan(state: State, plan: Placed) -> State | Waiting:
     gang = plan.gang
-    seen = state.without_replaced(gang) if plan.kept else state.seen_by(gang)
+    seen = state.without_outranked_holds(gang) if plan.waits_for_room else state
+    seen = seen.without_replaced(gang) if plan.kept else seen.seen_by(gang)
     seen = seen.after_evictions() if plan.waits_for_room else seen
     if not plan.completed:
         if plan.kept and (problem := next(seen.violations(gang, plan.spots), None)):  # its nodes may be gone

@@ -120,6 +120,19 @@ def test_a_broken_gang_waits_for_its_own_terminating_pod():
     assert (bool(site.decide().moves), bool(site.decide(now=31).moves)) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("priority", "young", "starts"), [(1, False, True), (0, False, False), (1, True, False)]
+)
+def test_a_repairs_hold_gives_way_to_a_gang_that_could_preempt_its_holder(priority, young, starts):
+    # r1: [a][a][held for a][other]   The second node that `a` lacks is the other's.
+    site = Site(4).run("a", *R1[:2], lost=2, victim={"min_run_time": 60.0 * young})
+    site.run("other", "b1-r1-n4", priority=9)
+    repair, taker = site.decide(gang("b", 1, priority=priority, policy=replace(POLICY, preempts=True))).gangs
+    assert R1[2] in repair.held_nodes
+    assert isinstance(taker, Placed) == starts
+    assert not starts or (where(taker), taker.victims) == ([R1[2]], ())
+
+
 # Spares
 
 

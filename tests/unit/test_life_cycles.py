@@ -9,7 +9,10 @@ from huddle_operator.sandbox.workloads import pod, template
 from huddle_placement.cycle import decide
 from tests.unit.planning import with_meta
 from tests.unit.test_tenants import START, ago, live_cache, ordered, quota, replica, stored
+from tests.unit.test_views import huddle, running
 from tests.unit.test_workloads import workload
+
+__all__ = ["huddle"]
 
 R1, R2 = (["b1-r1-n1", "b1-r1-n2"], ["b1-r2-n1", "b1-r2-n2"])
 MOVABLE = {names.REQUIRED_LEVEL: "rack", names.RESTART_COST: "1m"}
@@ -27,6 +30,13 @@ def test_a_broken_gang_moves_whether_or_not_a_leader_ever_saw_it_whole(started, 
     cache.refresh(START)
     (move,) = decide(snapshot_of(cache), START).moves
     assert sorted(spot.node for spot in move.destination.spots) == R2
+
+
+@pytest.mark.parametrize(("others", "proven"), [(R2, True), ([R2[0], "b1-r3-n1"], False)])
+def test_a_move_is_proven_optimal_only_if_it_is_as_tight_as_the_best_place(huddle, others, proven):
+    nodes = [each for each in tree(1, 3, 2) if each["metadata"]["name"] in R1 + others]
+    message = huddle.json([*nodes, *running("train", *R1)], "move", "train")["message"]
+    assert message.endswith("; proven optimal" if proven else "lower bound is 1 block, 1 rack, 2 nodes")
 
 
 def test_a_gang_that_is_still_starting_keeps_its_seats_although_better_ones_are_free():

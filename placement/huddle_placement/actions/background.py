@@ -63,7 +63,7 @@ def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) 
         found = [offer for offer in (*search.offers, search.best_so_far) if isinstance(offer, Proposal)]
         notes.failed_searches += not found
         for offer in found:
-            yield from _with_needed_victims(state.seen_by(gang), offer)
+            yield from _with_needed_victims(state.without_outranked_holds(gang).seen_by(gang), offer)
         notes.lost_searches += bool(found)  # reached only if none was admitted
 
 

@@ -39,14 +39,15 @@ def other_place(state: State, whole: Gang) -> Decision:
     """
     present = {claim.node for claim in EvictionPool(state).claims.get(whole.key, ())}
     state = vacated(state, whole.key).seen_by(whole)
-    found = solve(state, whole)
-    if isinstance(found, Placed) and {spot.node for spot in found.spots} == present:
+    found = best = solve(state, whole)
+    if isinstance(best, Placed) and {spot.node for spot in best.spots} == present:
         others = state.cluster.names(~state.cluster.named(present))
         found = (
             solve(state, whole.confined(others, "other nodes")) if others else Waiting(whole, Reason.NO_ROOM)
         )
-        if isinstance(found, Placed):  # its proof holds only among those nodes
-            found = replace(found, optimal=False, lower_bound=(1,) * len(found.spread))
+        if isinstance(found, Placed):  # its own proof holds only among those nodes
+            as_good = best.optimal and found.spread == best.spread and not whole.pipeline_size
+            found = replace(found, optimal=as_good, lower_bound=best.lower_bound)
     return replace(found, gang=whole)
 
 

@@ -64,7 +64,7 @@ def renew_spares_in_turn(state: State) -> Iterator[Proposal]:
     """Drop the spares that no longer serve. Replace them, unless a repair or a higher priority is waiting."""
     if state.spares:
         queue = (gang for gang in state.snapshot.gangs if not gang.policy.shadow)
-        ahead = max((np.inf if gang.repair else gang.priority for gang in queue), default=-np.inf)
+        ahead = max((np.inf if g.repair and not g.starting else g.priority for g in queue), default=-np.inf)
         yield from _renew_all(state, ahead)
 
 

@@ -219,7 +219,8 @@ def offer_victims(
     such a change, and the gang is woken for it.
     """
     gang, snapshot, notes = why.gang, state.snapshot, memory.notes(why.gang)
-    present, protected = state.seen_by(gang), next_unprotected(state, gang, cause)
+    yielding, protected = state.without_outranked_holds(gang), next_unprotected(state, gang, cause)
+    present = yielding.seen_by(gang)
     inputs = (
         everything(present, gang),
         gang.pods,
@@ -233,7 +234,8 @@ def offer_victims(
     tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
     if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):
         pool = EvictionPool(later := present.after_evictions(), shrinking=cause is not EvictionCause.MOVED)
-        soon = pool.place(gang, ()) if later is not present else None  # pods that are leaving may free enough
+        # The pods that are leaving, and the holds that give way, may free enough.
+        soon = pool.place(gang, ()) if later is not present or yielding is not state else None
         if plan := replace(soon, waits_for_room=True) if soon else find(pool):
             yield Proposal.of(plan)
         elif pool.timed_out and state.is_hurried(gang):

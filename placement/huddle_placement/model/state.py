@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import filterfalse
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
 from huddle_placement.model.gang import Gang, PodPlacement, Shape
 from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.ledger import Claim, LedgerView, Load
-from huddle_placement.model.plan import Eviction, Placed, SearchClaim, StarvationHold
+from huddle_placement.model.plan import Eviction, EvictionCause, Placed, SearchClaim, StarvationHold
 from huddle_placement.model.seams import Rule, Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.teams import Path
@@ -75,6 +76,19 @@ class State:
         """Return the room that the gang may use. It may use held room only if it will end in time."""
         holds = tuple(h for h in self.holds if h.binds(gang, self.now)) if self.holds else ()
         return self.with_holds(holds).without_replaced(gang)
+
+    def without_outranked_holds(self, gang: Gang) -> "State":
+        """Return the state without the holds of the gangs that this one may preempt, such as a repair's.
+
+        A gang that needs room takes that first, as it would otherwise stop a pod only to get past the hold.
+        """
+
+        def outranks(hold: StarvationHold) -> bool:
+            holder, cause = hold.claims[0].holder, EvictionCause.PREEMPTED
+            return all(guard.may_evict(self, gang, holder, cause) for guard in self.rulebook.guards)
+
+        holds = tuple(filterfalse(outranks, self.holds)) if gang.policy.preempts else self.holds
+        return self if len(holds) == len(self.holds) else replace(self, holds=holds)
 
     def without_replaced(self, gang: Gang) -> "State":
         """Return the state without the claims that a new placement of the gang replaces."""
