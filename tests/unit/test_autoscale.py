@@ -11,13 +11,13 @@ from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.snapshot import snapshot_for, snapshot_of
 from huddle_operator.control.autoscale import objects, progress
-from huddle_operator.control.autoscale.asking import MOST_OPEN_A_NAMESPACE, ask
 from huddle_operator.control.autoscale.marks import KEYS, changes
 from huddle_operator.control.autoscale.objects import Answer
 from huddle_operator.control.autoscale.protection import promised
 from huddle_operator.files.manifests import read_objects
 from huddle_operator.gangs.orders import autoscale_for
 from huddle_operator.gangs.records import GangRecord
+from huddle_operator.report.asking import MOST_OPEN_A_NAMESPACE, ask
 from huddle_operator.sandbox.nodes import GPU, node, position
 from huddle_operator.sandbox.workloads import job, pod
 from huddle_placement.cycle import decide
@@ -422,3 +422,12 @@ def test_a_stored_request_still_keeps_its_nodes():
     pods = (with_meta(each, namespace="ml") for each in (*gang_pods("train", 3), *gang_pods("rival", 1)))
     _, result, _ = run_plan(*stored, *tree([1]), *pods)
     assert "kept for" in next(each["message"] for each in result["gangs"] if each["name"] == "rival")
+
+
+def test_plan_says_what_each_gang_would_ask_for():
+    """The first gang takes one node. The second counts on the other, so the third cannot."""
+    jobs = job("a", 1), job("b", 3), job("c", 3)
+    gangs = plan(*tree([2]), custom("PlacementPolicy", "grow", autoscale={"after": "5m"}), *jobs)
+    assert gangs["b"]["message"].endswith("waited 5m, the autoscaler is asked for nodes for 2 pods")
+    assert gangs["c"]["message"].endswith("for 3 pods")
+    assert "autoscaler" not in plan(*tree([2]), *jobs)["b"]["message"]

@@ -12,7 +12,7 @@ from huddle_operator.files.fabrics.hostlists import HostLists
 from huddle_operator.files.manifests import parse_objects
 from huddle_operator.sandbox.nodes import node
 from huddle_operator.sandbox.workloads import job
-from tests.unit.planning import plan, where
+from tests.unit.planning import plan, run_plan, where, with_meta
 
 #        top
 #    s1       s2
@@ -225,3 +225,14 @@ def test_bad_files_are_refused_with_the_place_and_the_cause(run, text, message):
 def test_a_host_that_may_be_two_nodes_or_none_is_refused(run):
     assert "'n01' may be any of n01.a, n01.b" in run(CONF, [node("n01.a"), node("n01.b")])[2]
     assert "no host matches a node" in run(CONF, [node("other")])[2]
+
+
+def test_plan_lays_imported_labels_over_the_nodes(run):
+    _, imported, _ = run(CONF)
+    stale = {"topology.huddle.dev/level-4": "old", "topology.huddle.dev/rack": "old"}
+    nodes = [with_meta(node(name), labels=stale) for name in ("n02", "n03", "n04")]
+    train = job("train", 2, annotations={"huddle.dev/required-level": "rack"})
+    _, result, errors = run_plan(*imported, *nodes, train)
+    assert where(result["gangs"][0]) == ["n03", "n04"]
+    assert "topology.huddle.dev/level-4" not in result["gangs"][0]["spread"]
+    assert "labels of 3 nodes that the cluster lacks: n01, n05, n06" in errors

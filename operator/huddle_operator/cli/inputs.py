@@ -15,6 +15,7 @@ from huddle_operator.raw import Json
 
 if TYPE_CHECKING:
     from huddle_operator.cache.cluster import ClusterCache
+    from huddle_operator.offline.imported_labels import ImportedLabels
 
 
 def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
@@ -36,6 +37,7 @@ def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["C
     from huddle_operator.cache.cluster import ClusterCache
     from huddle_operator.files.manifests import read_objects
     from huddle_operator.files.matrices import read_matrix
+    from huddle_operator.offline.imported_labels import ImportedLabels
     from huddle_operator.offline.load import load
     from huddle_placement.model.round_trips import RoundTrips
 
@@ -49,11 +51,14 @@ def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["C
         if Path(name).is_file() and not any(source.startswith(name) for source, _ in objects):
             print(f"warning: {for_terminal(name)} holds no object", file=sys.stderr)
     cache = ClusterCache(options.scope_of(args), live=False)
+    imported = ImportedLabels(objects)
+    objects = [(source, imported.applied_to(obj)) for source, obj in imported.others]
     args.live = not any(obj["kind"] == "Node" for _, obj in objects)
-    namespace = asyncio.run(_read_cluster(args, cache, now)) if args.live else "default"
+    namespace = asyncio.run(_read_cluster(args, cache, imported, now)) if args.live else "default"
     args.default_namespace = args.namespace or namespace
     admit, as_stored = partial(_with_profile, cache), as_stored and not args.live
-    for remark in load(cache, objects, args.default_namespace, now, admit, as_stored=as_stored):
+    remarks = load(cache, objects, args.default_namespace, now, admit, as_stored=as_stored)
+    for remark in (*imported.warnings(), *remarks):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     if matrix:
         cache.round_trips += (RoundTrips(matrix.names, matrix.micros),)
@@ -92,7 +97,9 @@ def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["Cl
     return cache, name
 
 
-async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: float) -> str:
+async def _read_cluster(
+    args: argparse.Namespace, cache: "ClusterCache", imported: "ImportedLabels", now: float
+) -> str:
     """Fill the cache from the live cluster, and return the context's namespace."""
     from huddle_operator.control.sources import ESSENTIAL, Source, read_kinds, sources
     from huddle_operator.kube.client import ApiError, Kube, connect
@@ -105,7 +112,7 @@ async def _read_cluster(args: argparse.Namespace, cache: "ClusterCache", now: fl
             if resource := await find(kube, *source.kind):
                 async for page in kube.pages(resource, source.namespace, **source.params):
                     for obj in page["items"]:
-                        _add(cache, obj, now)
+                        _add(cache, imported.applied_to(obj), now)
         except ApiError as error:
             if error.status != 403 or source.kind in ESSENTIAL[:2]:
                 raise

@@ -34,10 +34,11 @@ def add_order(state: GangState, record: GangRecord | None, namespaces: Namespace
     """Give the state's gang the order that its record describes, if that is open and the gang still waits."""
     request = record.status.autoscale if record else None
     if request and request.is_open and state.gang and lacks_room(state) and autoscale_for(state, namespaces):
-        state.gang = replace(state.gang, order=_order(state.gang, request))
+        state.gang = replace(state.gang, order=order_of(state.gang, request))
 
 
-def _order(gang: Gang, request: NodeRequest) -> NodeOrder:
+def order_of(gang: Gang, request: NodeRequest) -> NodeOrder:
+    """Return the request as the placement package knows it."""
     asked = {gang.pods[each.rank].shape: each.count for each in request.lacking if each.rank < len(gang.pods)}
     lacking = {shape: min(count, len(gang.by_shape.get(shape, ()))) for shape, count in asked.items()}
     others = len(gang.unplaced) - sum(lacking.values())

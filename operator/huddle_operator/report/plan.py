@@ -10,7 +10,7 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.pods import PodRecord
-from huddle_operator.report import advice, sizes, wording
+from huddle_operator.report import advice, asking, sizes, wording
 from huddle_operator.report.maintenance import occupants_json
 from huddle_operator.report.moves import move_json
 from huddle_operator.report.pipelines import pipeline_spread
@@ -75,10 +75,12 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
         for entry, each in zip(gangs, decisions.gangs, strict=False)
         if isinstance(each, Waiting)
     ]
+    requests = dict(asking.previews(cache, decisions))
     for position, (entry, waiting) in enumerate(queue, 1):
         outlook = outlooks.known(waiting)
         if not (gang_state := cache.gang_states[waiting.gang.key]).away:
             entry["message"] = advice.message(gang_state, waiting, outlook)
+            entry["message"] += f"; {request}" if (request := requests.get(waiting.gang.key)) else ""
         entry["expectedStart"] = advice.time_or_none(outlook.start if outlook else waiting.expected_start)
         entry["queuePosition"] = position
     reservations = [

@@ -16,7 +16,6 @@ from huddle_operator.api.gang import NodeRequest
 from huddle_operator.api.policy import AutoscaleSpec, PlacementPolicy
 from huddle_operator.cache.snapshot import snapshot_for
 from huddle_operator.control.autoscale import objects
-from huddle_operator.control.autoscale.asking import ask, blocked
 from huddle_operator.control.autoscale.progress import advance, failed, needs_objects
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import events
@@ -29,13 +28,13 @@ from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import Resource
 from huddle_operator.kube.slices import sliced
 from huddle_operator.raw import Json
+from huddle_operator.report.asking import PROVEN, ask, blocked
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Reason, Waiting
 from huddle_placement.rules.ordered_nodes import deliveries
 
 log = logging.getLogger(__name__)
 
-_PROVEN = (Reason.NO_ROOM, Reason.NO_DOMAIN, Reason.NOT_TOGETHER, Reason.NEVER_FITS)
 _TICK, _RETRY = 1.0, 30.0  # seconds
 _REST_RATIO = 4
 #: The objects of each request, by its namespace and name.
@@ -67,7 +66,7 @@ class Buyer:
         self._held |= {gang.key: waiting.held_nodes} if waiting.held_nodes else {}
         over = waiting.reason is Reason.OVER_LIMIT and gang.key in self._open
         (self._over_limit.add if over else self._over_limit.discard)(gang.key)
-        if waiting.reason in _PROVEN and self._may_ask(gang_state):
+        if waiting.reason in PROVEN and self._may_ask(gang_state):
             since = clock.now() if gang.repair else gang.created
             self._candidates.setdefault(gang.key, _Candidate(gang, since)).gang = gang
             self._more.set()

@@ -5,7 +5,6 @@ CapacityBuffer. An autoscaler subtracts whatever room looks free to it, and it k
 or reservations. So each template rules out the nodes that exist, and only the pods that lack room are counted.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, product
 from typing import NamedTuple
@@ -27,7 +26,6 @@ REQUESTS = Resource("autoscaling.x-k8s.io", "v1", "provisioningrequests", "Provi
 BUFFERS = Resource("autoscaling.x-k8s.io", "v1beta1", "capacitybuffers", "CapacityBuffer")
 ATOMIC_CLASS = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 BUFFER_CLASS = "buffer.x-k8s.io/active-capacity"
-MOST_POD_SETS = 32  # the limit of a ProvisioningRequest
 _MOST_TERMS = 64  # of a template's node affinity; leaving some out only narrows the choice
 _GKE_LABELS = {"queued-provisioning.gke.io": {"cloud.google.com/apply-warden-policies": "true"}}
 _COPIED = ("nodeSelector", "tolerations", "overhead", "resources", "hostNetwork", "topologySpreadConstraints")
@@ -46,11 +44,6 @@ def kinds_for(terms: AutoscaleSpec) -> tuple[Resource, ...]:
     if not terms.provisioning_class:
         return REQUESTS, BUFFERS
     return (BUFFERS,) if terms.provisioning_class == BUFFER_CLASS else (REQUESTS,)
-
-
-def name_for(key: str, time: str) -> str:
-    """Return the name of the request that a gang makes at that time."""
-    return names.REQUEST_PREFIX + hashlib.sha256(f"{key} {time}".encode()).hexdigest()[:16]
 
 
 def pod_sets(cluster: Cluster, state: GangState, gang: Gang, request: NodeRequest) -> list[tuple[Json, int]]:
