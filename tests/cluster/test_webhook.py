@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import shlex
 import ssl
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from huddle_operator.webhook import certificate
 from huddle_operator.webhook.admission import OPT_IN, OPT_IN_LABEL, PROFILES_ALLOWED, PROFILES_LABEL
 from huddle_operator.webhook.keeper import CONFIGURATIONS, NAME, SECRETS, SETTLE, Keeper
 from tests.cluster.harness import Cluster, Operator, custom, gated, job, pod
+from tests.unit.manual import ROOT, Command, commands_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "network-profile.yaml"
 OPTED_IN = {OPT_IN_LABEL: OPT_IN}
@@ -225,6 +227,21 @@ async def test_policies_gate_pods_and_bad_objects_stop_nothing(cluster: Cluster,
     broken = await admitted_when(cluster, asking("tcpx"), error_of)
     assert "networks takes 4 values" in error_of(broken)
     assert applied(await admitted(cluster, asking("tcpxo"))) == "tcpxo"
+
+
+async def test_the_manuals_example(
+    cluster: Cluster, webhook: Process, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    async def prints_what_is_shown(command: Command) -> bool:
+        words = (cluster.namespace if word == "ml" else word for word in shlex.split(command.line)[1:])
+        return command.shows(await cluster.kubectl(*words))
+
+    monkeypatch.chdir(tmp_path)
+    mark = "not run: it needs the webhook, so tests/cluster/test_webhook.py runs it"
+    *steps, check = commands_of(ROOT / "docs" / "webhook.md", mark, tmp_path)
+    for command in steps:
+        assert await prints_what_is_shown(command), command.line
+    await cluster.until(lambda: prints_what_is_shown(check), "the pod to be gated")
 
 
 async def test_its_role_reaches_nothing_else(cluster: Cluster, overlay: Overlay) -> None:

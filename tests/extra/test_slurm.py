@@ -17,6 +17,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.unit.manual import ROOT, commands_of
+
 pytestmark = pytest.mark.extra
 
 USER = getpass.getuser()
@@ -132,6 +134,18 @@ def test_a_reservation_is_filled_in_class_order(slurm: Slurm) -> None:
     late = slurm.submit("nightlyflat")  # 13 nodes' worth are in
     assert slurm.fill("-r", "night", "-n", "1", "--dry-run").stdout == ""
     assert slurm.fill("-r", "night", "-n", "2", "--dry-run").stdout == f"{command}{late}\n"
+
+
+def test_the_manuals_example(slurm: Slurm, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    mark = "not run: it needs Slurm, so tests/extra/test_slurm.py runs it"
+    (command,) = commands_of(ROOT / "docs" / "slurm.md", mark, tmp_path)
+    slurm.reserve("manual", "n[13-14]", "gpu_a")  # the page's name is taken by another test
+    sweep, train, evaluate = (slurm.submit(name) for name in ("sweep-1", "train-1", "eval-1"))
+    printed = slurm.fill(*command.line.replace("night", "manual").split()[3:]).stdout
+    slurm.run("scancel", sweep, train, evaluate)
+    assert command.shows(printed.replace("manual", "night"))
+    assert printed.endswith(f"JobID={evaluate},{train}\n")
 
 
 def test_exit_codes(slurm: Slurm) -> None:

@@ -15,6 +15,11 @@ PLANS = {
     ("nodes.yaml", "job.yaml"): set(),
     ("shared-gpu.yaml",): {"tune"},
     ("latency.yaml",): set(),
+    ("nodes.yaml", "busy/running.yaml", "busy/waiting.yaml", "busy/urgent.yaml"): {
+        "hotfix",
+        "large",
+        "quick",
+    },
     ("nodes.yaml", "teams/teams.yaml", "teams/jobs.yaml"): {"grasp", "demo"},
     ("devices/nodes.yaml", "devices/dra.yaml"): set(),
     ("devices/nodes.yaml", "devices/nvl72.yaml"): set(),

@@ -79,8 +79,8 @@ def report(cache: ClusterCache, decisions: Decisions, outlooks: Outlooks, now: f
     for position, (entry, waiting) in enumerate(queue, 1):
         outlook = outlooks.known(waiting)
         if not (gang_state := cache.gang_states[waiting.gang.key]).away:
-            entry["message"] = advice.message(gang_state, waiting, outlook)
-            entry["message"] += f"; {request}" if (request := requests.get(waiting.gang.key)) else ""
+            parts = advice.message(gang_state, waiting, outlook), requests.get(waiting.gang.key)
+            entry["message"] = "; ".join(filter(None, parts))
         entry["expectedStart"] = advice.time_or_none(outlook.start if outlook else waiting.expected_start)
         entry["queuePosition"] = position
     reservations = [
