@@ -224,3 +224,10 @@ def test_each_remedy_lets_the_gang_start(huddle):
                     raise AssertionError(f"seed {seed}: {remedy}") from error
                 tried[remedy["kind"]] += 1
     assert set(tried) == set(Kind), tried
+
+
+def test_nodes_are_added_to_the_emptiest_of_the_racks_that_are_too_small(huddle):
+    large = job(MINE, 3, annotations={names.REQUIRED_LEVEL: "rack"})
+    answer = huddle.json([*tree(1, 2, 2), *running("other", "b1-r1-n1"), large], "explain", MINE)
+    assert answer["reason"] == "NeverFits"
+    assert "add 1 node like b1-r2-n1 to rack b1-r2" in answer["remedies"]

@@ -123,7 +123,12 @@ class _Search:
         depth = tree.depth(level) if level else 0
         if short.domain:
             paths = np.array([tree.path(depth, domain) for domain in range(len(tree.starts[depth]))])
-            room_for = room_for * (paths == short.domain)[tree.domain[depth]]
+            chosen = int((paths == short.domain).argmax())
+            if self._waiting.reason is Reason.NEVER_FITS:  # domains that are equal when empty may differ now
+                sizes = tree.totals(depth, room_for)
+                free = tree.totals(depth, np.minimum(room_for, self._state.capacity(batch.shape)))
+                chosen = int(np.where(sizes == sizes[chosen], free, -1).argmax())
+            room_for = room_for * (tree.domain[depth] == chosen)
         if not room_for.any():
             return
         model = int(room_for.argmax())
