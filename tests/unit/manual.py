@@ -15,20 +15,9 @@ REFRESH = bool(os.environ.get("REFRESH_MANUAL"))
 
 #: Pages whose examples may still fail.
 NOT_CONVERTED = {
-    *("README", "autoscaling", "defrag", "elastic", "failures", "import-teams", "inspect", "install"),
-    *("latency-maps", "maintenance", "migrating", "monitoring", "operations", "queue", "restarts", "savings"),
-    *(
-        "security",
-        "shadow",
-        "simulate",
-        "slurm",
-        "teams",
-        "topology",
-        "ui",
-        "upgrade",
-        "webhook",
-        "workloads",
-    ),
+    *("README", "autoscaling", "defrag", "glossary", "import-teams", "install", "limits", "doctor", "files"),
+    *("latency-maps", "maintenance", "migrating", "monitoring", "operations", "queue", "savings", "shadow"),
+    *("security", "simulate", "slurm", "teams", "topology", "ui", "upgrade", "webhook"),
 }
 
 _BLOCK = re.compile(

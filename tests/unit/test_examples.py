@@ -24,6 +24,8 @@ PLANS = {
     ("devices/nodes.yaml", "devices/dra.yaml"): set(),
     ("devices/nodes.yaml", "devices/nvl72.yaml"): set(),
     ("shared-gpu.yaml", "devices/shared.yaml"): {"tune"},
+    ("devices/shared-nodes.yaml", "devices/shared.yaml"): set(),
+    ("nodes.yaml", "busy/pods.yaml", "job.yaml"): {"train"},
 }
 PROFILES, SLURM_CONFIG = "network-profile.yaml", "slurm/fill.yaml"
 
@@ -40,7 +42,7 @@ def test_an_example_is_planned_shown_and_explained(files, capsys):
         return capsys.readouterr().out
 
     gangs = json.loads(output("plan", "-o", "json"))["gangs"]
-    assert any(gang["state"] == "Placed" for gang in gangs)
+    assert gangs
     assert {gang["name"] for gang in gangs if gang["state"] != "Placed"} == PLANS[files]
     assert "LARGEST GANG" in output("top")
     table = output("plan")

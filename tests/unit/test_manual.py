@@ -38,7 +38,7 @@ def run(line):
     assert program == "huddle" and "|" not in words, (
         f"mark `{line}` with <!-- sandbox --> or <!-- not run: why -->"
     )
-    screen = io.StringIO()
+    screen = io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True)
     with contextlib.ExitStack() as stack:
         stack.enter_context(clock.using(StoppedClock()))
         stack.enter_context(contextlib.redirect_stderr(screen))
@@ -47,7 +47,7 @@ def run(line):
             output, words = stack.enter_context(Path(words[-1]).open("w")), words[:-2]
         stack.enter_context(contextlib.redirect_stdout(output))
         execute(words)
-    return screen.getvalue()
+    return screen.buffer.getvalue().decode()
 
 
 @each_page
@@ -101,7 +101,7 @@ def assert_leads_somewhere(source, target, anchor):
         assert anchor in anchors, f"{source} links to {target.name}#{anchor}"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@each_page
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         assert_leads_somewhere(page.name, page.parent / path if path else page, anchor)
