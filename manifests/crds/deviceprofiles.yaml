@@ -37,7 +37,8 @@ spec:
       priority: 0
     schema:
       openAPIV3Schema:
-        description: The hard partitions that one chip can be cut into.
+        description: The partitions of fixed size into which one kind of Ascend NPU
+          can be cut.
         properties:
           metadata:
             type: object
@@ -45,8 +46,10 @@ spec:
             description: A chip and its partition templates.
             properties:
               chipName:
-                description: The card type without `NPU-ASCEND-`, such as `310P3`.
-                  Replaces what else is known of that chip.
+                description: 'The card type without `NPU-ASCEND-`, such as `310P3`.
+                  This profile replaces whatever else Huddle knows of that
+
+                  chip.'
                 maxLength: 63
                 minLength: 1
                 type: string
@@ -98,8 +101,8 @@ spec:
             description: Written by Huddle.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:

@@ -55,8 +55,10 @@ spec:
       priority: 0
     schema:
       openAPIV3Schema:
-        description: One job's placement, or why it waits. Written by Huddle and owned
-          by the workload.
+        description: 'A gang is the pods of one job, which run together or not at
+          all. Its Gang says where they run, or why they wait.
+
+          Huddle writes it, and the workload owns it.'
         properties:
           metadata:
             type: object
@@ -77,8 +79,8 @@ spec:
                 - name
                 type: object
               id:
-                description: Tells this gang from every other in the namespace, earlier
-                  runs of the workload included. Opaque.
+                description: An opaque identity. It differs from that of every other
+                  gang in the namespace, and of earlier runs.
                 type: string
             required:
             - workload
@@ -89,8 +91,8 @@ spec:
               all its pods have nodes.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -132,7 +134,7 @@ spec:
                   may add reasons.
                 type: string
               message:
-                description: The same as a sentence, with what would let the gang
+                description: The reason as a sentence, with what would let the gang
                   run.
                 type: string
               size:
@@ -152,8 +154,8 @@ spec:
                     description: What happened, and why.
                     type: string
                   time:
-                    description: When it happened. The gang rests from then before
-                      it grows.
+                    description: When it happened. The pause before the gang may grow
+                      again counts from this time.
                     format: date-time
                     type: string
                 required:
@@ -161,13 +163,14 @@ spec:
                 - time
                 type: object
               pods:
-                description: Pods bound, or present while the gang waits, out of its
-                  size.
+                description: How many of its pods have nodes, out of its size. While
+                  the gang waits, how many exist.
                 type: string
               spread:
                 additionalProperties:
                   type: integer
-                description: Domains used, by the level's node label.
+                description: How many blocks, racks and nodes the gang uses. Each
+                  key is the node label of a level.
                 type: object
               spreadSummary:
                 description: The spread in words.
@@ -179,8 +182,8 @@ spec:
               lowerBound:
                 additionalProperties:
                   type: integer
-                description: No placement had a better spread than this, comparing
-                  level by level from the top.
+                description: A spread that no placement could have beaten. Spreads
+                  are compared level by level, from the top.
                 type: object
               solveSeconds:
                 type: number
@@ -190,7 +193,8 @@ spec:
                   fit. `huddle explain` shows it.
                 type: string
               victims:
-                description: Pods that must go before the gang is released.
+                description: The pods of other jobs that must be stopped before this
+                  gang can start.
                 items:
                   description: A pod that is evicted to make room.
                   properties:
@@ -221,7 +225,7 @@ spec:
                     description: The gang that took its place, as namespace/name.
                     type: string
                   message:
-                    description: The same as a sentence, with what happens next.
+                    description: The cause as a sentence, with what happens next.
                     type: string
                   time:
                     description: When it was stopped.
@@ -232,11 +236,12 @@ spec:
                 - time
                 type: object
               team:
-                description: The Team that it counts towards. If that stops selecting
-                  its namespace, this stays until the run ends.
+                description: The Team whose quota it uses. If that Team drops the
+                  namespace, it stays here until the run ends.
                 type: string
               granted:
-                description: How much room the gang has been given.
+                description: How much room the gang has been given. Pods beyond this
+                  wait in the queue like a new gang.
                 properties:
                   pods:
                     default: 0
@@ -248,29 +253,32 @@ spec:
                     type: integer
                 type: object
               hold:
-                description: Set while the gang lacks pods for which room is held,
-                  or was held until the deadline.
+                description: 'The clock on room that is held for pods that do not
+                  exist yet. It stays set after the policy''s `holdDeadline` has
+
+                  passed.'
                 properties:
                   since:
                     description: When the room was first held.
                     format: date-time
                     type: string
                   renewed:
-                    description: When the gang last made progress. The deadline counts
-                      from here.
+                    description: When more of the gang's pods last started. The policy's
+                      `holdDeadline` counts from this time.
                     format: date-time
                     type: string
                   pods:
                     default: 0
-                    description: How many of its pods had started by then. Only a
-                      higher number is progress.
+                    description: How many of its pods had started by then. The clock
+                      is renewed only when this number rises.
                     type: integer
                 required:
                 - since
                 - renewed
                 type: object
               standing:
-                description: Its age and priority, which outlive its pods.
+                description: The gang's age and priority in the queue. They are kept
+                  when its workload replaces all its pods.
                 properties:
                   since:
                     description: When its first pod was created. Its age in the queue
@@ -290,8 +298,8 @@ spec:
                   graceRestoredAt:
                     format: date-time
                     type: string
-                    description: When it will have earned back all the `restartGrace`
-                      that it has used.
+                    description: When the gang will have its whole `restartGrace`
+                      again. Grace that it has used comes back slowly.
                 required:
                 - since
                 type: object
@@ -306,23 +314,24 @@ spec:
                   emptied:
                     format: date-time
                     type: string
-                    description: When the last pod of that run had gone. The grace
-                      counts from here.
+                    description: When the last pod of that run had gone. The policy's
+                      `restartGrace` counts from this time.
                 required:
                 - since
                 type: object
               reservation:
-                description: The reservation that it runs in, by its own choice or
-                  drawn in.
+                description: The Reservation that it runs in. Either the gang named
+                  it, or the Reservation's `fill` chose the gang.
                 type: string
               spares:
-                description: The idle nodes that are kept for its repairs. A short
-                  or movable gang may be borrowing one.
+                description: Idle nodes that are kept to replace its failed nodes.
+                  A short or movable gang may be borrowing one.
                 items:
                   type: string
                 type: array
               heldNodes:
-                description: Nodes held for a gang that has waited too long.
+                description: The nodes that are kept for it as they come free, because
+                  it has waited too long.
                 items:
                   type: string
                 type: array
@@ -339,7 +348,7 @@ spec:
                       may add reasons.
                     type: string
                   message:
-                    description: The same as a sentence.
+                    description: The reason as a sentence.
                     type: string
                   kind:
                     description: ProvisioningRequest or CapacityBuffer.
@@ -349,16 +358,18 @@ spec:
                       label `huddle.dev/node-request`.
                     type: string
                   lacking:
-                    description: The pods that new nodes were asked for.
+                    description: The pods that new nodes were asked for, in groups
+                      of pods that are alike.
                     items:
                       description: Pods that are alike.
                       properties:
                         rank:
-                          description: The rank of one of them.
+                          description: The number in the gang, counted from 0, of
+                            one pod of the group.
                           minimum: 0
                           type: integer
                         count:
-                          description: How many there are.
+                          description: How many pods the group has.
                           minimum: 1
                           type: integer
                       required:
@@ -368,7 +379,8 @@ spec:
                     maxItems: 32
                     type: array
                   countedOn:
-                    description: The older nodes that are kept for the other pods.
+                    description: Nodes that existed before the request, and are kept
+                      for the gang's other pods.
                     items:
                       type: string
                     type: array
@@ -413,8 +425,8 @@ spec:
                 description: A waiting gang's place in the queue, from 1. Beyond 20
                   it is rounded up to one significant digit.
               blockers:
-                description: 'Whom a waiting gang waits for: at most 12, the last
-                  to end first.'
+                description: The gangs and pods in a waiting gang's way. At most 12
+                  are listed, and the last to end comes first.
                 items:
                   description: A gang or pod that must leave some nodes before this
                     gang can start on them.
@@ -430,7 +442,7 @@ spec:
                         Overdue (past its duration) or Stuck (terminating).
                       type: string
                     nodes:
-                      description: The first 8 of those nodes.
+                      description: The first 8 of the nodes that it must leave.
                       items:
                         type: string
                       type: array
@@ -450,20 +462,21 @@ spec:
                   type: object
                 type: array
               remedies:
-                description: Alternatives, each of which would let a waiting gang
-                  start.
+                description: Changes that would let a waiting gang start. Any one
+                  of them is enough.
                 items:
                   type: string
                 type: array
               unmodelled:
-                description: What the pods ask for that Huddle leaves to kube-scheduler.
+                description: What the pods ask for that Huddle does not check. kube-scheduler
+                  may still refuse a pod for it.
                 items:
                   type: string
                 type: array
               leaderEpoch:
                 type: integer
-                description: The term of the leader that wrote this. A leader that
-                  finds another term checks that it still holds the Lease.
+                description: Which term of leadership wrote this. An operator that
+                  finds another term checks that it still leads.
             type: object
           apiVersion:
             type: string

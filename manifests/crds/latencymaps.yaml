@@ -59,8 +59,10 @@ spec:
               siteLabel:
                 minLength: 1
                 type: string
-                description: 'The node label whose values name the rows and columns.
-                  Unset: they are node names.'
+                description: 'The node label whose values name the rows and columns,
+                  such as a region. Without it, they are the names of
+
+                  nodes.'
               source:
                 description: Where the times come from. Give exactly one.
                 properties:
@@ -142,8 +144,8 @@ spec:
               Accepted, Refreshed and Stale.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:

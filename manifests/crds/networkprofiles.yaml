@@ -57,8 +57,10 @@ spec:
                 description: A built-in profile to start from. Entries of the same
                   key, name or mount path replace its own.
               namespaceSelector:
-                description: 'Where the webhook may apply it. Unset: in namespaces
-                  labelled huddle.dev/network-profiles=allowed.'
+                description: 'The namespaces in which the webhook may apply it. By
+                  default, those labelled
+
+                  huddle.dev/network-profiles=allowed.'
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -99,14 +101,14 @@ spec:
                   is the first of a list with commas.
                 type: object
               gpuResources:
-                description: 'A container that asks for one of these is a GPU container.
-                  Empty: nvidia.com/gpu.'
+                description: A container that asks for one of these resources is a
+                  GPU container. The default is nvidia.com/gpu.
                 items:
                   type: string
                 type: array
               gpuClaims:
-                description: So is one that uses a resource claim of one of these
-                  names.
+                description: A container that uses a resource claim with one of these
+                  names is also a GPU container.
                 items:
                   type: string
                 type: array
@@ -150,7 +152,8 @@ spec:
                       - PreferNoSchedule
                       - NoExecute
                       type: string
-                      description: 'The taint''s effect. Unset: any.'
+                      description: The taint's effect. By default, every effect is
+                        tolerated.
                     tolerationSeconds:
                       type: integer
                       description: How long the pod stays after a NoExecute taint
@@ -259,8 +262,10 @@ spec:
                     description: Its image. Required unless inherited.
                   native:
                     default: true
-                    description: 'Runs it as an init container that restarts, so that
-                      Jobs finish. False: as a plain container.'
+                    description: 'Runs the sidecar as an init container that restarts,
+                      so that Jobs can finish. If false, it is a plain
+
+                      container.'
                     type: boolean
                   imagePullPolicy:
                     enum:
@@ -392,8 +397,8 @@ spec:
             description: Written by Huddle.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:

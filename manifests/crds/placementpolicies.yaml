@@ -37,8 +37,8 @@ spec:
       priority: 0
     schema:
       openAPIV3Schema:
-        description: The network's levels, and how the selected pods are placed on
-          them.
+        description: 'Settings for the pods that it selects: the network''s levels,
+          default annotations, and what their gangs may do.'
         properties:
           metadata:
             type: object
@@ -46,8 +46,10 @@ spec:
             description: Which pods the policy covers, and how they are placed.
             properties:
               levels:
-                description: 'The tiers, coarse to fine. `node` is always last and
-                  need not be listed. Empty: detected.'
+                description: 'The tiers of the network, coarse to fine, such as block
+                  and rack. `node` is always last, and need not be listed.
+
+                  By default, Huddle detects the levels from the nodes'' labels.'
                 items:
                   description: One tier of the network.
                   properties:
@@ -58,7 +60,8 @@ spec:
                       minLength: 1
                       type: string
                     nodeLabel:
-                      description: The node label whose value names the domain.
+                      description: The node label that says which rack, block or other
+                        domain of this level a node is in.
                       maxLength: 317
                       minLength: 1
                       type: string
@@ -69,7 +72,8 @@ spec:
                 maxItems: 8
                 type: array
               namespaceSelector:
-                description: Covers only pods in namespaces with these labels.
+                description: The policy applies only to pods in namespaces with these
+                  labels.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -104,7 +108,7 @@ spec:
                     type: array
                 type: object
               podSelector:
-                description: Covers only pods with these labels.
+                description: The policy applies only to pods with these labels.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -133,13 +137,16 @@ spec:
                     type: array
                 type: object
               schedulerNames:
-                description: Covers only pods that name one of these schedulers. The
-                  webhook hands them to the default one.
+                description: 'The policy applies only to pods that name one of these
+                  schedulers. The webhook hands such pods to the default
+
+                  scheduler.'
                 items:
                   type: string
                 type: array
               nodeSelector:
-                description: The covered pods use only these nodes.
+                description: Pods under this policy are placed only on nodes with
+                  these labels.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -170,48 +177,55 @@ spec:
               defaults:
                 additionalProperties:
                   type: string
-                description: 'Values for annotations that a pod leaves out, by key,
-                  such as `required-level: block`.'
+                description: 'Values for the `huddle.dev/` annotations that a pod
+                  leaves out, such as `required-level: block`.'
                 type: object
               solveTimeLimit:
                 default: 2s
-                description: The longest one solve may take, at most 1m. Other gangs
-                  wait meanwhile.
+                description: How long Huddle may search for one gang's placement.
+                  It can be at most 1m.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               bindDeadline:
                 default: 5m
-                description: How long a pinned pod may stay unbound before Huddle
-                  repairs or reports it.
+                description: How long kube-scheduler has to bind a pod to its chosen
+                  node. Huddle then replaces the pod or reports it.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               holdDeadline:
                 default: 30m
-                description: How long room is held for pods that do not exist. Progress
-                  renews it, up to 48 times as long in all.
+                description: 'How long room is held for a gang''s pods that do not
+                  exist yet. The time starts again whenever more of its pods
+
+                  start, up to 48 times this long in all.'
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               restartGrace:
                 default: 2m
-                description: How long room and holds are kept for a gang whose pods
-                  have all gone while its workload lives on.
+                description: How long a gang keeps its nodes after its pods have all
+                  gone, as in a restart or a suspension.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               pipelineWeight:
                 default: 0.7
-                description: 'With `pipeline-size`: the weight of the worst pipeline''s
-                  spread. Data-parallel groups get the rest.'
+                description: 'For a gang with `pipeline-size`: how much it matters,
+                  from 0 to 1, that each pipeline''s pods are close together.
+
+                  The rest of the weight goes to its data-parallel groups.'
                 maximum: 1
                 minimum: 0
                 type: number
               preemption:
                 default: false
-                description: Lets a gang evict gangs and pods of lower priority.
+                description: Lets a waiting gang stop gangs and pods of lower priority,
+                  and take their place.
                 type: boolean
               maxMovesPerHour:
                 default: 20
                 description: 'How many gangs with a `restart-cost` Huddle may move
-                  in any hour, over the whole cluster. 0: none.'
+                  for a better placement in any hour, over the whole cluster.
+
+                  0 turns these moves off.'
                 maximum: 1000
                 minimum: 0
                 type: integer
@@ -221,8 +235,8 @@ spec:
                 description: How long a gang under this policy runs before Huddle
                   may preempt or move it.
               starvation:
-                description: 'Holds room for gangs that have waited too long. Unset:
-                  a waiting gang blocks nobody.'
+                description: Keeps nodes for gangs that have waited too long. Without
+                  this, later gangs may pass a waiting gang for ever.
                 properties:
                   after:
                     description: How long a gang waits before room is held for it.
@@ -245,12 +259,16 @@ spec:
                 - after
                 type: object
               autoscale:
-                description: 'Asks for new nodes for gangs of the namespaces that
-                  `namespaceSelector` selects. Unset: none are asked for.'
+                description: 'Asks an autoscaler for the nodes that a waiting gang
+                  lacks. Only namespaces that `namespaceSelector` selects may
+
+                  ask. Without this, no nodes are asked for.'
                 properties:
                   provisioningClass:
-                    description: 'A ProvisioningRequest''s class, or `buffer.x-k8s.io/active-capacity`
-                      for a CapacityBuffer. Empty: detected.'
+                    description: 'The class of the ProvisioningRequest, or `buffer.x-k8s.io/active-capacity`
+                      to use CapacityBuffers. By default,
+
+                      Huddle uses the API that is installed.'
                     maxLength: 253
                     type: string
                   parameters:
@@ -274,14 +292,15 @@ spec:
                 type: object
               shadow:
                 default: false
-                description: Plans and records on the Gang, but touches no pod.
+                description: Huddle only records what it would do with these pods,
+                  and changes none of them.
                 type: boolean
               edge:
                 description: Settings for pods with latency bounds.
                 properties:
                   cloudNodeSelector:
-                    description: Pods with no bound prefer these nodes, which leaves
-                      the edge free.
+                    description: Pods with no latency bound prefer these nodes, which
+                      leaves the edge nodes free.
                     properties:
                       matchLabels:
                         additionalProperties:
@@ -311,13 +330,15 @@ spec:
                     type: object
                   movePods:
                     default: false
-                    description: Evict a pod that has drifted out of bounds, and move
-                      others to make room for a bounded pod.
+                    description: 'Lets Huddle evict a pod that is no longer within
+                      its latency bound, and move others to make room for a pod that
+
+                      has a bound.'
                     type: boolean
                   moveAfter:
                     default: 5m
-                    description: How long a pod must stay out of bounds before it
-                      is moved. Longer damps flapping.
+                    description: How long a pod must stay out of its bound before
+                      it is moved. A longer time ignores more brief changes.
                     pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                     type: string
                 type: object
@@ -326,8 +347,8 @@ spec:
             description: Written by Huddle.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:

@@ -61,8 +61,8 @@ spec:
             description: Which nodes, when, and for whom.
             properties:
               nodeNames:
-                description: The nodes, by name. Give this or `nodeCount`, or for
-                  maintenance this or `nodeSelector`.
+                description: The nodes, by name. Give either this or `nodeCount`.
+                  For maintenance, give this or `nodeSelector`.
                 items:
                   type: string
                 type: array
@@ -70,10 +70,13 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
-                description: How many nodes Huddle picks, in the fewest domains.
+                description: How many nodes Huddle picks. It takes them from as few
+                  blocks and racks as it can.
               nodeSelector:
-                description: 'Picked nodes and replacements have these labels. Unset:
-                  nodes with accelerators, if any.'
+                description: 'The nodes that Huddle picks must have these labels.
+                  By default, it picks nodes with accelerators, if there are
+
+                  any.'
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -109,17 +112,18 @@ spec:
                 type: object
               requiredLevel:
                 type: string
-                description: Picked nodes and replacements share one domain of this
-                  level.
+                description: The nodes that Huddle picks must all be in one domain
+                  of this level, such as one `rack`.
               start:
                 format: date-time
                 type: string
-                description: 'When the window opens. Unset: at once.'
+                description: When the reservation starts. By default, it starts at
+                  once.
               end:
                 format: date-time
                 type: string
-                description: 'When it closes. Unset: never. Pods that still run then
-                  are left alone.'
+                description: When it ends. By default, it never does. Pods that still
+                  run then are left alone.
               namespaces:
                 description: The namespaces whose gangs may use the nodes. Required,
                   except for maintenance.
@@ -128,8 +132,10 @@ spec:
                 type: array
               maintenance:
                 default: false
-                description: The nodes are all those named or selected, and are to
-                  be empty by `start`. No gang may use them.
+                description: 'Makes this a maintenance window. Every node that is
+                  named or selected is to be empty by `start`, and no gang may
+
+                  use it.'
                 type: boolean
               taint:
                 default: false
@@ -137,12 +143,14 @@ spec:
                   way to keep off pods that bypass Huddle.
                 type: boolean
               fill:
-                description: Draws in waiting gangs of those namespaces that do not
-                  name the reservation.
+                description: Keeps the nodes busy with waiting gangs of `namespaces`,
+                  even if they do not name the reservation.
                 properties:
                   order:
-                    description: Classes, as name prefixes, first served first. If
-                      given, a job of no class is not drawn in.
+                    description: 'Classes of job, the most urgent first. A class is
+                      a prefix of job names. If this is given, a job that is in no
+
+                      class is not taken.'
                     items:
                       type: string
                     type: array
@@ -153,8 +161,8 @@ spec:
                     minimum: 0
                     type: integer
                   promote:
-                    description: Applied in turn, so the last one that fires takes
-                      second place.
+                    description: Rules that move a class to second place in `order`
+                      while many of its jobs wait. They apply in turn.
                     items:
                       description: Moves a class to second place while its backlog
                         is large.
@@ -163,12 +171,12 @@ spec:
                           description: The class that moves.
                           type: string
                         over:
-                          description: The class that it is compared with, which must
-                            have some backlog.
+                          description: The class that it is compared with. The rule
+                            has no effect while no job of this class waits.
                           type: string
                         ratio:
-                          description: It moves when its backlog is more than this
-                            many times that of `over`.
+                          description: The class moves while it has more than this
+                            many waiting jobs for each waiting job of `over`.
                           minimum: 0
                           type: number
                       required:
@@ -183,8 +191,8 @@ spec:
             description: Which nodes are reserved, and how they are used.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:

@@ -117,20 +117,22 @@ spec:
                 type: array
               parent:
                 type: string
-                description: The Team above it. Siblings share their parent's guarantee,
-                  limit and fair share.
+                description: The Team above it. Teams with the same parent share that
+                  parent's guarantee, limit and fair share.
               weight:
                 default: 1
-                description: Its part of what is not guaranteed, against its siblings.
-                  With 0, it borrows only what no one else wants.
+                description: 'Its share of what is not guaranteed, relative to the
+                  weights of Teams with the same parent. With 0, it gets only
+
+                  what no one else wants.'
                 maximum: 1000000000
                 minimum: 0
                 type: number
               minRunTime:
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
-                description: Nothing disturbs its gangs until they have run this long,
-                  or longer if a parent or a policy says so.
+                description: How long its gangs run before Huddle may stop or move
+                  them. A longer time in a parent or a policy wins.
               quotas:
                 description: Its guarantees and limits. Guarantees add up, and every
                   limit applies.
@@ -138,7 +140,8 @@ spec:
                   description: A guarantee and a limit on one pool of nodes.
                   properties:
                     nodeSelector:
-                      description: 'The pool. Unset: all nodes.'
+                      description: The nodes that this quota is about. By default,
+                        it is about all nodes.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -175,16 +178,16 @@ spec:
                     limit:
                       additionalProperties:
                         x-kubernetes-int-or-string: true
-                      description: 'The most that the team may use, by resource. Unset:
-                        no limit.'
+                      description: The most that the team may use, by resource. By
+                        default, there is no limit.
                       type: object
                     domains:
                       additionalProperties:
                         maximum: 1000
                         minimum: 1
                         type: integer
-                      description: 'How much of the guarantee comes as whole domains,
-                        by level: `{rack: 1}`.'
+                      description: 'How much of the guarantee must come as whole racks
+                        or blocks. `{rack: 1}` promises the team one rack.'
                       type: object
                   type: object
                 maxItems: 32
@@ -194,8 +197,8 @@ spec:
             description: What the team uses. A parent's figures include its children's.
             properties:
               conditions:
-                description: On a resource that users write, `Accepted` says whether
-                  its spec is valid.
+                description: The resource's conditions. On a resource that users write,
+                  `Accepted` says whether its spec is valid.
                 items:
                   description: One aspect of a resource's state.
                   properties:
@@ -228,12 +231,14 @@ spec:
                   type: object
                 type: array
               message:
-                description: What is amiss, as the conditions `ParentValid`, `GuaranteeFits`
-                  and `NamespacesExclusive` say.
+                description: Any problem that the conditions `ParentValid`, `GuaranteeFits`
+                  and `NamespacesExclusive` report.
                 type: string
               resources:
-                description: Its main accelerator first, then each other resource
-                  that it has a quota of or an accelerator of.
+                description: 'What it has and uses of each resource. Its main accelerator
+                  comes first, and then its other accelerators and the
+
+                  resources in its quotas.'
                 items:
                   description: One resource on all nodes together. CPU is in cores,
                     memory in bytes, and a share of a card is a fraction.
@@ -255,8 +260,8 @@ spec:
                       type: number
                     borrowed:
                       default: 0
-                      description: The part of that which no guarantee of its own
-                        covers.
+                      description: The part of `used` that its own guarantee does
+                        not cover.
                       type: number
                     fairShare:
                       default: 0
@@ -265,8 +270,8 @@ spec:
                       type: number
                     pastUse:
                       default: 0
-                      description: The mean of what it has borrowed. Use from a week
-                        ago counts half.
+                      description: How much it has borrowed on average over time.
+                        Use from a week ago counts half as much as use today.
                       type: number
                   required:
                   - name
@@ -277,7 +282,8 @@ spec:
                 description: How many of its gangs wait for room.
                 type: integer
               domains:
-                description: The domains that are promised to it.
+                description: The whole racks or blocks that are promised to it. It
+                  may take them back from any other team.
                 items:
                   description: A domain that the team may take back from anyone.
                   properties:

@@ -72,7 +72,7 @@ class Status(Model):
     model_config = ConfigDict(extra="ignore")
 
     conditions: list[Condition] = Field(default_factory=list)
-    """On a resource that users write, `Accepted` says whether its spec is valid."""
+    """The resource's conditions. On a resource that users write, `Accepted` says whether its spec is valid."""
 
 
 class Column(NamedTuple):

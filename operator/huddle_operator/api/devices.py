@@ -23,7 +23,8 @@ class ChipSpec(Model):
     """A chip and its partition templates."""
 
     chip_name: str = Field(min_length=1, max_length=63)
-    """The card type without `NPU-ASCEND-`, such as `310P3`. Replaces what else is known of that chip."""
+    """The card type without `NPU-ASCEND-`, such as `310P3`. This profile replaces whatever else Huddle knows of that
+    chip."""
     ai_core: int = Field(ge=1, le=4096)
     """The AI cores of a whole card."""
     ai_cpu: int = Field(default=0, ge=0, le=4096, alias="aiCPU")
@@ -46,7 +47,7 @@ class ChipSpec(Model):
 
 
 class DeviceProfile(CustomResource):
-    """The hard partitions that one chip can be cut into."""
+    """The partitions of fixed size into which one kind of Ascend NPU can be cut."""
 
     plural: ClassVar[str] = "deviceprofiles"
     columns: ClassVar[tuple[Column, ...]] = (

@@ -106,7 +106,7 @@ class GangSpec(Model):
     workload: WorkloadRef
     """What the pods belong to."""
     id: str
-    """Tells this gang from every other in the namespace, earlier runs of the workload included. Opaque."""
+    """An opaque identity. It differs from that of every other gang in the namespace, and of earlier runs."""
 
 
 class Victim(Model):
@@ -130,7 +130,7 @@ class Blocker(Model):
     state: str
     """Bound, Placed, Waiting (it has those nodes first), Overdue (past its duration) or Stuck (terminating)."""
     nodes: list[str] = Field(default_factory=list)
-    """The first 8 of those nodes."""
+    """The first 8 of the nodes that it must leave."""
     cards: list[str] = Field(default_factory=list)
     """The first 8 of the shared cards that it uses there."""
     ends_at: Time | None = None
@@ -145,7 +145,7 @@ class Stopped(Model):
     by: str = ""
     """The gang that took its place, as namespace/name."""
     message: str = ""
-    """The same as a sentence, with what happens next."""
+    """The cause as a sentence, with what happens next."""
     time: Time
     """When it was stopped."""
 
@@ -158,7 +158,7 @@ class Resize(Model):
     message: str = ""
     """What happened, and why."""
     time: Time
-    """When it happened. The gang rests from then before it grows."""
+    """When it happened. The pause before the gang may grow again counts from this time."""
 
 
 class Granted(Model):
@@ -176,9 +176,9 @@ class Hold(Model):
     since: Time
     """When the room was first held."""
     renewed: Time
-    """When the gang last made progress. The deadline counts from here."""
+    """When more of the gang's pods last started. The policy's `holdDeadline` counts from this time."""
     pods: int = 0
-    """How many of its pods had started by then. Only a higher number is progress."""
+    """How many of its pods had started by then. The clock is renewed only when this number rises."""
 
 
 class Standing(Model):
@@ -191,7 +191,7 @@ class Standing(Model):
     kueue: bool = False
     """Whether Kueue admits it. Such a gang keeps no room while it is suspended."""
     grace_restored_at: Time | None = None
-    """When it will have earned back all the `restartGrace` that it has used."""
+    """When the gang will have its whole `restartGrace` again. Grace that it has used comes back slowly."""
 
 
 class Absence(Model):
@@ -200,16 +200,16 @@ class Absence(Model):
     since: Time
     """When its last run ended."""
     emptied: Time | None = None
-    """When the last pod of that run had gone. The grace counts from here."""
+    """When the last pod of that run had gone. The policy's `restartGrace` counts from this time."""
 
 
 class PodSet(Model):
     """Pods that are alike."""
 
     rank: int = Field(ge=0)
-    """The rank of one of them."""
+    """The number in the gang, counted from 0, of one pod of the group."""
     count: int = Field(ge=1)
-    """How many there are."""
+    """How many pods the group has."""
 
 
 class NodeRequest(Model):
@@ -220,15 +220,15 @@ class NodeRequest(Model):
     reason: str = ""
     """Why it is in this phase, in CamelCase. Later releases may add reasons."""
     message: str = ""
-    """The same as a sentence."""
+    """The reason as a sentence."""
     kind: str = ""
     """ProvisioningRequest or CapacityBuffer."""
     name: str = ""
     """The request's name. Its objects have this as their label `huddle.dev/node-request`."""
     lacking: list[PodSet] = Field(default_factory=list, max_length=32)
-    """The pods that new nodes were asked for."""
+    """The pods that new nodes were asked for, in groups of pods that are alike."""
     counted_on: list[str] = Field(default_factory=list)
-    """The older nodes that are kept for the other pods."""
+    """Nodes that existed before the request, and are kept for the gang's other pods."""
     size: Granted = Granted()
     """All that the gang had to place when it asked. The request is taken back if that shrinks."""
     requested_at: Time | None = None
@@ -256,7 +256,7 @@ class GangStatus(Status):
     reason: str = ""
     """Why it is in this phase, in CamelCase. Later releases may add reasons."""
     message: str = ""
-    """The same as a sentence, with what would let the gang run."""
+    """The reason as a sentence, with what would let the gang run."""
     size: int | None = None
     """How many pods the gang has when whole."""
     min_size: int | None = None
@@ -264,39 +264,40 @@ class GangStatus(Status):
     resized: Resize | None = None
     """The last change in size of an elastic gang that is still below its full size."""
     pods: str = ""
-    """Pods bound, or present while the gang waits, out of its size."""
+    """How many of its pods have nodes, out of its size. While the gang waits, how many exist."""
     spread: dict[str, int] = Field(default_factory=dict)
-    """Domains used, by the level's node label."""
+    """How many blocks, racks and nodes the gang uses. Each key is the node label of a level."""
     spread_summary: str = ""
     """The spread in words."""
     optimal: bool | None = None
     """Whether the spread was proven to be the least possible when the gang was placed."""
     lower_bound: dict[str, int] = Field(default_factory=dict)
-    """No placement had a better spread than this, comparing level by level from the top."""
+    """A spread that no placement could have beaten. Spreads are compared level by level, from the top."""
     solve_seconds: float | None = None
     """How long the placement took to find."""
     assignment: str = ""
     """The node of each pod, compressed so that 10,000 pods fit. `huddle explain` shows it."""
     victims: list[Victim] = Field(default_factory=list)
-    """Pods that must go before the gang is released."""
+    """The pods of other jobs that must be stopped before this gang can start."""
     stopped: Stopped | None = None
     """Set from when Huddle stops the gang until it starts again. If it is moved, `assignment` is its destination."""
     team: str = ""
-    """The Team that it counts towards. If that stops selecting its namespace, this stays until the run ends."""
+    """The Team whose quota it uses. If that Team drops the namespace, it stays here until the run ends."""
     granted: Granted | None = None
-    """How much room the gang has been given."""
+    """How much room the gang has been given. Pods beyond this wait in the queue like a new gang."""
     hold: Hold | None = None
-    """Set while the gang lacks pods for which room is held, or was held until the deadline."""
+    """The clock on room that is held for pods that do not exist yet. It stays set after the policy's `holdDeadline` has
+    passed."""
     standing: Standing | None = None
-    """Its age and priority, which outlive its pods."""
+    """The gang's age and priority in the queue. They are kept when its workload replaces all its pods."""
     absence: Absence | None = None
     """Set while room is kept for a gang that restarts or is suspended."""
     reservation: str = ""
-    """The reservation that it runs in, by its own choice or drawn in."""
+    """The Reservation that it runs in. Either the gang named it, or the Reservation's `fill` chose the gang."""
     spares: list[str] = Field(default_factory=list)
-    """The idle nodes that are kept for its repairs. A short or movable gang may be borrowing one."""
+    """Idle nodes that are kept to replace its failed nodes. A short or movable gang may be borrowing one."""
     held_nodes: list[str] = Field(default_factory=list)
-    """Nodes held for a gang that has waited too long."""
+    """The nodes that are kept for it as they come free, because it has waited too long."""
     autoscale: NodeRequest | None = None
     """Its request for new nodes, until it is bound. See the policy's `autoscale`."""
     expected_start: Time | None = None
@@ -304,17 +305,18 @@ class GangStatus(Status):
     queue_position: int | None = None
     """A waiting gang's place in the queue, from 1. Beyond 20 it is rounded up to one significant digit."""
     blockers: list[Blocker] = Field(default_factory=list)
-    """Whom a waiting gang waits for: at most 12, the last to end first."""
+    """The gangs and pods in a waiting gang's way. At most 12 are listed, and the last to end comes first."""
     remedies: list[str] = Field(default_factory=list)
-    """Alternatives, each of which would let a waiting gang start."""
+    """Changes that would let a waiting gang start. Any one of them is enough."""
     unmodelled: list[str] = Field(default_factory=list)
-    """What the pods ask for that Huddle leaves to kube-scheduler."""
+    """What the pods ask for that Huddle does not check. kube-scheduler may still refuse a pod for it."""
     leader_epoch: int | None = None
-    """The term of the leader that wrote this. A leader that finds another term checks that it still holds the Lease."""
+    """Which term of leadership wrote this. An operator that finds another term checks that it still leads."""
 
 
 class Gang(CustomResource):
-    """One job's placement, or why it waits. Written by Huddle and owned by the workload."""
+    """A gang is the pods of one job, which run together or not at all. Its Gang says where they run, or why they wait.
+    Huddle writes it, and the workload owns it."""
 
     plural: ClassVar[str] = "gangs"
     namespaced: ClassVar[bool] = True

@@ -74,7 +74,8 @@ class LatencyMapSpec(Model):
     """What is measured, by whom, and how often."""
 
     site_label: str | None = Field(default=None, min_length=1)
-    """The node label whose values name the rows and columns. Unset: they are node names."""
+    """The node label whose values name the rows and columns, such as a region. Without it, they are the names of
+    nodes."""
     source: Source
     """Where the times come from. Give exactly one."""
     refresh_interval: Duration = "1m"

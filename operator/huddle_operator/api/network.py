@@ -102,7 +102,8 @@ class Sidecar(ContainerSettings):
     image: str | None = None
     """Its image. Required unless inherited."""
     native: bool = True
-    """Runs it as an init container that restarts, so that Jobs finish. False: as a plain container."""
+    """Runs the sidecar as an init container that restarts, so that Jobs can finish. If false, it is a plain
+    container."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
     """When the image is pulled."""
     command: list[str] | None = None
@@ -133,7 +134,7 @@ class Toleration(Model):
     value: str | None = None
     """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    """The taint's effect. Unset: any."""
+    """The taint's effect. By default, every effect is tolerated."""
     toleration_seconds: int | None = None
     """How long the pod stays after a NoExecute taint appears."""
 
@@ -154,13 +155,14 @@ class ProfileSpec(Model):
     extends: str | None = None
     """A built-in profile to start from. Entries of the same key, name or mount path replace its own."""
     namespace_selector: LabelSelector | None = None
-    """Where the webhook may apply it. Unset: in namespaces labelled huddle.dev/network-profiles=allowed."""
+    """The namespaces in which the webhook may apply it. By default, those labelled
+    huddle.dev/network-profiles=allowed."""
     parameters: dict[str, NumberOrText] = Field(default_factory=dict)
     """Values for `{{name}}` in the profile's text. `{{name[0]}}` is the first of a list with commas."""
     gpu_resources: list[str] = Field(default_factory=list)
-    """A container that asks for one of these is a GPU container. Empty: nvidia.com/gpu."""
+    """A container that asks for one of these resources is a GPU container. The default is nvidia.com/gpu."""
     gpu_claims: list[str] = Field(default_factory=list)
-    """So is one that uses a resource claim of one of these names."""
+    """A container that uses a resource claim with one of these names is also a GPU container."""
     gpus_per_pod: int | None = Field(default=None, ge=1)
     """How many GPUs the profile's values assume. A pod with another number draws a warning."""
     annotations: dict[str, str] = Field(default_factory=dict)

@@ -17,7 +17,7 @@ class LevelSpec(Model):
     name: str = Field(min_length=1, max_length=63)
     """What annotations and messages call it, such as `rack`."""
     node_label: str = Field(min_length=1, max_length=317)
-    """The node label whose value names the domain."""
+    """The node label that says which rack, block or other domain of this level a node is in."""
 
 
 class StarvationSpec(Model):
@@ -35,7 +35,8 @@ class AutoscaleSpec(Model):
     """Asks an autoscaler for the nodes that a waiting gang lacks."""
 
     provisioning_class: str = Field(default="", max_length=253)
-    """A ProvisioningRequest's class, or `buffer.x-k8s.io/active-capacity` for a CapacityBuffer. Empty: detected."""
+    """The class of the ProvisioningRequest, or `buffer.x-k8s.io/active-capacity` to use CapacityBuffers. By default,
+    Huddle uses the API that is installed."""
     parameters: dict[str, Annotated[str, Field(max_length=255)]] = Field(default_factory=dict, max_length=100)
     """The parameters of the ProvisioningRequest."""
     after: Duration = "1m"
@@ -55,50 +56,57 @@ class EdgeSpec(Model):
     """Settings for pods with latency bounds."""
 
     cloud_node_selector: LabelSelector | None = None
-    """Pods with no bound prefer these nodes, which leaves the edge free."""
+    """Pods with no latency bound prefer these nodes, which leaves the edge nodes free."""
     move_pods: bool = False
-    """Evict a pod that has drifted out of bounds, and move others to make room for a bounded pod."""
+    """Lets Huddle evict a pod that is no longer within its latency bound, and move others to make room for a pod that
+    has a bound."""
     move_after: Duration = "5m"
-    """How long a pod must stay out of bounds before it is moved. Longer damps flapping."""
+    """How long a pod must stay out of its bound before it is moved. A longer time ignores more brief changes."""
 
 
 class PolicySpec(Model):
     """Which pods the policy covers, and how they are placed."""
 
     levels: list[LevelSpec] = Field(default_factory=list, max_length=8)
-    """The tiers, coarse to fine. `node` is always last and need not be listed. Empty: detected."""
+    """The tiers of the network, coarse to fine, such as block and rack. `node` is always last, and need not be listed.
+    By default, Huddle detects the levels from the nodes' labels."""
     namespace_selector: LabelSelector | None = None
-    """Covers only pods in namespaces with these labels."""
+    """The policy applies only to pods in namespaces with these labels."""
     pod_selector: LabelSelector | None = None
-    """Covers only pods with these labels."""
+    """The policy applies only to pods with these labels."""
     scheduler_names: list[str] = Field(default_factory=list)
-    """Covers only pods that name one of these schedulers. The webhook hands them to the default one."""
+    """The policy applies only to pods that name one of these schedulers. The webhook hands such pods to the default
+    scheduler."""
     node_selector: LabelSelector | None = None
-    """The covered pods use only these nodes."""
+    """Pods under this policy are placed only on nodes with these labels."""
     defaults: dict[str, str] = Field(default_factory=dict)
-    """Values for annotations that a pod leaves out, by key, such as `required-level: block`."""
+    """Values for the `huddle.dev/` annotations that a pod leaves out, such as `required-level: block`."""
     solve_time_limit: Duration = "2s"
-    """The longest one solve may take, at most 1m. Other gangs wait meanwhile."""
+    """How long Huddle may search for one gang's placement. It can be at most 1m."""
     bind_deadline: Duration = "5m"
-    """How long a pinned pod may stay unbound before Huddle repairs or reports it."""
+    """How long kube-scheduler has to bind a pod to its chosen node. Huddle then replaces the pod or reports it."""
     hold_deadline: Duration = "30m"
-    """How long room is held for pods that do not exist. Progress renews it, up to 48 times as long in all."""
+    """How long room is held for a gang's pods that do not exist yet. The time starts again whenever more of its pods
+    start, up to 48 times this long in all."""
     restart_grace: Duration = "2m"
-    """How long room and holds are kept for a gang whose pods have all gone while its workload lives on."""
+    """How long a gang keeps its nodes after its pods have all gone, as in a restart or a suspension."""
     pipeline_weight: float = Field(default=0.7, ge=0, le=1)
-    """With `pipeline-size`: the weight of the worst pipeline's spread. Data-parallel groups get the rest."""
+    """For a gang with `pipeline-size`: how much it matters, from 0 to 1, that each pipeline's pods are close together.
+    The rest of the weight goes to its data-parallel groups."""
     preemption: bool = False
-    """Lets a gang evict gangs and pods of lower priority."""
+    """Lets a waiting gang stop gangs and pods of lower priority, and take their place."""
     max_moves_per_hour: int = Field(default=20, ge=0, le=1000)
-    """How many gangs with a `restart-cost` Huddle may move in any hour, over the whole cluster. 0: none."""
+    """How many gangs with a `restart-cost` Huddle may move for a better placement in any hour, over the whole cluster.
+    0 turns these moves off."""
     min_run_time: Duration | None = None
     """How long a gang under this policy runs before Huddle may preempt or move it."""
     starvation: StarvationSpec | None = None
-    """Holds room for gangs that have waited too long. Unset: a waiting gang blocks nobody."""
+    """Keeps nodes for gangs that have waited too long. Without this, later gangs may pass a waiting gang for ever."""
     autoscale: AutoscaleSpec | None = None
-    """Asks for new nodes for gangs of the namespaces that `namespaceSelector` selects. Unset: none are asked for."""
+    """Asks an autoscaler for the nodes that a waiting gang lacks. Only namespaces that `namespaceSelector` selects may
+    ask. Without this, no nodes are asked for."""
     shadow: bool = False
-    """Plans and records on the Gang, but touches no pod."""
+    """Huddle only records what it would do with these pods, and changes none of them."""
     edge: EdgeSpec = EdgeSpec()
     """Settings for pods with latency bounds."""
 
@@ -160,7 +168,7 @@ class PolicySpec(Model):
 
 
 class PlacementPolicy(CustomResource):
-    """The network's levels, and how the selected pods are placed on them."""
+    """Settings for the pods that it selects: the network's levels, default annotations, and what their gangs may do."""
 
     plural: ClassVar[str] = "placementpolicies"
     columns: ClassVar[tuple[Column, ...]] = (

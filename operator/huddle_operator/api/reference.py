@@ -14,6 +14,7 @@ def page() -> str:
         "<!-- Generated from the models by `make generate`. Do not edit. -->",
         "",
         f"All kinds are in `{names.API_VERSION}`. `kubectl explain` shows the same text.",
+        "The [glossary](glossary.md) defines the terms.",
     ]
     for model in custom_resources():
         schema = schema_of(model)

@@ -16,20 +16,21 @@ class PromotionSpec(Model):
     class_: str = Field(alias="class")
     """The class that moves."""
     over: str
-    """The class that it is compared with, which must have some backlog."""
+    """The class that it is compared with. The rule has no effect while no job of this class waits."""
     ratio: float = Field(ge=0)
-    """It moves when its backlog is more than this many times that of `over`."""
+    """The class moves while it has more than this many waiting jobs for each waiting job of `over`."""
 
 
 class FillSpec(Model):
     """Draws waiting jobs into the reservation."""
 
     order: list[str] = Field(default_factory=list)
-    """Classes, as name prefixes, first served first. If given, a job of no class is not drawn in."""
+    """Classes of job, the most urgent first. A class is a prefix of job names. If this is given, a job that is in no
+    class is not taken."""
     extra_nodes: int = Field(default=0, ge=0)
     """How many nodes' worth of jobs may queue for the reservation beyond its size."""
     promote: list[PromotionSpec] = Field(default_factory=list)
-    """Applied in turn, so the last one that fires takes second place."""
+    """Rules that move a class to second place in `order` while many of its jobs wait. They apply in turn."""
 
     @model_validator(mode="after")
     def _promotions_name_classes(self) -> Self:
@@ -47,25 +48,27 @@ class ReservationSpec(Model):
     """Which nodes, when, and for whom."""
 
     node_names: list[str] = Field(default_factory=list)
-    """The nodes, by name. Give this or `nodeCount`, or for maintenance this or `nodeSelector`."""
+    """The nodes, by name. Give either this or `nodeCount`. For maintenance, give this or `nodeSelector`."""
     node_count: int | None = Field(default=None, ge=1, le=10_000)
-    """How many nodes Huddle picks, in the fewest domains."""
+    """How many nodes Huddle picks. It takes them from as few blocks and racks as it can."""
     node_selector: LabelSelector | None = None
-    """Picked nodes and replacements have these labels. Unset: nodes with accelerators, if any."""
+    """The nodes that Huddle picks must have these labels. By default, it picks nodes with accelerators, if there are
+    any."""
     required_level: str | None = None
-    """Picked nodes and replacements share one domain of this level."""
+    """The nodes that Huddle picks must all be in one domain of this level, such as one `rack`."""
     start: Time | None = None
-    """When the window opens. Unset: at once."""
+    """When the reservation starts. By default, it starts at once."""
     end: Time | None = None
-    """When it closes. Unset: never. Pods that still run then are left alone."""
+    """When it ends. By default, it never does. Pods that still run then are left alone."""
     namespaces: list[str] = Field(default_factory=list)
     """The namespaces whose gangs may use the nodes. Required, except for maintenance."""
     maintenance: bool = False
-    """The nodes are all those named or selected, and are to be empty by `start`. No gang may use them."""
+    """Makes this a maintenance window. Every node that is named or selected is to be empty by `start`, and no gang may
+    use it."""
     taint: bool = False
     """Taints the nodes during the window, which is the only way to keep off pods that bypass Huddle."""
     fill: FillSpec | None = None
-    """Draws in waiting gangs of those namespaces that do not name the reservation."""
+    """Keeps the nodes busy with waiting gangs of `namespaces`, even if they do not name the reservation."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

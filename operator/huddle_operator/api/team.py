@@ -21,13 +21,13 @@ class QuotaSpec(Model):
     """A guarantee and a limit on one pool of nodes."""
 
     node_selector: LabelSelector | None = None
-    """The pool. Unset: all nodes."""
+    """The nodes that this quota is about. By default, it is about all nodes."""
     guarantee: dict[str, Quantity] = Field(default_factory=dict)
     """What the team can always get, by resource. Other teams borrow it while it is idle."""
     limit: dict[str, Quantity] = Field(default_factory=dict)
-    """The most that the team may use, by resource. Unset: no limit."""
+    """The most that the team may use, by resource. By default, there is no limit."""
     domains: dict[str, Annotated[int, Field(ge=1, le=1000)]] = Field(default_factory=dict)
-    """How much of the guarantee comes as whole domains, by level: `{rack: 1}`."""
+    """How much of the guarantee must come as whole racks or blocks. `{rack: 1}` promises the team one rack."""
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -49,11 +49,12 @@ class TeamSpec(Model):
     aliases: list[str] = Field(default_factory=list)
     """Other names for the team in a job's queue label, each as `NAMESPACE/NAME`, such as a LocalQueue's."""
     parent: str | None = None
-    """The Team above it. Siblings share their parent's guarantee, limit and fair share."""
+    """The Team above it. Teams with the same parent share that parent's guarantee, limit and fair share."""
     weight: float = Field(default=1, ge=0, le=10**9)
-    """Its part of what is not guaranteed, against its siblings. With 0, it borrows only what no one else wants."""
+    """Its share of what is not guaranteed, relative to the weights of Teams with the same parent. With 0, it gets only
+    what no one else wants."""
     min_run_time: Duration | None = None
-    """Nothing disturbs its gangs until they have run this long, or longer if a parent or a policy says so."""
+    """How long its gangs run before Huddle may stop or move them. A longer time in a parent or a policy wins."""
     quotas: list[QuotaSpec] = Field(default_factory=list, max_length=32)
     """Its guarantees and limits. Guarantees add up, and every limit applies."""
 
@@ -70,11 +71,11 @@ class ResourceUse(Model):
     used: float = 0
     """What its pods use, and the room that is held for them."""
     borrowed: float = 0
-    """The part of that which no guarantee of its own covers."""
+    """The part of `used` that its own guarantee does not cover."""
     fair_share: float = 0
     """What it should have, given what every team runs and has waiting."""
     past_use: float = 0
-    """The mean of what it has borrowed. Use from a week ago counts half."""
+    """How much it has borrowed on average over time. Use from a week ago counts half as much as use today."""
 
 
 class PromisedDomain(Model):
@@ -90,13 +91,14 @@ class TeamStatus(Status):
     """What the team uses. A parent's figures include its children's."""
 
     message: str = ""
-    """What is amiss, as the conditions `ParentValid`, `GuaranteeFits` and `NamespacesExclusive` say."""
+    """Any problem that the conditions `ParentValid`, `GuaranteeFits` and `NamespacesExclusive` report."""
     resources: list[ResourceUse] = Field(default_factory=list)
-    """Its main accelerator first, then each other resource that it has a quota of or an accelerator of."""
+    """What it has and uses of each resource. Its main accelerator comes first, and then its other accelerators and the
+    resources in its quotas."""
     waiting_gangs: int = 0
     """How many of its gangs wait for room."""
     domains: list[PromisedDomain] = Field(default_factory=list)
-    """The domains that are promised to it."""
+    """The whole racks or blocks that are promised to it. It may take them back from any other team."""
     gpu_hours: dict[str, float] = Field(default_factory=dict)
     """The accelerator-hours that it has used in each of the last 24 months, by UTC month such as `2026-01`."""
     metered_at: Time | None = None
