@@ -193,7 +193,6 @@ spec:
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               holdDeadline:
-                default: 30m
                 description: 'How long room is held for a gang''s pods that do not
                   exist yet. The time starts again whenever more of its pods
 
@@ -201,7 +200,6 @@ spec:
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
                 type: string
               restartGrace:
-                default: 2m
                 description: How long a gang keeps its nodes after its pods have all
                   gone, as in a restart or a suspension.
                 pattern: ^(0|((\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d))+)$
@@ -221,7 +219,6 @@ spec:
                   and take their place.
                 type: boolean
               maxMovesPerHour:
-                default: 20
                 description: 'How many gangs with a `restart-cost` Huddle may move
                   for a better placement in any hour, over the whole cluster.
 

@@ -131,7 +131,6 @@ spec:
                   type: string
                 type: array
               maintenance:
-                default: false
                 description: 'Makes this a maintenance window. Every node that is
                   named or selected is to be empty by `start`, and no gang may
 

@@ -97,6 +97,9 @@ class CustomResource(Model):
     columns: ClassVar[tuple[Column, ...]] = (ACCEPTED_COLUMN,)
     #: Users write the spec and Huddle the status, so the two are kept apart by a status subresource.
     user_written: ClassVar[bool] = True
+    #: Fields of the spec that have a default, and that the first release lacked. The CRD leaves those defaults out.
+    #: Otherwise the API server would add the fields to stored objects, which an old replica would then refuse.
+    added_defaults: ClassVar[tuple[str, ...]] = ()
 
     metadata: dict[str, Any] = Field(default_factory=dict)
 

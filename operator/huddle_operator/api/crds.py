@@ -62,6 +62,9 @@ def _structural(schema: Json, definitions: Json) -> Json:
 
 def definition(model: type[CustomResource]) -> Json:
     columns = (*model.columns, Column("Age", ".metadata.creationTimestamp", "date"))
+    schema = schema_of(model)
+    for field in model.added_defaults:
+        del schema["properties"]["spec"]["properties"][field]["default"]
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -85,7 +88,7 @@ def definition(model: type[CustomResource]) -> Json:
                         {"name": c.name, "type": c.type, "jsonPath": c.path, "priority": int(c.wide)}
                         for c in columns
                     ],
-                    "schema": {"openAPIV3Schema": schema_of(model)},
+                    "schema": {"openAPIV3Schema": schema},
                 }
             ],
         },

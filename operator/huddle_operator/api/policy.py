@@ -171,6 +171,7 @@ class PlacementPolicy(CustomResource):
     """Settings for the pods that it selects: the network's levels, default annotations, and what their gangs may do."""
 
     plural: ClassVar[str] = "placementpolicies"
+    added_defaults: ClassVar[tuple[str, ...]] = ("holdDeadline", "restartGrace", "maxMovesPerHour")
     columns: ClassVar[tuple[Column, ...]] = (
         ACCEPTED_COLUMN,
         Column("Preemption", ".spec.preemption", "boolean"),

@@ -132,6 +132,7 @@ class Reservation(CustomResource):
     """Nodes set aside for some namespaces during a window of time."""
 
     plural: ClassVar[str] = "reservations"
+    added_defaults: ClassVar[tuple[str, ...]] = ("maintenance",)
     columns: ClassVar[tuple[Column, ...]] = (
         Column("Phase", ".status.phase"),
         Column("Namespaces", ".spec.namespaces"),
