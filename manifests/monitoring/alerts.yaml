@@ -1,5 +1,5 @@
 # Prometheus rules: a file for `rule_files`, or the `spec` of a PrometheusRule.
-# docs/operations.md says what to do about each.
+# docs/monitoring.md#alerts says what to do about each.
 groups:
 - name: huddle
   rules:
@@ -37,11 +37,12 @@ groups:
     annotations:
       summary: Huddle's own code failed for a gang, which waits while the others go on.
   - alert: HuddleGangDegraded
-    expr: max(huddle_gangs{phase="Degraded"}) > 0
+    # The window of 2 minutes carries the alert over a change of leader.
+    expr: max by (gang) (max_over_time(huddle_degraded_gang_gpus[2m]))
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: "Gangs that hold GPUs but are not whole: {{ $value }}. To name them: kubectl get gangs -A | grep Degraded"
+      summary: "The gang {{ $labels.gang }} is degraded, and has {{ $value }} GPUs. To see why: huddle explain {{ $labels.gang }}"
   - alert: HuddlePlanningSlow
     expr: rate(huddle_pass_seconds_sum[10m]) / rate(huddle_pass_seconds_count[10m]) > 5
     for: 10m

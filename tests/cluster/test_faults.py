@@ -488,8 +488,8 @@ async def test_a_busy_port_is_an_error_only_if_it_was_asked_for(monkeypatch, cap
     caplog.set_level("INFO")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         monkeypatch.setattr(health, "_USUAL", taken.getsockname())
-        async with health.serving(Mock(), None, 1):
+        async with health.serving(Mock(), Mock(), None, 1):
             assert "taking a free port" in caplog.text and "listening on 127.0.0.1:" in caplog.text
         with pytest.raises(HuddleError, match="cannot listen"):
-            async with health.serving(Mock(), taken.getsockname(), 1):
+            async with health.serving(Mock(), Mock(), taken.getsockname(), 1):
                 pass

@@ -45,8 +45,10 @@ tests:
 - interval: 1m
   input_series:  # one burst, and later a steady stream
   - {series: huddle_write_errors_total, values: 0 9+0x14 9+12x20}
-  - {series: 'huddle_gangs{phase="Degraded"}', values: 1+0x5 0+0x5 2+0x20}
-  - {series: 'huddle_gangs{phase="Waiting"}', values: 50+0x40}
+  # One gang recovers. The other does not, and a minute passes between two leaders.
+  - {series: 'huddle_degraded_gang_gpus{instance="a",gang="ml/brief"}', values: 8+0x5 stale}
+  - {series: 'huddle_degraded_gang_gpus{instance="a",gang="ml/train"}', values: _x12 248+0x8 stale}
+  - {series: 'huddle_degraded_gang_gpus{instance="b",gang="ml/train"}', values: _x22 248+0x20}
   alert_rule_test:
   - {eval_time: 12m, alertname: HuddleWritesRefused}
   - eval_time: 30m
@@ -58,8 +60,8 @@ tests:
   - eval_time: 30m
     alertname: HuddleGangDegraded
     exp_alerts:
-    - exp_labels: {severity: warning}
-      exp_annotations: {summary: "Gangs that hold GPUs but are not whole: 2. To name them: kubectl get gangs -A | grep Degraded"}
+    - exp_labels: {severity: warning, gang: ml/train}
+      exp_annotations: {summary: "The gang ml/train is degraded, and has 248 GPUs. To see why: huddle explain ml/train"}
 - interval: 1m
   input_series:
   - {series: huddle_pass_seconds_count, values: 0+5x60}

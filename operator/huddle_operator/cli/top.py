@@ -1,4 +1,4 @@
-"""`huddle top`: free and held capacity along the tree."""
+"""`huddle top`: the capacity along the tree, and the running jobs that are scattered."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from huddle_operator.read.levels import find_level
-    from huddle_operator.report.top import capacity, present_room
+    from huddle_operator.report.top import capacity, present_room, scattering
     from huddle_operator.views.page import write_page
     from huddle_operator.views.ranks import ranks_by_claim
     from huddle_operator.views.terminal import Terminal
@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
     cache, now = inputs.read_cache(args)
     room = present_room(cache, now)
     result = capacity(cache, room, find_level(cache.levels, args.level, "--level") if args.level else None)
+    result |= scattering(cache, room)
     if args.html:
         write_page(
             args.html, "Huddle top", room, cache.levels, ranks_by_claim(cache), summary=summary(result)

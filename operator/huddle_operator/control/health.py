@@ -8,17 +8,19 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from huddle_operator.control import metrics
+from huddle_operator.control.cluster_metrics import ClusterMetrics
 from huddle_operator.control.watches import Watches
-from huddle_operator.errors import HuddleError
+from huddle_operator.listening import Address, listening
 
 log = logging.getLogger(__name__)
 
-Address = tuple[str, int]
 _USUAL = ("127.0.0.1", 8080)
 
 
 @asynccontextmanager
-async def serving(watches: Watches, address: Address | None, stale_seconds: float) -> AsyncIterator[None]:
+async def serving(
+    watches: Watches, cluster: ClusterMetrics, address: Address | None, stale_seconds: float
+) -> AsyncIterator[None]:
     """Serve while the block runs. With no address, listen on 127.0.0.1:8080, or on a free port if that is taken.
 
     Liveness fails once a watch has not been current for `stale_seconds`.
@@ -39,29 +41,11 @@ async def serving(watches: Watches, address: Address | None, stale_seconds: floa
         metrics.SYNCED.set(watches.current)
         for name, age in watches.ages().items():
             metrics.WATCH_AGE.labels(name).set(age)
-        return web.Response(body=metrics.exposition(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = metrics.exposition() + await cluster.exposition()
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     app = web.Application()
     app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", scrape)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        try:
-            await _listen(runner, address or _USUAL)
-        except HuddleError as error:
-            if address:
-                raise
-            log.warning("%s; taking a free port", error)
-            await _listen(runner, (_USUAL[0], 0))
-        log.info("listening on %s:%d", *runner.addresses[0][:2])
+    async with listening(app, address, _USUAL) as (host, port):
+        log.info("listening on %s:%d", host, port)
         yield
-    finally:
-        await runner.cleanup()
-
-
-async def _listen(runner: web.AppRunner, address: Address) -> None:
-    host, port = address
-    try:
-        await web.TCPSite(runner, host, port).start()
-    except OSError as error:
-        raise HuddleError(f"cannot listen on {host}:{port} (see --listen): {error.strerror}") from None

@@ -8,6 +8,7 @@ from typing import Any
 from huddle_operator import clock
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.failures import Failure
+from huddle_operator.control.tally import Tally
 from huddle_operator.control.watches import Watches
 from huddle_operator.kube.client import Kube
 
@@ -21,6 +22,7 @@ class Leader:
     epoch: int
     #: Why each gang's last commit failed, until one succeeds.
     refusals: dict[str, str] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.create_task(work)

@@ -9,10 +9,11 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control import garbage, metrics, takeover
 from huddle_operator.control.acceptance import Acceptance
 from huddle_operator.control.autoscale.marks import Marks
+from huddle_operator.control.cluster_metrics import ClusterMetrics
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handshake import Handshakes
 from huddle_operator.control.handlers import run_kopf, stop_on_signals
-from huddle_operator.control.health import Address, serving
+from huddle_operator.control.health import serving
 from huddle_operator.control.latency_maps import refresh_maps
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
@@ -26,6 +27,7 @@ from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.lease import Lease
 from huddle_operator.kube.resources import PODS
 from huddle_operator.kube.slices import sliced
+from huddle_operator.listening import Address
 from huddle_operator.read.devices.dialect import ALLOCATING
 from huddle_operator.read.kinds import MODELS
 from huddle_operator.read.pods import Scope
@@ -74,11 +76,14 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
     cache = ClusterCache(settings.scope, shadow=settings.shadow)
     cache.failures.on_report = metrics.INTERNAL_ERRORS.inc
     warnings, acceptance, marks = ProfileWarnings(settings.scope), Acceptance(kube), Marks()
+    cluster_metrics = ClusterMetrics()
     async with asyncio.TaskGroup() as tasks:
         watches = Watches(kube, cache, tasks, settings.watch_seconds)
         watches.observers |= {"Pod": [warnings.observe]} | {kind: [acceptance.observe] for kind in MODELS}
         watches.observers["Node"] = [marks.observe]
-        async with serving(watches, settings.listen, _STALE_STREAMS * settings.watch_seconds):
+        async with serving(
+            watches, cluster_metrics, settings.listen, _STALE_STREAMS * settings.watch_seconds
+        ):
             with garbage.first_lists():
                 await watches.start()
                 await watches.until(lambda: watches.listed)
@@ -90,10 +95,13 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
             tasks.create_task(lease.keep())
             writer = replace(kube, attempts=None, before_write=lease.check)
             tasks.create_task(warnings.run(writer))
-            await _lead(Leader(writer, cache, watches, tasks, lease.epoch), lease, marks, settings.interval)
+            leader = Leader(writer, cache, watches, tasks, lease.epoch)
+            await _lead(leader, lease, marks, cluster_metrics, settings.interval)
 
 
-async def _lead(leader: Leader, lease: Lease, marks: Marks, interval: float) -> None:
+async def _lead(
+    leader: Leader, lease: Lease, marks: Marks, cluster_metrics: ClusterMetrics, interval: float
+) -> None:
     objects, handshakes = GangObjects(leader, lease.confirm), Handshakes(leader.kube)
     await _replay(objects)
     await (history := HistoryStore(leader)).load()
@@ -103,6 +111,7 @@ async def _lead(leader: Leader, lease: Lease, marks: Marks, interval: float) -> 
         leader.spawn(history.run())
         leader.watches.observers["Pod"].append(handshakes.observe)
         await _resume_handshakes(leader, handshakes)
+    cluster_metrics.leader = leader
     leader.spawn(objects.run())
     leader.spawn(refresh_maps(leader))
     leader.spawn(keep_team_statuses(leader))

@@ -246,6 +246,8 @@ class GangObjects:
             return False
         self._remember(key, obj, status)
         self._note_request(key, obj)
+        if _starts_a_run(stored.status if stored else None, status):
+            self._leader.tally.started(self._cache, gang_state)
         if _headline(stored.status if stored else None) != _headline(status):
             log.info("%s: %s", status.phase, status.message, extra={"gang": key, "reason": status.reason})
             self._leader.spawn(self._announce(obj, status))
@@ -306,6 +308,11 @@ async def _delete(kube: Kube, meta: Json) -> None:
     except ApiError as error:
         if error.status != 409:  # else it is gone, and another has its name
             raise
+
+
+def _starts_a_run(stored: GangStatus | None, new: GangStatus) -> bool:
+    """Return whether this write is the first to say that the gang runs. Only one leader can make that write."""
+    return records.GangRecord(new).started and not (stored and records.GangRecord(stored).started)
 
 
 def _headline(status: GangStatus | None) -> tuple[str, str] | None:
