@@ -26,6 +26,8 @@ COMMANDS = {
     "release": "lift Huddle's gates in an emergency",
     "inject": "add a GPU network profile to manifests",
     "import": "convert a network's topology, or another scheduler's queues",
+    "record": "watch any cluster, read-only, and append its runs to a file",
+    "report": "sum a file of runs by team and month, and say what Huddle would save",
     "simulate": "replay a trace through the real planner",
     "demo": "take a short tour on a local control plane",
     "sandbox": "run a local control plane with simulated GPU nodes",

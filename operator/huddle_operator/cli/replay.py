@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,15 +27,15 @@ from huddle_placement.model.snapshot import Reservation
 from huddle_placement.model.teams import Team
 
 _GENERATED_JOBS, _MOST_JOBS = 1000, 1_000_000
-_GENERATED_LOAD = 0.8
+_GENERATED_LOAD, _GPUS_PER_NODE = 0.8, 8
 #: The parser leaves these unset, so that a flag that is given to no effect can be reported.
-_DEFAULTS = {"gpus_per_node": 8, "max_nodes": 128, "seed": 0, "max_holds": Policy().max_holds}
+_DEFAULTS = {"max_nodes": 128, "seed": 0, "max_holds": Policy().max_holds}
 
 
 def run(given: argparse.Namespace) -> int:
     unset = {name: value for name, value in _DEFAULTS.items() if getattr(given, name) is None}
     _check(args := argparse.Namespace(**vars(given) | unset))
-    where = _site(args)
+    where = site_of(args.topology, args.gpus_per_node)
     trace, sharing = _in_teams(args, _trace(args, where), where)
     for remark in (*where.remarks, *trace.remarks):
         print(for_terminal(remark), file=sys.stderr)
@@ -46,23 +47,24 @@ def run(given: argparse.Namespace) -> int:
     rules = replace(_rules(args, where, work), teams=sharing)
     recorded = read_faults(args.failures) if args.failures else []
     world = World(rules.slowdown, faults.on_site(recorded, where, args.seed))
-    replays = {"Huddle": _replay(where, work, rules, world)}
+    replays = {"Huddle": with_progress(where, work, rules, world)}
     if args.compare:
         rigid = [replace(job, min_pods=0) for job in work]
-        replays[kueue.NAME] = _replay(where, rigid, rules, world, kueue.decide)
+        replays[kueue.NAME] = with_progress(where, rigid, rules, world, kueue.decide)
     for remark in without_effect(given, where, trace, recorded, sharing, replays["Huddle"].result):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     _print(replays, args.output, with_teams=bool(sharing))
     if args.runs:
-        _write(args.runs, runs.encode(run.record(trace.origin) for run in replays["Huddle"].runs))
+        write(args.runs, runs.encode(_lines(replays["Huddle"], where, world, trace.origin, args)))
     if args.plot or args.html:
         _draw(replays, where, args)
     return 0
 
 
-def _replay(
+def with_progress(
     where: Site, work: list[jobs.Job], rules: Rules, world: World, planner: Planner | None = None
 ) -> Replay:
+    """Replay the jobs, with a progress bar if standard error is a terminal."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -80,26 +82,31 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("--reserve-from, --reserve-for and --reserve-fill need --reserve")
     if not args.trace and (args.jobs or 0) > _MOST_JOBS:
         raise InputError(f"--jobs: at most {_MOST_JOBS:,} can be generated")
-    if args.gpus_per_node > 1024:
-        raise InputError("--gpus-per-node: at most 1024")
     if args.plot:
         from huddle_operator.simulate import plot  # matplotlib takes half a second to import
 
         plot.format_of(args.plot)
     for path in filter(None, (args.plot, args.html, args.runs)):
-        if not path.parent.is_dir() or path.is_dir():
-            raise InputError(f"{path}: not a file in a folder that exists")
+        check_target(path)
 
 
-def _site(args: argparse.Namespace) -> Site:
-    if site.is_layout(args.topology):
-        return site.generated(args.topology, args.gpus_per_node)
-    if site.is_manifests(args.topology):
-        found = site.from_manifests(args.topology)
-    else:
-        found = site.from_file(args.topology, args.gpus_per_node)
+def check_target(path: str | Path, inputs: Sequence[str] = ()) -> None:
+    """Refuse a file that could not be written, or that is one of the inputs."""
+    if not Path(path).parent.is_dir() or Path(path).is_dir():
+        raise InputError(f"{path}: not a file in a folder that exists")
+    if Path(path).resolve() in (Path(source).resolve() for source in inputs):
+        raise InputError(f"{path}: is an input, and would be overwritten")
+
+
+def site_of(topology: str, gpus_per_node: int | None) -> Site:
+    """Return the nodes that --topology and --gpus-per-node describe."""
+    if (gpus := gpus_per_node or _GPUS_PER_NODE) > 1024:
+        raise InputError("--gpus-per-node: at most 1024")
+    if site.is_layout(topology):
+        return site.generated(topology, gpus)
+    found = site.from_manifests(topology) if site.is_manifests(topology) else site.from_file(topology, gpus)
     if not found.gpus:
-        raise InputError(f"{args.topology}: no node in service has a GPU")
+        raise InputError(f"{topology}: no node in service has a GPU")
     return found
 
 
@@ -176,6 +183,19 @@ def _print(replays: dict[str, Replay], output: str, *, with_teams: bool) -> None
         Console(highlight=False, markup=False).print(table)
 
 
+def _lines(
+    done: Replay, where: Site, world: World, origin: float, args: argparse.Namespace
+) -> Iterator[runs.Line]:
+    """Yield the lines of a file of runs, with all that `huddle report` needs to know."""
+    yield (nodes := where.as_line(origin))
+    yield from faults.as_lines(world.faults, nodes, done.result.seconds)
+    shares = ((where.level(word).name, share) for word, share in (args.slowdown or {}).items())
+    slowdown = ",".join(
+        f"{name}={round(100 * share, 6):f}".rstrip("0").rstrip(".") + "%" for name, share in shares
+    )
+    yield from (run.record(origin, slowdown or None) for run in done.runs)
+
+
 def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> None:
     from huddle_operator.simulate import plot
 
@@ -185,7 +205,7 @@ def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> 
         return plot.draw_comparison(replays, form) if args.compare else plot.draw(done.result, form)
 
     if args.plot:
-        _write(args.plot, image(plot.format_of(args.plot)))
+        write(args.plot, image(plot.format_of(args.plot)))
     if args.html:
         write_page(
             args.html,
@@ -197,8 +217,8 @@ def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> 
         )
 
 
-def _write(path: Path, data: bytes) -> None:
+def write(path: str | Path, data: bytes) -> None:
     try:
-        path.write_bytes(data)
+        Path(path).write_bytes(data)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None

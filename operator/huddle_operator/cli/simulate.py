@@ -14,20 +14,14 @@ T = TypeVar("T")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    positive, duration = _flag(lambda text: values.count(text, least=1)), _flag(values.duration)
+    duration = _flag(values.duration)
 
-    add = parser.add_argument_group("cluster").add_argument
-    add(
-        "--topology",
-        metavar="FILE|BxRxN",
-        default="4x16x8",
-        help="a file that `huddle import topology` reads, openb's node list, node manifests, "
-        "or blocks x racks x nodes (default: %(default)s)",
-    )
-    add("--gpus-per-node", metavar="N", type=positive, help="where not given (default: 8)")
+    add_topology(group := parser.add_argument_group("cluster"), "4x16x8", "4x16x8")
+    add = group.add_argument
     add("--failures", metavar="FILE", help="node faults to replay, as in the InfiniteHBD trace")
 
-    add = parser.add_argument_group("jobs").add_argument
+    group = parser.add_argument_group("jobs")
+    add = group.add_argument
     add(
         "--trace",
         metavar="FILE",
@@ -43,12 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-nodes", metavar="N", type=positive, help="largest generated gang (default: 128)")
     add("--seed", metavar="N", type=int, help="of all that is drawn at random (default: 0)")
     add("--durations", action="store_true", help="jobs declare their true run time")
-    add(
-        "--slowdown",
-        metavar="LEVEL=N%,...",
-        type=_flag(values.slowdown),
-        help="spread slows every job by this, such as block=10%%,rack=3%%, and each declares it",
-    )
+    add_slowdown(group, "spread slows every job by this, such as block=10%%,rack=3%%, and each declares it")
     add("--priorities", metavar="N", type=positive, help="give each job one of N priorities at random")
     add("--required-level", metavar="LEVEL", help="each gang sits in one domain of this level")
     add("--preferred-level", metavar="LEVEL", help="each gang waits up to --max-wait for one such domain")
@@ -76,6 +65,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--runs", metavar="FILE", type=Path, help="write every run, as JSON Lines")
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw the result: .png, .svg or .pdf")
     parser.add_argument("--html", metavar="FILE", type=Path, help="a page with the cluster at peak load")
+
+
+def add_topology(parser: argparse._ActionsContainer, default: str | None, otherwise: str) -> None:
+    parser.add_argument(
+        "--topology",
+        metavar="FILE|BxRxN",
+        default=default,
+        help="a file that `huddle import topology` reads, openb's node list, node manifests, "
+        f"or blocks x racks x nodes (default: {otherwise})",
+    )
+    parser.add_argument("--gpus-per-node", metavar="N", type=positive, help="where not given (default: 8)")
+
+
+def add_slowdown(parser: argparse._ActionsContainer, meaning: str) -> None:
+    parser.add_argument("--slowdown", metavar="LEVEL=N%,...", type=_flag(values.slowdown), help=meaning)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -111,6 +115,9 @@ def _flag(parse: Callable[[str], T]) -> Callable[[str], T]:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return checked
+
+
+positive = _flag(lambda text: values.count(text, least=1))
 
 
 def _load(text: str) -> tuple[float, bool]:

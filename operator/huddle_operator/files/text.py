@@ -1,11 +1,12 @@
 """Reads the text that a command-line argument names, whatever its encoding and line ends."""
 
 import codecs
+import io
 import os
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -70,6 +71,23 @@ def read_text(source: str, *, limit: int = MAX_BYTES, fallback: str | None = Non
         raise InputError(f"{name}: {error.strerror or error}") from None
     except MemoryError:
         raise InputError(f"{name}: too large for the memory available") from None
+
+
+def read_lines(source: str) -> Iterator[str]:
+    """Yield the lines of a file, or of standard input for `-`, without holding them all. Each keeps its `\\n`."""
+    name, number = name_of(source), 1
+    try:
+        with Path(source).open("rb") if source != "-" else io.BufferedReader(sys.stdin.buffer) as stream:  # type: ignore[arg-type]
+            _check_is_text(start := stream.peek(), name)
+            encoding = _encoding(start)
+            for line in io.TextIOWrapper(stream, encoding, "surrogateescape"):
+                line.encode()  # raises for an invalid byte, now that its line is known
+                number += 1
+                yield line.lstrip("\ufeff").removesuffix("\x1a")
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+    except UnicodeError:
+        raise InputError(f"{name}:{number}: not valid {encoding.upper()}; save the file as UTF-8") from None
 
 
 def check_size(size: int, name: str, limit: int = MAX_BYTES) -> None:

@@ -59,6 +59,7 @@ class World:
 
     slowdown: tuple[float, ...] = ()  # by level
     faults: Sequence[Fault] = ()  # those of one node must not overlap
+    drains: bool = False  # a node that goes out of service lets its gangs finish
 
 
 @dataclass(frozen=True, slots=True)
@@ -182,7 +183,8 @@ class _Loop:
         while self.node_changes and self.node_changes[0][0] <= now:
             _, up, node = self.node_changes.popleft()
             (self.down.discard if up else self.down.add)(node)
-            for key in sorted({claim.holder for claim in self.room.load(node).claims}) if not up else ():
+            stops = not (up or self.world.drains)
+            for key in sorted({claim.holder for claim in self.room.load(node).claims}) if stops else ():
                 self._stop(key, now, Outcome.FAILED)
         if self.down != before:
             nodes = (replace(n, ready=False) if n.name in self.down else n for n in self.site.cluster.nodes)
@@ -207,7 +209,7 @@ class _Loop:
             created=job.submitted,
             arrival=number,
             duration=job.declared_duration,
-            slowdown=rules.slowdown,
+            slowdown=job.slowdown or rules.slowdown,
             restart_cost=job.restart_cost,
         )
         if rules.required:
@@ -306,7 +308,7 @@ class _Loop:
         run = Run(
             job,
             now,
-            works_from + work + work * price(self.world.slowdown, spread, least),
+            works_from + work + work * price(job.slowdown or self.world.slowdown, spread, least),
             tuple(dict.fromkeys(by_rank)),
             spread,
             optimal,

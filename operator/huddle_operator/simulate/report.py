@@ -102,5 +102,6 @@ def by_team(result: Result) -> Table:
     return table
 
 
-def as_json(result: Result) -> dict[str, Any]:
+def as_json(result: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass, such as a Result, with their names in camel case."""
     return asdict(result, dict_factory=lambda fields: {to_camel(name): value for name, value in fields})

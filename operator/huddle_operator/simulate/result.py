@@ -42,7 +42,7 @@ class Run:
     def finished(self) -> bool:
         return self.outcome is Outcome.FINISHED
 
-    def record(self, origin: float) -> RunRecord:
+    def record(self, origin: float, slowdown: str | None) -> RunRecord:
         """Return the run as a line of a file of runs. `origin` is what the trace's clock reads at time zero."""
         job = self.job
         return RunRecord(
@@ -55,6 +55,7 @@ class Run:
             nodes=self.nodes,
             outcome=self.outcome,
             work=self.work,
+            slowdown=slowdown,
         )
 
 

@@ -20,6 +20,7 @@ from huddle_operator.files.fabrics import parse_wiring
 from huddle_operator.files.fabrics.slurm import is_yaml
 from huddle_operator.files.fabrics.wiring import as_tree
 from huddle_operator.files.manifests import read_objects
+from huddle_operator.files.runs import MOST_GPUS, Host, NodesLine
 from huddle_operator.files.tables import read_table_text
 from huddle_operator.files.text import MANIFEST_SUFFIXES, name_of, read_text
 from huddle_operator.offline import schema
@@ -27,7 +28,7 @@ from huddle_operator.read.dra.slices import slice_of
 from huddle_operator.read.levels import find_level
 from huddle_operator.read.nodes import node_of
 from huddle_placement.model.cards import Card
-from huddle_placement.model.cluster import NODE, Cluster, Level, Node
+from huddle_placement.model.cluster import NODE, Cluster, Level, Node, is_accelerator
 from huddle_placement.model.devices import NO_DEVICES
 
 GPU = "nvidia.com/gpu"
@@ -37,6 +38,7 @@ MIB = 1 << 20
 
 _MOST_NODES = 200_000
 _HOST = {"cpu": 128_000, "memory": 1 << 40, "pods": 110}  # of a node that the input says nothing about
+_MODEL_LABELS = (GPU_MODEL, "cloud.google.com/gke-accelerator")
 _LEVEL_NAMES = ("zone", "block", "rack")
 
 
@@ -68,6 +70,15 @@ class Site:
     def level(self, name: str, field: str = "level") -> Level:
         return find_level(self.levels, name, field)
 
+    def as_line(self, time: float = 0.0) -> NodesLine:
+        """Return the nodes that have GPUs, as a line of a file of runs."""
+        nodes = (node for node in self.cluster.nodes if node.offers(self.gpu))
+        return NodesLine(
+            time=time,
+            levels=tuple(level.name for level in self.levels[:-1]),
+            hosts={node.name: host_of(node, self.levels, node.offers(self.gpu)) for node in nodes},
+        )
+
     def with_cards(self) -> "Site":
         """The same nodes, with each GPU a card that pods can share."""
         gpu = self.gpu
@@ -76,6 +87,14 @@ class Site:
             return tuple(Card(str(i), i, CARD_FAMILY, "", 100, 100, 100) for i in range(node.offers(gpu)))
 
         return replace(self, cluster=Cluster(replace(n, cards=cards(n)) for n in self.cluster.nodes))
+
+
+def host_of(node: Node, levels: Sequence[Level], gpus: int, *, in_service: bool = True) -> Host:
+    """Return the node as a file of runs describes it. With no label for its model, another vendor's is its resource."""
+    others = (name for name in node.allocatable if name != GPU and is_accelerator(name) and node.offers(name))
+    model = next(filter(None, (*map(node.labels.get, _MODEL_LABELS), *others)), None)
+    domains = tuple(node.labels.get(level.label) for level in levels[:-1])
+    return Host(gpus=min(gpus, MOST_GPUS), domains=domains, model=model, in_service=in_service)
 
 
 def is_layout(text: str) -> bool:

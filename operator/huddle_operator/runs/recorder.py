@@ -1,0 +1,265 @@
+"""Watches a cluster, and appends what its gangs do to a file of runs.
+
+All runs on one event loop. The watches only take in events. Twice a second, `Recording.look` writes what they
+have changed. While the watch of pods is broken nothing is written, and that time becomes a gap.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from huddle_operator import clock
+from huddle_operator.api import values
+from huddle_operator.cache.teams import TEAM
+from huddle_operator.control.sources import ESSENTIAL, POD, read_kinds
+from huddle_operator.errors import MALFORMED, HuddleError
+from huddle_operator.files.runs import GapLine, Host, Line, NodesLine, NoteLine, SeenLine
+from huddle_operator.kube.client import ApiError, Kube
+from huddle_operator.kube.discovery import find
+from huddle_operator.kube.resources import POLICIES, Resource
+from huddle_operator.kube.watch import Watch
+from huddle_operator.raw import Json, describe
+from huddle_operator.read import kinds
+from huddle_operator.read.workloads.base import ResourceKind
+from huddle_operator.read.workloads.table import Table
+from huddle_operator.runs.journal import Journal
+from huddle_operator.runs.sightings import Sightings, queueing_kinds
+from huddle_operator.runs.stretches import Tracker
+from huddle_operator.words import counted
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+#: The file says this often that the recorder is alive. So this is how late a gap can be found to have begun.
+_SEEN_SECONDS = 60.0
+_DISCOVERY_SECONDS = 300.0
+_NEEDED = ESSENTIAL[:2]  # nodes and pods
+_DEVICES = "GPUs that pods claim through DRA are left out"
+#: The other kinds that are read, besides workloads, and what a record lacks without each.
+_HELPFUL = {
+    kinds.NAMESPACE: "a Team's namespaceSelector selects nothing",
+    TEAM: "teams are named after queues and namespaces",
+    ResourceKind(POLICIES.group, POLICIES.kind, POLICIES.plural): "levels are detected from node labels",
+    kinds.DEVICE_CLASS: _DEVICES,
+    kinds.DEVICE_SLICE: _DEVICES,
+    kinds.DEVICE_CLAIM: _DEVICES,
+    kinds.DEVICE_CLAIM_TEMPLATE: "a gang that waits for GPUs through DRA may be left out",
+}
+
+
+class Recording:
+    """Keeps the file in step with the events that it is given. It makes no request."""
+
+    def __init__(self, journal: Journal, table: Table, began: float) -> None:
+        self.sightings = Sightings(table)
+        self._journal = journal
+        self._began = self._seen = began
+        self._gap = ""  # why the cluster has not been seen since `_seen`
+        self._trackers: dict[str, Tracker] = {}
+        self._notes: list[Line] = []
+        self._written_at = -math.inf
+        self._nodes: tuple[object, tuple[str, ...] | None, dict[str, Host]] = None, None, {}
+
+    def put(self, obj: Json) -> None:
+        with _skipping(describe(obj)):
+            self.sightings.put(obj, clock.now())
+
+    def drop(self, obj: Json) -> None:
+        with _skipping(describe(obj)):
+            self.sightings.drop(obj, clock.now(), self._seen)
+
+    def note(self, text: str) -> None:
+        log.warning("%s", text)
+        self._notes.append(NoteLine(text=text))
+
+    def lose_sight(self, cause: str) -> None:
+        """Begin a gap. It ends at the next look."""
+        self._gap = self._gap or cause
+
+    def resume(self) -> None:
+        """Carry on from the file. Call this once, when the cluster has been listed."""
+        past = self._journal.resume(self.sightings)
+        self._trackers = {key: Tracker(key, cursor=end) for key, end in past.ended.items()}
+        for key, line in past.open.items():
+            running = line.state == "Running"
+            cursor = max(line.since, past.seen) if running else past.ended.get(key, -math.inf)
+            self._trackers[key] = Tracker(key, line, cursor)
+        self.sightings.changed |= past.open.keys()
+        if past.seen > -math.inf:
+            self._began, self._seen, self._gap = past.began, past.seen, "the recorder was not running"
+        else:
+            self._journal.append([SeenLine(time=self._began)])
+
+    def look(self, *, last: bool = False) -> None:
+        """Write what has changed since the last look."""
+        now = round(clock.now(), 1)
+        self.sightings.refresh(now)
+        lines = [*self._notes, *self._node_changes(now)]
+        if self._gap:
+            log.info("nothing was seen since %s, because %s", values.rfc3339(self._seen), self._gap)
+            lines.append(GapLine(since=self._seen, until=max(now, self._seen), cause=self._gap))
+        changed, self.sightings.changed = self.sightings.changed, set()
+        for key in sorted(changed):
+            with _skipping(f"the gang {key}"):
+                lines += self._advance(key, now)
+        if lines or last or now >= self._written_at + _SEEN_SECONDS:
+            self._journal.append([*lines, SeenLine(time=now)])
+            self._written_at = now
+        self._seen, self._gap, self._notes = now, "", []
+
+    def _advance(self, key: str, now: float) -> list[Line]:
+        tracker = self._trackers.setdefault(key, Tracker(key))
+        lines = tracker.advance(
+            self.sightings.facts(key, self._began), now, self._seen if self._gap else None
+        )
+        self.sightings.forget(key, tracker.cursor)
+        if tracker.unsettled:
+            self.sightings.changed.add(key)
+        elif key not in self.sightings:
+            del self._trackers[key]
+        return lines
+
+    def _node_changes(self, now: float) -> Iterator[Line]:
+        cache, (cluster, levels, hosts) = self.sightings.cache, self._nodes
+        new_levels = tuple(level.name for level in cache.levels[:-1])
+        if cache.cluster is cluster and new_levels == levels:
+            return
+        new = self.sightings.hosts()
+        self._nodes = cache.cluster, new_levels, new
+        if new_levels != levels:
+            found = ", ".join(new_levels) or "none, so give `huddle report` a --topology"
+            log.info("recording %s; the levels are %s", counted(len(new), "GPU node"), found)
+            yield NodesLine(time=now, levels=new_levels, hosts=dict(new))
+        elif changes := {name: new.get(name) for name in hosts | new if hosts.get(name) != new.get(name)}:
+            yield NodesLine(time=now, hosts=changes)
+
+
+@contextmanager
+def _skipping(what: str) -> Iterator[None]:
+    try:
+        yield
+    except MALFORMED as error:
+        log.warning("%s cannot be read, and is left out: %s", what, error)
+
+
+class _Watches:
+    """Watches each kind that is installed and that the recorder may read, and looks for the others now and then."""
+
+    def __init__(self, kube: Kube, table: Table, recording: Recording, tasks: asyncio.TaskGroup) -> None:
+        self._kube, self._recording, self._tasks = kube, recording, tasks
+        lacking = "the time that they wait with no pods is left out"
+        workloads = {entry.resource: lacking for entry in queueing_kinds(table)}
+        self._wanted = dict.fromkeys(_NEEDED, "") | _HELPFUL | workloads
+        self._watches: dict[ResourceKind, Watch] = {}
+        self._running: dict[ResourceKind, asyncio.Task[None]] = {}
+        self._refused: set[ResourceKind] = set()
+
+    @property
+    def listed(self) -> bool:
+        """Whether each watch has listed its kind, or is one that the record can do without and has failed."""
+        watches = self._watches.items()
+        return all(w.synced.is_set() or (w.error and kind not in _NEEDED) for kind, w in watches)
+
+    @property
+    def current(self) -> bool:
+        return self._watches[POD].synced.is_set() and not self._watches[POD].error
+
+    async def start(self) -> None:
+        for kind in _NEEDED:
+            await self._follow(kind)
+        await self.discover()
+
+    async def discover(self) -> None:
+        async def attempt(kind: ResourceKind) -> None:
+            try:
+                await self._follow(kind)
+            except ApiError as error:
+                log.warning("%s are not watched yet: %s", kind.plural, error)
+
+        gone = {kind for kind, watch in self._watches.items() if watch.error and watch.error.status == 404}
+        await asyncio.gather(*map(attempt, self._wanted.keys() - (self._watches.keys() - gone)))
+
+    async def _follow(self, kind: ResourceKind) -> None:
+        try:
+            if not (resource := await find(self._kube, *kind)):
+                return
+            await self._try_to_watch(resource)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            self._do_without(kind, error)
+            return
+        recording = self._recording
+        watch = Watch(self._kube, resource, recording.put, recording.drop, on_current=self._check_pods)
+        self._watches.setdefault(kind, watch).resource = resource
+        self.list_again(kind)
+
+    async def _try_to_watch(self, resource: Resource) -> None:
+        page = await self._kube.request("GET", resource.path(), params={"limit": "1"})
+        params = {"watch": "true", "resourceVersion": page["metadata"]["resourceVersion"]}
+        (await self._kube.stream(resource.path(), params, self._kube.timeout)).close()
+
+    def _do_without(self, kind: ResourceKind, error: ApiError) -> None:
+        name = f"{kind.plural}.{kind.group}".rstrip(".")
+        if kind in _NEEDED:
+            raise HuddleError(
+                f"recording needs the rights to list and watch {name} in all namespaces: {error}"
+            )
+        if kind not in self._refused:
+            self._refused.add(kind)
+            self._recording.note(f"The recorder may not list and watch {name}, so {self._wanted[kind]}.")
+
+    def list_again(self, kind: ResourceKind) -> None:
+        if kind in self._running:
+            self._running[kind].cancel()
+        self._watches[kind].synced.clear()
+        self._running[kind] = self._tasks.create_task(self._watches[kind].run())
+
+    def _check_pods(self) -> None:
+        if POD in self._watches and (error := self._watches[POD].error):
+            self._recording.lose_sight(f"the watch of pods failed: {error}")
+
+    def stop(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+
+
+async def record(kube: Kube, journal: Journal, stop: asyncio.Event, began: float) -> None:
+    """Record until `stop` is set. A pod that ended before the recording `began` is no part of it."""
+    table = await read_kinds(kube)
+    recording = Recording(journal, table, began)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            watches = _Watches(kube, table, recording, tasks)
+            await watches.start()
+            discovery = tasks.create_task(_keep_discovering(watches))
+            while not (watches.listed or await clock.wait(stop, 0.05)):
+                pass
+            if watches.listed:
+                recording.resume()
+                await _keep_looking(recording, watches, stop)
+            discovery.cancel()
+            watches.stop()
+    except* HuddleError as errors:
+        raise errors.exceptions[0] from None
+
+
+async def _keep_discovering(watches: _Watches) -> None:
+    while True:
+        await clock.sleep(_DISCOVERY_SECONDS)
+        await watches.discover()
+
+
+async def _keep_looking(recording: Recording, watches: _Watches, stop: asyncio.Event) -> None:
+    while True:
+        if watches.current and watches.listed:
+            recording.look(last=stop.is_set())
+        if stop.is_set():
+            return
+        before = clock.now()
+        await clock.wait(stop, _LOOK_SECONDS)
+        if clock.now() - before > _SEEN_SECONDS:  # as on a laptop, whose connections are then dead
+            recording.lose_sight("the recorder was paused")
+            watches.list_again(POD)
