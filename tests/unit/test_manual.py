@@ -15,7 +15,9 @@ import yaml
 
 from huddle_operator import clock
 from huddle_operator.api import crds, names, values
+from huddle_operator.api.settings import parse_setting
 from huddle_operator.cli.main import COMMANDS, execute
+from huddle_placement.model.plan import Reason
 from tests.unit.manual import NOT_CONVERTED, PAGES, ROOT, Command, blocks_of, commands_of, settle
 from tests.unit.planning import run_plan, tree
 
@@ -90,6 +92,26 @@ def test_manifests_are_valid(page):
             code, plan, errors = run_plan(*tree([4, 4], [4, 4]), *objects)
             assert code == 0 and plan["gangs"], errors
             assert [gang["message"] for gang in plan["gangs"] if gang["reason"] == "InvalidSpec"] == []
+
+
+@each_page
+def test_annotations_are_valid(page):
+    for key, text in re.findall(r"^ *(huddle\.dev/[\w-]+): (.*)", page.read_text(), re.MULTILINE):
+        if key not in names.OWN_KEYS:
+            parse_setting(key, yaml.safe_load(text))
+
+
+def test_every_annotation_is_listed_with_a_valid_example():
+    table = (ROOT / "docs" / "annotations.md").read_text().split("\n## ")[1]
+    examples = {names.PREFIX + key: text for key, text in re.findall(r'\| `(.+?)` \| `"?(.+?)"?` \|', table)}
+    assert set(examples) == set(names.USER_KEYS)
+    for key, text in examples.items():
+        parse_setting(key, text)
+
+
+def test_every_reason_for_waiting_is_listed():
+    page = (ROOT / "docs" / "concepts.md").read_text()
+    assert [reason for reason in Reason if f"`{reason.value}`" not in page] == []
 
 
 def assert_leads_somewhere(source, target, anchor):
