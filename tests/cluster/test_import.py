@@ -13,6 +13,7 @@ async def test_an_imported_topology_is_applied_and_used(cluster, operator):
         "import", "topology", "-f", "-", "--kubeconfig", cluster.sandbox.kubeconfig, stdin=conf
     )
     assert "1 host with no node: login" in done.stderr
+    assert "rack no " in (await cluster.huddle("top", "-f", "-", stdin=done.stdout)).stdout  # before applying
     await cluster.kubectl("apply", "--server-side", "-f", "-", stdin=done.stdout)
 
     labels = {
