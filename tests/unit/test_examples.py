@@ -26,6 +26,7 @@ PLANS = {
     ("shared-gpu.yaml", "devices/shared.yaml"): {"tune"},
     ("devices/shared-nodes.yaml", "devices/shared.yaml"): set(),
     ("nodes.yaml", "busy/pods.yaml", "job.yaml"): {"train"},
+    ("nodes.yaml", "busy/scattered.yaml", "job.yaml"): {"train"},
 }
 PROFILES, SLURM_CONFIG = "network-profile.yaml", "slurm/fill.yaml"
 
