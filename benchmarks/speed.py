@@ -22,6 +22,28 @@ from huddle_placement.model.gang import Policy
 _CASES = ((256, "10x32x16"), (256, "100x32x16"), (256, "10x320x16"), (1024, "10x32x16"), (8192, "64x64x16"))
 _QUICK_CASES = ((16, "2x4x8"), (16, "20x4x8"), (16, "2x40x8"), (256, "8x8x8"))
 _MOST_GROWTH = 12
+#: Prints the median cold and warm time of each case. It uses only what every release's benchmarks have.
+_WHOLE_PASSES = """
+import statistics, time
+from benchmarks.speed import cases, generated
+
+def timed(room, job):
+    began = time.process_time()
+    return cases.placed(room, job), time.process_time() - began
+
+def cold_and_warm(room, job):
+    plan, cold = timed(room, job)
+    visitor = plan.claims(0)[:1]
+    return cold, timed(room.change(visitor).change(remove=visitor), job)[1]
+
+def medians(pods, layout):
+    site = generated(layout, 8)
+    job = cases.gang(site, [cases.shape(8)] * pods)
+    pairs = [cold_and_warm(cases.occupied(site, cases.scattered(site, seed)), job) for seed in {seeds}]
+    return [statistics.median(each) for each in zip(*pairs)]
+
+print([medians(*size) for size in {sizes}])
+"""
 
 
 class _Figures(NamedTuple):
@@ -64,8 +86,8 @@ def run(options: Options) -> str:
 
 
 def _beside(baseline: Path, sizes: Sequence[tuple[int, str]], seeds: range) -> str:
-    """Time both checkouts in turn, each with its own copy of this module in a fresh process."""
-    program = f"from benchmarks.speed import _measure; print([_measure(*s, {seeds})[:2] for s in {sizes}])"
+    """Time both checkouts in turn, in fresh processes. Whole passes are timed, as `solveSeconds` has changed."""
+    program = _WHOLE_PASSES.format(sizes=sizes, seeds=seeds)
 
     def times(checkout: Path) -> list[tuple[float, float]]:
         env = os.environ | importing(checkout)
@@ -73,10 +95,13 @@ def _beside(baseline: Path, sizes: Sequence[tuple[int, str]], seeds: range) -> s
             subprocess.check_output([sys.executable, "-c", program], cwd=checkout, env=env, text=True)
         )
 
-    ratios = np.array(times(Path(__file__).parents[1])) / np.array(times(baseline))
+    rounds = [(times(Path(__file__).parents[1]), times(baseline)) for _ in range(3)]
+    ours, theirs = np.min(rounds, axis=0)
+    ratios = ours / theirs
     cold, warm = np.median(ratios, axis=0)
     return (
-        f"The median case takes {cold:.2f} times as long as in the baseline checkout cold, and {warm:.2f} times warm. "
+        f"Beside the baseline checkout, a whole pass takes {cold:.2f} times as long cold, and {warm:.2f} times "
+        "warm. That is the median case, and the best of three turns each. "
         f"The ratios range from {ratios.min():.2f} to {ratios.max():.2f}."
     )
 

@@ -54,7 +54,9 @@ class Node:
     devices: NodeDevices = NO_DEVICES  # those that pods claim through DRA
 
     def offers(self, resource: str) -> int:
-        return self.allocatable.get(resource, PORT_ROOM if resource.startswith(PORT_PREFIX) else 0)
+        if (amount := self.allocatable.get(resource)) is not None:
+            return amount
+        return PORT_ROOM if resource.startswith(PORT_PREFIX) else 0
 
     def matches(self, selector: Selector) -> bool:
         return all(r.admits(self.name if r.key == NODE_NAME else self.labels.get(r.key)) for r in selector)

@@ -245,8 +245,10 @@ class LedgerView(Memo):
         losing = dict.fromkeys(node for claim in gone.values() for node in (claim.node, claim.backup) if node)
         gains: dict[str, list[Claim]] = {node: [] for node in losing}
         for claim in added:
-            for node in filter(None, dict.fromkeys((claim.node, claim.backup))):
-                gains.setdefault(node, []).append(claim)
+            if claim.node:
+                gains.setdefault(claim.node, []).append(claim)
+            if claim.backup and claim.backup != claim.node:
+                gains.setdefault(claim.backup, []).append(claim)
         loads = {}
         for node, claims in gains.items():
             load = self.load(node)

@@ -132,7 +132,7 @@ class State:
             return
         new = [(pod, spot) for pod, spot in zip(gang.pods, spots, strict=True) if not pod.fixed]
         named = {node for _, spot in new for node in (spot.node, spot.backup or spot.node)}
-        if missing := [node for node in named if node not in self.cluster.index]:
+        if missing := named.difference(self.cluster.index):
             yield f"node {min(missing)} does not exist"
             return
         for rule in self.rulebook.rules:

@@ -106,8 +106,9 @@ class DeviceClaims(Rule):
 
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
         cluster, by_node = state.cluster, dict[str, list[Shape]]()
+        counted = _counted(cluster)
         for pod, spot in new:
-            if pod.shape.needs or _counted(cluster):
+            if pod.shape.needs or counted:
                 by_node.setdefault(spot.node, []).append(pod.shape)
         loads = [(cluster.nodes[cluster.index[name]], shapes) for name, shapes in by_node.items()]
         judges: dict[tuple[int, ...], Callable[[Node, Load], str]] = {}

@@ -19,17 +19,23 @@ class SuitableNodes(Rule):
         yield from untolerated(state.cluster, shape)
 
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
+        nodes, index = state.cluster.nodes, state.cluster.index
         for shape, names in nodes_by_shape(new):
             for name in names:
-                if cause := _refusal(state.cluster.nodes[state.cluster.index[name]], shape):
+                if cause := _refusal(nodes[index[name]], shape):
                     yield f"{name} {cause}"
 
 
 def nodes_by_shape(new: Seated) -> Iterable[tuple[Shape, set[str]]]:
     """Return each shape with the nodes that run or back up a pod of it."""
     found: dict[int, tuple[Shape, set[str]]] = {}
+    shape, names = None, set[str]()
     for pod, spot in new:
-        found.setdefault(id(pod.shape), (pod.shape, set()))[1].update((spot.node, spot.backup or spot.node))
+        if pod.shape is not shape:
+            shape, names = found.setdefault(id(pod.shape), (pod.shape, set()))
+        names.add(spot.node)
+        if spot.backup:
+            names.add(spot.backup)
     return found.values()
 
 

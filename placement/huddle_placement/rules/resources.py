@@ -17,16 +17,19 @@ class ResourceRequests(Rule):
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
         wanted: dict[str, dict[str, int]] = {}
         for pod, spot in new:
-            amounts = wanted.setdefault(spot.node, {})
-            for name, amount in pod.shape.requests:
-                amounts[name] = amounts.get(name, 0) + amount
+            if (amounts := wanted.get(spot.node)) is None:
+                wanted[spot.node] = dict(pod.shape.requests)
+            else:
+                for name, amount in pod.shape.requests:
+                    amounts[name] = amounts.get(name, 0) + amount
         wards = [claim_for_seat(gang, pod, spot, state.now) for pod, spot in new if spot.backup]
         for backup in {ward.backup for ward in wards}:
             before = state.room.load(backup).wards
             growth = backup_room([*before, *(w for w in wards if w.backup == backup)]) - backup_room(before)
             wanted[backup] = Counter(wanted.get(backup, {})) + growth
+        nodes, index, load = state.cluster.nodes, state.cluster.index, state.room.load
         for node, amounts in wanted.items():
-            offers, used = state.cluster.nodes[state.cluster.index[node]].offers, state.room.load(node).used
+            offers, used = nodes[index[node]].offers, load(node).used
             for name, amount in amounts.items():
                 if used.get(name, 0) + amount > offers(name):
                     yield f"{node} lacks {name}"

@@ -71,10 +71,8 @@ def score(problem: Problem, assignment: Assignment) -> Score:
 
 def spots_of(problem: Problem, assignment: Assignment) -> tuple[PodPlacement, ...]:
     """Return each rank's node by name, with the devices that the rules grant it there."""
-    state, gang = problem.state, problem.gang
-    spots = [
-        PodPlacement(pod.fixed or state.cluster.nodes[assignment[r]].name) for r, pod in enumerate(gang.pods)
-    ]
+    state, gang, nodes = problem.state, problem.gang, problem.state.cluster.nodes
+    spots = [PodPlacement(pod.fixed or nodes[assignment[r]].name) for r, pod in enumerate(gang.pods)]
     for rule in state.rulebook.rules:
         rule.grant(state, gang, spots)
     return tuple(spots)
