@@ -52,7 +52,7 @@ async def judge(sandbox: Sandbox, cases: Sequence[Case]) -> list[Verdict]:
     waiting = [[gang for gang, its in case.gangs.items() if _name(its[0]) not in nodes] for case in cases]
     tried = {gangs[0] for gangs in waiting if gangs}  # a second gang would compete with the first
     pinned = [_ungated(pod, nodes[_name(pod)]) for pod in pods if _name(pod) in nodes]
-    found = await _schedule(sandbox, namespace, pinned)
+    found = await _schedule(sandbox, namespace, pinned, patient=True)
     found |= await _schedule(sandbox, namespace, [_ungated(pod) for pod in pods if _gang(pod) in tried])
     for name in (name for name, refusal in found.items() if refusal):  # they would be retried for ever
         await sandbox.kube.delete(PODS, namespace, name)
@@ -84,8 +84,13 @@ def _plan(case: Case) -> dict[str, str]:
     return nodes
 
 
-async def _schedule(sandbox: Sandbox, namespace: str, pods: list[Json]) -> dict[str, str]:
-    """Create the pods in a random order. Return why kube-scheduler refuses each, or "" where it has bound it."""
+async def _schedule(
+    sandbox: Sandbox, namespace: str, pods: list[Json], *, patient: bool = False
+) -> dict[str, str]:
+    """Create the pods in a random order. Return why kube-scheduler refuses each, or "" where it has bound it.
+
+    With `patient`, a refusal counts only at the deadline, as a slow kube-scheduler may yet take it back.
+    """
     random.Random(namespace).shuffle(pods)
     await sandbox.create_all(PODS, (_within(namespace, pod) for pod in pods))
     found: dict[str, str] = dict.fromkeys(map(_name, pods), _UNJUDGED)
@@ -94,7 +99,7 @@ async def _schedule(sandbox: Sandbox, namespace: str, pods: list[Json]) -> dict[
         unbound = await sandbox.kube.items(PODS, namespace, fieldSelector="spec.nodeName=")
         refusals = {_name(pod): _refusal(pod) for pod in unbound}
         found.update({name: refusals.get(name, "") for name in found})
-        return None if _UNJUDGED in found.values() else dict(found)
+        return None if _UNJUDGED in found.values() or (patient and any(found.values())) else dict(found)
 
     await _settled(judged)
     return found

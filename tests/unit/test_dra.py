@@ -321,3 +321,27 @@ def test_a_claim_of_another_namespace_is_not_found():
 def test_the_cel_library_is_not_loaded_until_a_selector_is_read():
     script = "import sys, huddle_operator.cache.cluster; sys.exit('cel_expr_python' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_pod_does_not_rely_on_another_being_given_distinct_devices() -> None:
+    # kube-scheduler 1.34 gives `apart` gpu-0 and nic-0, though both are on r0. That leaves `aligned` nothing.
+    def roots(kind, *values):
+        return [device(f"{kind}-{i}", {PCIE_ROOT: value, "type": kind}) for i, value in enumerate(values)]
+
+    def pair(name, constraint):
+        return claim_template(name, request(), request("nic", "nic"), constraints=[{constraint: PCIE_ROOT}])
+
+    def nodes_of(*pods):
+        cluster = [
+            *CLASSES,
+            dra.device_class("nic", "device.driver == 'nic.example.com'"),
+            *tree([1], gpus=0),
+        ]
+        cluster += [dra.resource_slice("b1-r1-n1", GPU_DRIVER, roots("gpu", "r0", "r0"))]
+        cluster += [dra.resource_slice("b1-r1-n1", "nic.example.com", roots("nic", "r0", "r1"))]
+        claims = [pair("aligned", "matchAttribute"), pair("apart", "distinctAttribute")]
+        found = plan(*cluster, *claims, *(job(name, 1, **claiming(name)) for name in pods))
+        return [found[name]["state"] for name in pods]
+
+    assert nodes_of("apart") == nodes_of("aligned") == ["Placed"]
+    assert sorted(nodes_of("apart", "aligned")) == ["Placed", "Waiting"]

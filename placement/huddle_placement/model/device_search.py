@@ -138,6 +138,7 @@ class _Habits(NamedTuple):
     slices: tuple[int, ...]  # the order of the slices that one choice spans
     repeats: bool  # one request may get the same shareable device twice
     leaks: bool  # a device that a constraint or taint refuses keeps its counters until the pod is done
+    lax: bool  # devices whose values must differ may have the same one, as in 1.34
 
 
 def _habits(pod: Wishes, any_devices_will_do: bool) -> Iterator[_Habits]:
@@ -152,8 +153,10 @@ def _habits(pod: Wishes, any_devices_will_do: bool) -> Iterator[_Habits]:
         orders = iter([slices])
     elif slices and sum(map(len, pod)) == 1 and all(choice.number == 1 for choice in choices):
         orders = (slices[first:] + slices[:first] for first in range(len(slices)))
+    differing = any(distinct for choice in choices for _, distinct in choice.constraints)
     for order in orders:
-        yield from (_Habits(tuple(order), *each) for each in product({False, twice}, {False, leaky}))
+        for faults in product({False, twice}, {False, leaky}, {False, differing}):
+            yield _Habits(tuple(order), *faults)
 
 
 class _Taken(NamedTuple):
@@ -171,7 +174,7 @@ class _Search:
     def __init__(self) -> None:
         self._steps = 0
         self._requests: list[tuple[tuple[Choice, ...], set[int] | None]] = []
-        self._habits = _Habits((), False, False)
+        self._habits = _Habits((), False, False, False)
         self._leaked: Counter[int] = Counter()
         self._dead_ends: set[Hashable] = set()
 
@@ -242,7 +245,7 @@ class _Search:
             left[meter] -= amount
             if left[meter] < self._leaked[meter]:
                 return None
-        if candidate.tainted or not _agrees(choice, candidate, taken):
+        if candidate.tainted or not _agrees(choice, candidate, taken, self._habits):
             if choice.every:
                 raise _GivesUp
             self._leaked.update(dict(counters) if self._habits.leaks else {})
@@ -260,10 +263,10 @@ def _may_do(choice: Choice, left: Left) -> bool:
     return sum(choice.admin or left[each.device] > 0 for each in choice.candidates) >= choice.number
 
 
-def _agrees(choice: Choice, candidate: Candidate, taken: _Taken) -> bool:
+def _agrees(choice: Choice, candidate: Candidate, taken: _Taken, habits: _Habits) -> bool:
     """Return whether the device meets the choice's constraints, beside the claim's other devices."""
     for (number, distinct), value in zip(choice.constraints, candidate.values, strict=True):
         met = {other for which, other in taken.values if which == number}
-        if value is None or (value in met if distinct else met - {value}):
+        if value is None or (value in met and not habits.lax if distinct else met - {value}):
             return False
     return True
