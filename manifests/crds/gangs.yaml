@@ -473,6 +473,58 @@ spec:
                 items:
                   type: string
                 type: array
+              shadow:
+                description: Set in shadow mode.
+                properties:
+                  planned:
+                    description: Where Huddle would have put the job. It is absent
+                      if Huddle would have kept the job waiting.
+                    properties:
+                      spread:
+                        additionalProperties:
+                          type: integer
+                        description: Domains used, by the level's node label.
+                        type: object
+                      spreadSummary:
+                        description: The spread in words.
+                        type: string
+                      nodes:
+                        description: The first 256 of the nodes, in the order of the
+                          ranks.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  actual:
+                    description: Where the job went. It is absent until all its pods
+                      are bound.
+                    properties:
+                      spread:
+                        additionalProperties:
+                          type: integer
+                        description: Domains used, by the level's node label.
+                        type: object
+                      spreadSummary:
+                        description: The spread in words.
+                        type: string
+                      nodes:
+                        description: The first 256 of the nodes, in the order of the
+                          ranks.
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  comparedAt:
+                    format: date-time
+                    type: string
+                    description: When the two were compared. `planned` uses the room
+                      that was free then, and the job's own.
+                  newestPod:
+                    format: date-time
+                    type: string
+                    description: When the newest of the compared pods was created.
+                      A later pod has the job compared again.
+                type: object
               leaderEpoch:
                 type: integer
                 description: Which term of leadership wrote this. An operator that

@@ -289,8 +289,8 @@ spec:
                 type: object
               shadow:
                 default: false
-                description: Huddle only records what it would do with these pods,
-                  and changes none of them.
+                description: Huddle only records, on a Gang, where each job would
+                  have gone. This covers jobs without the gate too.
                 type: boolean
               edge:
                 description: Settings for pods with latency bounds.

@@ -14,6 +14,8 @@ from huddle_operator.errors import InputError
 MAX_ASSIGNMENT_BYTES = 1_000_000
 #: A Gang stores its exact place in the queue up to this number, and a round number beyond it.
 EXACT_QUEUE_POSITIONS = 20
+#: Shadow mode names at most this many nodes of a placement.
+MOST_SHADOW_NODES = 256
 _FORMAT = "1:"
 # The limits on an unpacked assignment leave room for 10,000 pods with 16 cards each.
 _MAX_BYTES = 24 * 2**20
@@ -248,6 +250,30 @@ class NodeRequest(Model):
         return sum(each.count for each in self.lacking)
 
 
+class Whereabouts(Model):
+    """Where a job's pods are, or would be. If some of them have accelerators, only those count."""
+
+    spread: dict[str, int] = Field(default_factory=dict)
+    """Domains used, by the level's node label."""
+    spread_summary: str = ""
+    """The spread in words."""
+    nodes: list[str] = Field(default_factory=list)
+    """The first 256 of the nodes, in the order of the ranks."""
+
+
+class Shadow(Model):
+    """What Huddle would have done with a job that it only watches."""
+
+    planned: Whereabouts | None = None
+    """Where Huddle would have put the job. It is absent if Huddle would have kept the job waiting."""
+    actual: Whereabouts | None = None
+    """Where the job went. It is absent until all its pods are bound."""
+    compared_at: Time | None = None
+    """When the two were compared. `planned` uses the room that was free then, and the job's own."""
+    newest_pod: Time | None = None
+    """When the newest of the compared pods was created. A later pod has the job compared again."""
+
+
 class GangStatus(Status):
     """Where the gang stands. The condition `Bound` is true while all its pods have nodes."""
 
@@ -310,6 +336,8 @@ class GangStatus(Status):
     """Changes that would let a waiting gang start. Any one of them is enough."""
     unmodelled: list[str] = Field(default_factory=list)
     """What the pods ask for that Huddle does not check. kube-scheduler may still refuse a pod for it."""
+    shadow: Shadow | None = None
+    """Set in shadow mode."""
     leader_epoch: int | None = None
     """Which term of leadership wrote this. An operator that finds another term checks that it still leads."""
 

@@ -106,7 +106,7 @@ class PolicySpec(Model):
     """Asks an autoscaler for the nodes that a waiting gang lacks. Only namespaces that `namespaceSelector` selects may
     ask. Without this, no nodes are asked for."""
     shadow: bool = False
-    """Huddle only records what it would do with these pods, and changes none of them."""
+    """Huddle only records, on a Gang, where each job would have gone. This covers jobs without the gate too."""
     edge: EdgeSpec = EdgeSpec()
     """Settings for pods with latency bounds."""
 

@@ -58,16 +58,22 @@ def _account(args: argparse.Namespace) -> tuple[Json, "Tree | None"]:
     from huddle_operator.kube.client import ApiError
     from huddle_operator.report.dry_run import DryRun
     from huddle_operator.report.explain import account
-    from huddle_operator.report.lookup import find_gang
-    from huddle_operator.report.stored import stored_account
+    from huddle_operator.report.lookup import Shadowed, find_gang
+    from huddle_operator.report.stored import shadowed_account, stored_account
 
     try:
         cache, now = inputs.read_cache(args, as_stored=True)
+        namespace, whole = args.namespace if args.files else args.default_namespace, True
     except ApiError as error:
         if error.status != 403 or args.files:
             raise
         cache, namespace = inputs.read_namespace(args, args.gang.rpartition("/")[0] or args.namespace)
-        return stored_account(cache, find_gang(cache, args.gang, namespace)), None
-    gang_state = find_gang(cache, args.gang, args.namespace if args.files else args.default_namespace)
+        whole = False
+    try:
+        gang_state = find_gang(cache, args.gang, namespace)
+    except Shadowed as shadowed:
+        return shadowed_account(cache, shadowed.key), None
+    if not whole:
+        return stored_account(cache, gang_state), None
     levels = gang_state.applied.policy.levels if gang_state.applied else cache.levels
     return account(DryRun(cache, now, _FORECAST_SECONDS), gang_state), cache.cluster.tree(levels)

@@ -25,7 +25,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="the least time between planning passes (default: 0)",
     )
-    add("--shadow", action="store_true", help="plan and record on Gangs, but touch no pod or node")
+    add(
+        "--shadow",
+        action="store_true",
+        help="record on Gangs where each job would have gone, and touch nothing else",
+    )
     add(
         "--listen",
         metavar="HOST:PORT",

@@ -57,7 +57,8 @@ def assemble(inputs: Inputs, key: str, members: list[PodRecord], now: float) -> 
     """
     origin = next((pod.member for pod in members if pod.gate), None)
     if origin is None and (record := inputs.records.get(key)) and record.owner:
-        origin = member_from_key(key, record.owner, inputs.kinds)
+        is_watched = members and record.status.shadow  # another scheduler has its pods
+        origin = None if is_watched else member_from_key(key, record.owner, inputs.kinds)
     if origin is None:
         return None
     builder = _Builder(inputs, origin, members, now)
@@ -123,7 +124,7 @@ class _Builder:
         sources = membership.annotation_sources(state.id.namespace)
         state.applied = applied = self.inputs.policy_of(sources)
         settings = self._settings(applied, sources)
-        self._check_ready()
+        self._check_ready(applied.policy)
         grace = self._grace(applied) if self._may_return and not self.running else None
         if state.not_ready is None or self.entries or self.running or grace:
             self._find_overdue(values.duration(applied.spec.bind_deadline))
@@ -185,7 +186,7 @@ class _Builder:
         settings.setdefault(names.TEAM, queue_named_by(expected_pods.owner, sources[:1]))
         return settings
 
-    def _check_ready(self) -> None:
+    def _check_ready(self, policy: Policy) -> None:
         state = self.state
         quiet_at = self.inputs.last_change.get(state.id.key, -math.inf) + self.inputs.quiet_seconds
         committed = all(seat.key in self.entries for seat in state.seats)
@@ -193,7 +194,9 @@ class _Builder:
         reason = state.not_ready.reason if state.not_ready else ""
         if reason == "AwaitingQuiet":
             state.wake_at = quiet_at
-        if reason == "OtherGate" and not self.running:
+        if reason == "OtherGate" and policy.shadow:  # a shadow plan holds nothing, so it need not wait
+            state.not_ready = None
+        elif reason == "OtherGate" and not self.running:
             self.entries = {}
 
     def _find_overdue(self, deadline: float) -> None:

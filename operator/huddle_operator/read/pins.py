@@ -34,6 +34,24 @@ def unpinned(spec: Json) -> Json:
     return {**spec, "affinity": _with_terms(spec, [term for term in terms if any(term.values())])}
 
 
+def without_node(spec: Json) -> Json:
+    """Return the spec without its node, and without any selector or affinity that ties it to a single node."""
+
+    def is_pin(test: Json) -> bool:
+        single = test["operator"] == "In" and len(test.get("values") or ()) == 1
+        return single and test["key"] in (names.HOSTNAME, "metadata.name")
+
+    terms = [
+        {key: [t for t in tests or () if not is_pin(t)] for key, tests in term.items()}
+        for term in _terms(spec)
+    ]
+    selector = {
+        key: value for key, value in (spec.get("nodeSelector") or {}).items() if key != names.HOSTNAME
+    }
+    affinity = _with_terms(spec, [term for term in terms if any(term.values())])
+    return {**spec, "nodeName": None, "nodeSelector": selector, "affinity": affinity}
+
+
 def reservation_toleration(name: str) -> Json:
     """Return the toleration for a reservation's nodes. Their taint has the same fields."""
     return {"key": names.RESERVED_TAINT, "value": name[:63].rstrip("-."), "effect": "NoSchedule"}

@@ -32,6 +32,7 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     decision, record = dry_run.decided.get(key), dry_run.cache.records.get(key)
     result = _standing(dry_run, gang_state, record or GangRecord())
     result["phase"] = record.status.phase if record else None
+    result["shadow"] = record.status.shadow.dump() if record and record.status.shadow else None
     result["spares"] = spares_of(dry_run.decisions, key)
     if decision:
         result |= {name: value for name, value in dry_run.entries[key].items() if name != "pods"}
@@ -90,6 +91,7 @@ def blank_account(namespace: str, name: str, kind: str, workload: str) -> Json:
         "spares": [],
         "expectedStart": None,
         "unmodelled": [],
+        "shadow": None,
     }
 
 

@@ -12,6 +12,7 @@ from huddle_operator.read.workloads import watched
 from huddle_operator.read.workloads.base import has_ended
 from huddle_operator.read.workloads.trainjob import TRAIN_JOB
 from huddle_operator.report.plan import gang_names
+from huddle_operator.report.wording import holder_name
 from huddle_operator.words import listed
 
 _KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -23,6 +24,14 @@ class Suspended(InputError):
     def __init__(self, workload: Json, why: str) -> None:
         super().__init__(why)
         self.workload = workload
+
+
+class Shadowed(InputError):
+    """The name is that of a job which another scheduler places, and which Huddle watches in shadow mode."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"{holder_name(key)} is only watched in shadow mode; another scheduler places it")
+        self.key = key
 
 
 def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangState:
@@ -42,11 +51,7 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
         or [gang_state for gang_state in views if any(pod.name == name for pod in gang_state.pods)]
     )
     if not found:
-        for pod in cache.pods.values():
-            if name in (pod.name, pod.workload) and namespace in (None, pod.namespace) and not pod.gate:
-                raise InputError(
-                    f"{pod.namespace}/{name} is in no gang: its pods did not come through Huddle's gate"
-                )
+        _refuse_if_ungated(cache, name, namespace)
         if workloads := _workloads(cache, name, namespace):
             raise _without_pods(workloads[0])
         known = {(cache.gang_states[key].id.namespace, its_name) for key, its_name in shown_as.items()}
@@ -57,6 +62,18 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
         hint = listed(names, 6) if len(names) == len(found) else f"by a pod, such as {listed(choices)}"
         raise InputError(f"{shown(word)} could be {len(found)} gangs; name one: {hint}")
     return found[0]
+
+
+def _refuse_if_ungated(cache: ClusterCache, name: str, namespace: str | None) -> None:
+    """Raise InputError if the name is that of a pod or job which has never had Huddle's gate."""
+    for pod in cache.pods.values():
+        its_names = pod.name, pod.workload, pod.member.gang.name if pod.member else pod.name
+        if name in its_names and namespace in (None, pod.namespace) and not pod.gate:
+            if (record := cache.records.get(pod.holder)) and record.status.shadow:
+                raise Shadowed(pod.holder)
+            raise InputError(
+                f"{pod.namespace}/{name} is in no gang: its pods did not come through Huddle's gate"
+            )
 
 
 def _workloads(cache: ClusterCache, name: str, namespace: str | None) -> list[Json]:

@@ -28,6 +28,16 @@ def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     return result | proof(record) | _from_status(record)
 
 
+def shadowed_account(cache: ClusterCache, key: str) -> Json:
+    """Return the account of a job that Huddle only watches. All of it comes from the job's Gang."""
+    namespace, kind, name, _ = key.split("/", 3)
+    status = cache.records[key].status
+    result = blank_account(namespace, name, kind, name) | _from_status(cache.records[key])
+    why = [] if status.shadow and status.shadow.planned else status.message.split("; ")
+    priority = max(pod.priority for pod in cache.pods_of(key))
+    return result | {"source": "Gang", "size": status.size or 0, "priority": priority, "why": why}
+
+
 def _from_status(record: GangRecord) -> Json:
     status = record.status
     spread = [status.spread_summary] if status.spread_summary and status.phase != "Degraded" else []
@@ -46,4 +56,5 @@ def _from_status(record: GangRecord) -> Json:
         "spares": status.spares,
         "expectedStart": status.expected_start,
         "unmodelled": status.unmodelled,
+        "shadow": status.shadow.dump() if status.shadow else None,
     }

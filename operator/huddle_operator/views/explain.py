@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from huddle_operator.api.gang import EXACT_QUEUE_POSITIONS
 from huddle_operator.raw import Json
 from huddle_operator.report.ranks import runs
+from huddle_operator.report.shadow import first_nodes
 from huddle_operator.views.plan import notes
 from huddle_operator.views.ranks import show_ranks
 from huddle_operator.views.terminal import Cell, Terminal, state
@@ -13,6 +14,7 @@ from huddle_placement.model.cluster import Tree
 
 _MOST_DOMAINS = 48
 _MOST_BLOCKERS = 12
+_MOST_NODES = 8
 _STORED = "this is what Huddle last wrote on the Gang, as you may not list the cluster's nodes and pods"
 
 
@@ -25,6 +27,8 @@ def show_account(out: Terminal, gang: Json, tree: Tree | None) -> None:
 
     headings = {"Waiting": "Why it waits", "Degraded": "What is wrong"}
     out.section(headings.get(gang["state"], "Why it is here"), gang["why"])
+    if gang["shadow"]:
+        _show_shadow(out, gang["shadow"])
     if gang["blockers"]:
         _show_blockers(out, gang["blockers"])
     out.section("What would let it run", gang["remedies"])
@@ -35,7 +39,9 @@ def show_account(out: Terminal, gang: Json, tree: Tree | None) -> None:
         _show_nodes(out, gang["pods"])
     cards = [f"{' and '.join(p['cards'])} on {p['node']} for {p['name']}" for p in gang["pods"] if p["cards"]]
     also = [f"shared cards: {listed(cards, 6)}"] if cards else []
-    out.section("Also", [*notes(gang), *also, *([_STORED] if gang["source"] == "Gang" else ())])
+    out.section(
+        "Also", [*notes(gang), *also, *([_STORED] if gang["source"] == "Gang" and not gang["shadow"] else ())]
+    )
 
 
 def _facts(gang: Json) -> list[str]:
@@ -49,6 +55,15 @@ def _facts(gang: Json) -> list[str]:
         rounded = gang["source"] == "Gang" and place > EXACT_QUEUE_POSITIONS
         facts.append(f"{'among the first' if rounded else 'number'} {place} in the queue")
     return facts
+
+
+def _show_shadow(out: Terminal, shadow: Json) -> None:
+    sides = {"Huddle's plan": shadow.get("planned"), "where it went": shadow.get("actual")}
+    if rows := [
+        (side, at["spreadSummary"], first_nodes(at["nodes"], _MOST_NODES)) for side, at in sides.items() if at
+    ]:
+        out.heading("Shadow mode")
+        out.table(("PLACEMENT", "SPREAD", "NODES"), rows, indent="  ")
 
 
 def _show_blockers(out: Terminal, blockers: list[Json]) -> None:

@@ -61,6 +61,7 @@ class GangObjects:
         #: The holders that each gang's make-room annotation names. It stays until the victims have gone.
         self.approvals: dict[str, frozenset[str]] = {}
         self.withheld: set[str] = set()  # records that must not be stored yet
+        self.shadowed: dict[str, GangState] = {}  # what the jobs that shadow mode watches would be as gangs
 
     async def replay(self) -> None:
         """Read every Gang into the cache's records."""
@@ -203,11 +204,11 @@ class GangObjects:
 
     async def _try(self, key: str, kube: Kube) -> bool:
         gang_state, record, stored = (
-            self._cache.gang_states.get(key),
+            self._cache.gang_states.get(key) or self.shadowed.get(key),
             self._cache.records.get(key),
             self._stored.get(key),
         )
-        if gang_state is None or record is None:
+        if record is None:
             self.approvals.pop(key, None)
             self._cache.requested_moves.pop(key, None)
             if stored:
@@ -215,7 +216,7 @@ class GangObjects:
                 self._forget(key)
             return True
         status = record.status
-        if stored.status == status if stored else not gang_state.pods:
+        if gang_state is None or (stored.status == status if stored else not gang_state.pods):
             return True
         meta = dict(stored.metadata) if stored else self._new_metadata(key, gang_state)
         if gang_state.owner and (uid := gang_state.owner["metadata"].get("uid")):

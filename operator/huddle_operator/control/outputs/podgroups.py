@@ -21,7 +21,8 @@ async def tell(leader: Leader, gang_state: GangState, status: GangStatus) -> Non
     resource = leader.watches.resource(Source(VOLCANO))
     name = volcano_group(gang_state.pods[0].raw or {}) if resource and gang_state.pods else ""
     group = leader.cache.store.get(VOLCANO, gang_state.id.namespace, name)
-    if not resource or not group or (gang_state.gang and gang_state.gang.policy.shadow):
+    shadow = leader.cache.shadow or (gang_state.applied and gang_state.applied.policy.shadow)
+    if not resource or not group or shadow:
         return
     before = dig(group, "status", "conditions") or []
     conditions = [each for each in before if each.get("transitionID") != _OURS]

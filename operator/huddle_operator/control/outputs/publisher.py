@@ -12,6 +12,7 @@ from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import status
 from huddle_operator.control.outputs.advisor import Advisor
 from huddle_operator.control.outputs.gang_objects import GangObjects
+from huddle_operator.control.outputs.shadows import Shadows
 from huddle_operator.control.outputs.workload_events import WorkloadEvents
 from huddle_operator.gangs.promises import remember
 from huddle_operator.gangs.records import GangRecord
@@ -33,6 +34,7 @@ class Publisher:
         self._changed = dict.fromkeys([*self._cache.records, *self._cache.gang_states])
         self._more = asyncio.Event()
         self._advisor, self._events = Advisor(leader, self._decided, self.changed), WorkloadEvents(leader)
+        self._shadows = Shadows(leader, objects, self.changed)
         self._deferred: set[str] = set()
         self._deferred_since = self._deferred_last = math.inf
         self._phases: dict[str, str] = {}  # as the metric counts them
@@ -80,6 +82,7 @@ class Publisher:
     async def run(self) -> None:
         self._leader.spawn(self._advisor.run())
         self._leader.spawn(self._events.run())
+        self._leader.spawn(self._shadows.run())
         while True:
             self._more.clear()
             if self._deferred_for() <= 0:
@@ -110,7 +113,7 @@ class Publisher:
             if gang_state := cache.gang_states.get(key):
                 self._update(gang_state, cache.records.setdefault(key, GangRecord()))
             elif not (key in cache.stale or self._has_pods(key)):  # otherwise it has yet to be built
-                self._remove(key)
+                self._let_go(key)
 
     def _has_pods(self, key: str) -> bool:
         return any(pod.gate for pod in self._cache.members.get(key, {}).values())
@@ -128,11 +131,14 @@ class Publisher:
         self._events.note(key, record.status)
         self._objects.save_soon(key)
 
-    def _remove(self, key: str) -> None:
-        self._cache.drop_record(key)
+    def _let_go(self, key: str) -> None:
+        """Forget a gang that has no pod of Huddle's. Its record goes too, unless shadow mode keeps it."""
+        if not self._shadows.keeps(key):
+            self._cache.drop_record(key)
+        record = self._cache.records.get(key)
         self._leader.refusals.pop(key, None)
         self._drop_decision(key)
-        self._count(key, None)
+        self._count(key, record.status.phase if record else None)
         self._advisor.forget(key)
         self._events.note(key, None)
         self._objects.save_soon(key)

@@ -11,13 +11,14 @@ import numpy as np
 
 from huddle_operator import clock
 from huddle_operator.api.base import with_condition
+from huddle_operator.api.gang import Shadow, Whereabouts
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.gangs.state import GangState
-from huddle_operator.report import sizes, wording
+from huddle_operator.report import shadow, sizes, wording
 from huddle_operator.report.advice import message
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
@@ -32,6 +33,7 @@ class Phase(NamedTuple):
     phase: str
     reason: str
     message: str
+    planned: Whereabouts | None = None  # in shadow mode
 
 
 def _state(
@@ -78,13 +80,19 @@ def _state(
         return None
     if replacing and not all(seat.pod and seat.pod.node for seat in gang_state.seats):
         return Phase(status.phase, status.reason, status.message)
-    return _before_release(gang_state, record, decision) or _after_release(cache, gang_state, record, drift)
+    return _before_release(cache, gang_state, record, decision) or _after_release(
+        cache, gang_state, record, drift
+    )
 
 
-def _before_release(gang_state: GangState, record: GangRecord, decision: Decision | None) -> Phase | None:
+def _before_release(
+    cache: ClusterCache, gang_state: GangState, record: GangRecord, decision: Decision | None
+) -> Phase | None:
     """Return the phase of a gang that is placed but may not be released, or None for any other."""
     if gang_state.gang and gang_state.gang.policy.shadow and gang_state.needs_placing:
-        return Phase("Placed", "Shadow", "planned in shadow mode; no pod is touched")
+        nodes = {seat: entry.node for seat, entry in record.entries.items()}
+        planned = shadow.planned_for(gang_state, cache.cluster, nodes)
+        return Phase("Placed", shadow.REASON, shadow.would_use(planned), planned)
     if isinstance(decision, Placed) and decision.waits_for_room:
         going = (
             listed([f"{victim.namespace}/{victim.name}" for victim in record.status.victims])
@@ -175,6 +183,7 @@ def update(
         pods=f"{bound if placed else present}/{size or 0}",
         conditions=with_condition(conditions, "Started", started, "", rfc3339(now)),
         unmodelled=gang_state.unmodelled,
+        shadow=Shadow(planned=state.planned) if state.planned else None,
         team=cache.teams.on_record(
             gang_state.id.namespace, wanted, status.team, running=bool(gang_state.released)
         ),
