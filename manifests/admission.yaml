@@ -1,4 +1,5 @@
 # Limits that RBAC cannot express. See docs/security.md. They need Kubernetes 1.30 or later.
+# An expression with indented lines is written with `|-`, because kustomize would add blank lines to one with `>-`.
 ---
 # A Gang holds room and names pods to evict, so a Role in one namespace is not enough to write one.
 apiVersion: admissionregistration.k8s.io/v1
@@ -17,7 +18,7 @@ spec:
     expression: request.userInfo.username != 'system:serviceaccount:huddle-system:huddle'
   variables:
   - name: harmless
-    expression: >-
+    expression: |-
       request.operation == 'UPDATE' &&
       object.?spec == oldObject.?spec &&
       object.?status == oldObject.?status &&
@@ -70,7 +71,7 @@ spec:
     reason: Forbidden
     message: Huddle may not change a pod's labels, owners or finalizers
   # Kubernetes itself refuses changes to the rest of the spec.
-  - expression: >-
+  - expression: |-
       object.spec.containers == oldObject.spec.containers &&
       object.spec.?initContainers == oldObject.spec.?initContainers &&
       object.spec.?activeDeadlineSeconds == oldObject.spec.?activeDeadlineSeconds &&
@@ -80,7 +81,7 @@ spec:
         each.?key.orValue('') == 'huddle.dev/reserved' || each in oldObject.spec.?tolerations.orValue([]))
     reason: Forbidden
     message: Huddle may change only a pod's scheduling gates, its node affinity and its toleration of huddle.dev/reserved
-  - expression: >-
+  - expression: |-
       variables.changedAnnotations.all(key,
         key in ['huddle.dev/released-gate', 'huddle.dev/pinned-at', 'devices.huddle.dev/stalled'] ||
         key.startsWith('hami.io/') || key.startsWith('huawei.com/'))
@@ -111,7 +112,7 @@ spec:
   variables:
   # For each part of the node, the keys that were added, changed or removed.
   - name: changed
-    expression: >-
+    expression: |-
       [
         [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))],
         [dyn(object.spec), dyn(oldObject.spec)],
@@ -129,11 +130,11 @@ spec:
     expression: "['cluster-autoscaler.kubernetes.io/scale-down-disabled', 'karpenter.sh/do-not-disrupt']"
   # The protections that are listed as Huddle's, after the change and before it.
   - name: own
-    expression: >-
+    expression: |-
       [dyn(object), dyn(oldObject)].map(each,
         string(each.metadata.?annotations[?'huddle.dev/protected'].orValue('')).split(','))
   validations:
-  - expression: >-
+  - expression: |-
       object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
       object.metadata.?finalizers == oldObject.metadata.?finalizers &&
@@ -141,7 +142,7 @@ spec:
         key in ['hami.io/mutex.lock', 'vnpu/mutex.lock', 'vxpu', 'huddle.dev/protected'] || key in variables.protections)
     reason: Forbidden
     message: of a node's metadata, Huddle may change only the device plugins' locks and the protections from scale-down
-  - expression: >-
+  - expression: |-
       variables.protections.all(key,
         key in variables.own[1] ||
         (oldObject.metadata.?annotations[?key].hasValue() ?
@@ -155,7 +156,7 @@ spec:
       oldObject.spec.?taints.orValue([]).filter(each, each.key != 'huddle.dev/reserved')
     reason: Forbidden
     message: of a node's spec, Huddle may change only the taint huddle.dev/reserved, with the effect NoSchedule
-  - expression: >-
+  - expression: |-
       variables.status.all(key, key in ['capacity', 'allocatable']) &&
       variables.resources.all(name,
         name in ['nvidia.com/gpumem', 'nvidia.com/gpumem-percentage', 'nvidia.com/gpucores', 'nvidia.com/priority'] ||
@@ -188,7 +189,7 @@ spec:
   - {name: now, expression: "object.?status.orValue({})"}
   - {name: before, expression: "oldObject.?status.orValue({})"}
   validations:
-  - expression: >-
+  - expression: |-
       object.metadata.?labels == oldObject.metadata.?labels &&
       object.metadata.?annotations == oldObject.metadata.?annotations &&
       object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
@@ -231,7 +232,7 @@ spec:
   variables:
   # For each part of the workload, the keys that were added, changed or removed.
   - name: changed
-    expression: >-
+    expression: |-
       [
         [dyn(object.metadata.?labels.orValue({})), dyn(oldObject.metadata.?labels.orValue({}))],
         [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))],
@@ -243,7 +244,7 @@ spec:
         pair[1].filter(key, !(key in pair[0])))
   # Whether it is stopped, after the change and before it.
   - name: stopped
-    expression: >-
+    expression: |-
       [dyn(object.spec), dyn(oldObject.spec)].map(spec,
         spec.?suspend.orValue(false) == true || spec.?runPolicy.?suspend.orValue(false) == true ||
         spec.?active.orValue(true) == false)
@@ -328,7 +329,7 @@ spec:
   - name: huddles
     expression: "(request.operation == 'DELETE' ? oldObject : object).metadata.name.startsWith('huddle-nodes-')"
   - name: harmless
-    expression: >-
+    expression: |-
       request.operation == 'DELETE' ||
       (request.operation == 'UPDATE' &&
         dyn(object).?spec == dyn(oldObject).?spec &&

@@ -70,7 +70,8 @@ async def of_user(site: Site) -> AsyncIterator[Finding]:
     for purpose, (rights, remedy) in purposes.items():
         if lacking := await _lacking(site.kube, rights):
             yield warning(f"You cannot {purpose}, as you may not {_in_words(lacking)}.", remedy)
-    yield ok(f"You can {listed(list(purposes))}.")
+    *first, last = purposes
+    yield ok(f"You can {', '.join(first)}, and {last}.")
 
 
 def _operator_rights() -> Iterator[Right]:

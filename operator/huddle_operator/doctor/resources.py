@@ -32,7 +32,7 @@ async def policies(site: Site) -> AsyncIterator[Finding]:
             yield finding
     found = cache.store.models(PlacementPolicy)
     for name, policy in found.items():
-        for cause in _unusable(policy.spec, cache):
+        for cause in _unusable(policy, cache):
             yield _about(problem, "PlacementPolicy", name, cause)
         for cause in _unmatched(policy.spec, cache):
             yield _about(warning, "PlacementPolicy", name, cause, "label what it should match")
@@ -83,9 +83,10 @@ async def reservations(site: Site) -> AsyncIterator[Finding]:
     yield _all_sound("Reservation", list(found))
 
 
-def _unusable(spec: PolicySpec, cache: ClusterCache) -> Iterator[str]:
+def _unusable(policy: PlacementPolicy, cache: ClusterCache) -> Iterator[str]:
     """Yield each reason why a valid policy cannot work on this cluster."""
-    resolved = apply_policy(spec, cache.cluster, shadow=False)
+    spec = policy.spec
+    resolved = apply_policy(policy.name, spec, cache.cluster, shadow=False)
     yield from resolved.unlabelled
     for key in spec.defaults.keys() & _LEVEL_KEYS:
         try:

@@ -37,10 +37,10 @@ async def definitions(site: Site) -> AsyncIterator[Finding]:
         schemas = {each["name"]: each.get("schema") for each in dig(crd, "spec", "versions") or ()}
         theirs = set(_fields(dig(schemas, names.VERSION, "openAPIV3Schema") or {}))
         ours = set(_fields(crds.schema_of(model)))
-        if lacking := sorted(ours - theirs):
+        if lacking := _outermost(ours - theirs):
             message = f"The CRD of {model.__name__} is older than this command. It lacks {listed(lacking)}."
             yield problem(message, REINSTALL)
-        elif extra := sorted(theirs - ours):
+        elif extra := _outermost(theirs - ours):
             message = f"The CRD of {model.__name__} is newer than this command. It adds {listed(extra)}."
             yield warning(message, _SAME_COMMAND)
     yield ok("The CRDs are those of this command.")
@@ -61,6 +61,10 @@ async def operator(site: Site) -> AsyncIterator[Finding]:
 
 def _numbers(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def _outermost(paths: set[str]) -> list[str]:
+    return sorted(path for path in paths if path.rpartition(".")[0] not in paths)
 
 
 def _fields(schema: Json, above: str = "") -> Iterator[str]:
