@@ -3,6 +3,7 @@
 import pytest
 
 from huddle_operator.api import names
+from huddle_operator.read.selectors import REQUIRED
 from huddle_operator.sandbox.device_plugins import HAMI, card_node
 from huddle_operator.sandbox.nodes import BLOCK, HOST, RACK, node, position, tree, tree_names
 from huddle_operator.sandbox.workloads import job, pod
@@ -162,6 +163,16 @@ def test_a_job_is_not_scattered_by_what_it_cannot_help(huddle):
     objects += placed_by_another("small", "b1-r3-n1", "b1-r3-n2", gpus=1)
     (small,) = huddle.json(objects, "top")["scatteredJobs"]
     assert [small[each][names.HOSTNAME] for each in ("spread", "least", "tighterNow")] == [2, 1, 1]
+
+
+def test_a_gang_is_judged_by_its_own_selectors(huddle):
+    nodes = [node(name, position(name) | {"pool": name[3:]}) for name in tree_names(1, 2, 2)]
+    objects = running("gang", *TWO_RACKS)
+    assert scattered(huddle, nodes + objects) == {"gang": (2, 1, 1)}
+    pools = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["r1-n1", "r2-n1"]}]}
+    for each in objects[1:]:
+        each["spec"]["affinity"] = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [pools]}}}
+    assert scattered(huddle, nodes + objects) == {}
 
 
 def test_device_claims_and_shares_of_cards_are_judged_too(huddle):

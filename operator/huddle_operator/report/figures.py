@@ -103,7 +103,7 @@ class Figures:
                 sample.room, sample.reservations, sample.records, sample.gang_states, sample.now
             )
             self._count_room(room)
-            for job in Spreads(room, sample.levels).jobs():
+            for job in Spreads(room, sample.levels, sample.gang_states, self._spares).jobs():
                 self._count_spread(job)
 
     def _count_guarantees(self) -> None:

@@ -1,20 +1,22 @@
 """Compares the domains that each running job uses with the fewest that it needs, whoever placed it.
 
-A job is the pods of one holder that have a node and a GPU. Only the ledger is read, so a job needs no gate and no
-Gang, and this may run on a thread.
+A job is the pods of one holder that have a node and a GPU. It needs no gate and no Gang. This reads no cache, so
+it may run on a thread.
 
-The ledger does not have a pod's node selector or tolerations. So a job is taken to fit only on nodes like its own.
-Those have every label that all its nodes share, apart from the labels of the levels, and no further taint.
+Only a gang's node selectors are known. Any other job is taken to need every label that all its nodes share, apart
+from the labels of the levels. No job is taken to tolerate a taint that its nodes lack.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from huddle_operator.gangs.state import GangState
 from huddle_operator.report.usage import Meter, outage
 from huddle_placement.model.cluster import NODE, Ints, Level, Mask, Memo, Resources, resources
+from huddle_placement.model.gang import NodeRule
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
 from huddle_placement.model.price import least_domains
 from huddle_placement.model.selectors import Taint
@@ -31,6 +33,7 @@ class _Needs:
     requests: Resources
     share: int  # if it uses shared cards: how much of them, in thousandths
     one_per_node: bool
+    rules: tuple[NodeRule, ...]
     labels: frozenset[tuple[str, str]]
     tolerated: frozenset[Taint]
 
@@ -53,10 +56,17 @@ class RunningJob:
 
 
 class Spreads(Memo):
-    def __init__(self, room: LedgerView, levels: tuple[Level, ...], spares: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        room: LedgerView,
+        levels: tuple[Level, ...],
+        gangs: Mapping[str, GangState],
+        spares: Iterable[str],
+    ) -> None:
         """`room` has the holds and the open reservations. `spares` are the names of the spare nodes."""
         super().__init__()
         self._room, self._cluster, self._spares = room, room.cluster, spares
+        self._gangs = gangs
         self._tree, self._meter = room.cluster.tree(levels), Meter(room.cluster)
 
     def jobs(self) -> Iterator[RunningJob]:
@@ -99,11 +109,14 @@ class Spreads(Memo):
         nodes = [self._cluster.nodes[place] for place in set(self._places(claims).tolist())]
         labels = frozenset(nodes[0].labels.items()).intersection(*(node.labels.items() for node in nodes))
         of_levels = {level.label for level in self._tree.levels}
+        gang = state.gang if (state := self._gangs.get(claims[0].holder)) else None
+        repel = (t.key == NODE.label and t.selects(c.namespace, c.labels) for c in claims for t in c.repels)
         return _Needs(
             resources(largest),
             max((self._meter.taken(c) for c in claims if c.cards or c.milli_cards), default=0),
-            any(t.key == NODE.label and t.selects(c.namespace, c.labels) for c in claims for t in c.repels),
-            frozenset(label for label in labels if label[0] not in of_levels),
+            any(repel) or bool(gang and gang.one_per_node),
+            gang.largest_shape.node_rules if gang else (),
+            frozenset(() if gang else (label for label in labels if label[0] not in of_levels)),
             frozenset(nodes[0].taints).intersection(*(node.taints for node in nodes)),
         )
 
@@ -132,6 +145,8 @@ class Spreads(Memo):
             return {taint: self._cluster.named(its) for taint, its in names.items()}
 
         alike = np.ones(len(self._cluster), np.bool_)
+        for rule in needs.rules:
+            alike &= rule.nodes(self._cluster)
         for label in needs.labels:
             alike &= self._labelled(*label)
         for taint, nodes in self.memo("taints", lasting_taints).items():

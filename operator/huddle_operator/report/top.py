@@ -49,7 +49,7 @@ def capacity(cache: ClusterCache, room: LedgerView, deepest: Level | None) -> Js
 
 def scattering(cache: ClusterCache, room: LedgerView) -> Json:
     """Return the running jobs that use more domains than they need, those with the most GPUs first."""
-    spreads = Spreads(room, cache.levels, _spares(cache))
+    spreads = Spreads(room, cache.levels, cache.gang_states, _spares(cache))
     jobs = sorted(spreads.jobs(), key=lambda job: (-job.amount, job.holder))
     return {
         "multiNodeJobs": len(jobs),
