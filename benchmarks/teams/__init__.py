@@ -118,17 +118,17 @@ def _lost(found: dict[Case, Measured]) -> list[str]:
     rows = []
     for case, each in found.items():
         ours, theirs = each.huddle.lost_gpu_hours, each.newest_first.lost_gpu_hours
-        cells = (
-            f"{r.lost_gpu_hours:,.0f} in {r.reclaims + r.moves}" for r in (each.newest_first, each.huddle)
-        )
+        results = (each.newest_first, each.patient_newest_first, each.huddle)
+        cells = (f"{r.lost_gpu_hours:,.0f} in {r.reclaims + r.moves}" for r in results)
         met = verdict(ours <= _LESS_LOST * theirs) if ours or theirs else "-"
         rows.append((case.name, *cells, f"{ours / theirs:.2f}" if theirs else "-", met))
     return [
         "**Work lost to reclaim.** The rival takes the newest gangs until the taker fits, and then spares those that "
-        "it can, in reverse. That is Kueue's rule, written from its description. It stops each victim whole, and "
-        "moves none. All else is Huddle's, including who may take from whom. The figures are the GPU-hours lost, "
-        "in so many stops and moves.",
-        table(("case", "newest first", "Huddle", "ratio", "target, 0.5"), rows),
+        "it can, in reverse. That is Kueue's rule, written from its description. It stops each victim whole and at "
+        "once, and moves none. All else is Huddle's, including who may take from whom. The ratio is Huddle's loss "
+        "to that rival's. To show where the gain comes from, the same rule is also run with Huddle's way of waiting "
+        "for gangs to end. The figures are the GPU-hours lost, in so many stops and moves.",
+        table(("case", "newest first", "the same, with waiting", "Huddle", "ratio", "target, 0.5"), rows),
     ]
 
 

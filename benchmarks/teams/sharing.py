@@ -12,6 +12,8 @@ from huddle_operator.files.runs import Outcome
 from huddle_operator.simulate.jobs import Job
 from huddle_operator.simulate.replay import replay
 from huddle_operator.simulate.result import HOUR, Result, Run
+from huddle_placement.actions import reclaim_ways
+from huddle_placement.actions.await_ends import worth_waiting_until
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.cycle import decide
 from huddle_placement.decisions import Decisions
@@ -40,6 +42,7 @@ class Measured(NamedTuple):
     most_work: float  # if no gang had to wait, but no more than the cluster has
     huddle: Result
     newest_first: Result
+    patient_newest_first: Result  # it waits for gangs to end as Huddle does
 
 
 def measure(case: Case) -> Measured:
@@ -64,7 +67,8 @@ def measure(case: Case) -> Measured:
         _work_until(private, until),
         min(asked, where.gpus * until) / HOUR,
         shared.result,
-        _under_kueues_rule(case),
+        _under_kueues_rule(case, patient=False),
+        _under_kueues_rule(case, patient=True),
     )
 
 
@@ -102,16 +106,21 @@ def _work_until(runs: Sequence[Run], until: float) -> float:
     return sum(r.gpus * r.work * min((until - r.start) / (r.end - r.start), 1) for r in begun) / HOUR
 
 
-def _under_kueues_rule(case: Case) -> Result:
-    """Replay with Huddle's queue and entitlements. Only the choice of victims differs, and each is stopped whole."""
+def _under_kueues_rule(case: Case, *, patient: bool) -> Result:
+    """Replay with Huddle's queue and entitlements. The choice of victims differs, and each is stopped whole.
+
+    Like Kueue, it stops them at once, unless it is given Huddle's patience.
+    """
     where, memory = case.site(), RefusalCache()
 
     def planner(snapshot: Snapshot, now: float) -> Decisions:
         whole = {key: replace(each, surplus=(), fragile=True) for key, each in snapshot.evictable.items()}
         return decide(replace(snapshot, evictable=whole), now, memory)
 
-    with patch.object(
-        import_module("huddle_placement.actions.reclaim"), "with_least_lost_work", newest_first
+    until = worth_waiting_until if patient else lambda *_: None
+    with (
+        patch.object(import_module("huddle_placement.actions.reclaim"), "worth_waiting_until", until),
+        patch.object(reclaim_ways, "with_least_lost_work", newest_first),
     ):
         return replay(where, case.jobs, case.rules(where, shared=True), planner).result
 

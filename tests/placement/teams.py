@@ -6,6 +6,7 @@ from dataclasses import replace
 from huddle_placement.cycle import decide
 from huddle_placement.model.cluster import Cluster
 from huddle_placement.model.gang import PodPlacement
+from huddle_placement.model.history import History
 from huddle_placement.model.ledger import ClaimKind, LedgerView, claim_for_seat
 from huddle_placement.model.plan import Placed
 from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
@@ -33,7 +34,7 @@ class Site:
         self.room, self.now, self.past_use = LedgerView(Cluster(nodes)), 0.0, past_use or {}
         self.teams = Teams(with_domains(teams, self.room, POLICY.levels)) if teams else None
         self.waiting, self.running, self.evictions = {}, {}, []
-        self._memory, self._arrivals = RefusalCache(), 0
+        self._memory, self._arrivals, self.history = RefusalCache(), 0, History()
 
     def run(self, gang, *on):
         """Have the gang running on these nodes from now."""
@@ -61,7 +62,7 @@ class Site:
     def snapshot(self):
         gangs = tuple(self.waiting.values())
         fields = {"evictable": dict(self.running), "teams": self.teams, "past_use": self.past_use}
-        return Snapshot(self.room, gangs, time.perf_counter, **fields)
+        return Snapshot(self.room, gangs, time.perf_counter, history=self.history, **fields)
 
     def step(self):
         decisions = decide(self.snapshot(), self.now, self._memory)
@@ -71,6 +72,7 @@ class Site:
                 stopped = self.finish(eviction.holder)
                 if eviction.destination:
                     self._start(stopped, eviction.destination.spots)
+                    self.history = self.history.with_moves([stopped] * eviction.is_automatic, self.now)
                 else:
                     self.waiting[stopped.key] = stopped
             self._start(self.waiting.pop(plan.gang.key), plan.spots)

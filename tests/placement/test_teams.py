@@ -1,18 +1,22 @@
 """Guarantees, limits, fair share and reclaim. Sizes are in nodes of 8 GPUs."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
+from huddle_placement.actions.await_ends import LONGEST_WAIT
 from huddle_placement.admit import admit, state_of
 from huddle_placement.cycle import decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.gang import NodeRule, PodTerm
+from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import Eviction, EvictionCause, Proposal, Reason, Waiting
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.teams import Quota, Team
-from huddle_placement.teams.accounts import HALF_LIFE, accounts_of, past_use_after
+from huddle_placement.teams.accounts import accounts_of, past_use_after
+from huddle_placement.teams.shares import HALF_LIFE
 from huddle_placement.teams.standing import passes_limit
 from tests.placement.clusters import GPU, POLICY, RACK, nodes, shape, where
 from tests.placement.teams import Site, job, team
@@ -76,6 +80,12 @@ def test_shares_of_a_card_count_by_their_cores_or_their_memory():
     decided = site.submit(share("a-0", 50, 8000), share("a-1", 10, 48_000), share("a-2", 10, 40_000))
     assert decided["a-1"].reason is Reason.OVER_LIMIT
     assert accounts_of(site.snapshot())["a"].balances[GPU].used == 1000
+
+
+def test_a_partition_of_a_gpu_counts_as_its_part():
+    site = Site(nodes([1]), team("a"))
+    site.room = site.room.change([Claim("mig", "b1-r1-n1", (), "a-0", namespace="a", milli_cards=428)])
+    assert accounts_of(site.snapshot())["a"].balances[GPU].used == 428
 
 
 def test_at_its_limit_a_team_preempts_its_own_lowest_priority_wherever_that_runs():
@@ -262,6 +272,18 @@ def test_gangs_within_their_guarantees_are_moved_if_they_allow_it_and_are_named_
         )
 
 
+def test_moves_for_a_guarantee_count_against_the_limit_for_an_hour():
+    policy = replace(POLICY, max_moves_per_hour=1)
+    site = Site(nodes([2, 2, 2, 2]), team("a", 4), team("b", 4))
+    for rack in range(1, 5):
+        site.run(job(f"a-{rack}", 1, restart_cost=60, policy=policy), f"b1-r{rack}-n1")
+    site.submit(*jobs("b", 2, 2, required=RACK, policy=policy))
+    assert (len(site.evictions), set(site.waiting)) == (1, {"b-1"})
+    site.now = site.settle()["b-1"].retry_at
+    site.settle()
+    assert (site.now, len(site.evictions), site.waiting) == (3600, 2, {})
+
+
 def test_nobody_is_disturbed_if_the_taker_still_could_not_run():
     site = Site(nodes([1]), team("a"), team("b", 1))
     site.submit(job("a-0", 1))
@@ -288,6 +310,21 @@ def test_a_gang_that_straddles_its_guarantee_goes_only_as_a_last_resort():
     assert victims(site) == ["b-0"]
     site.submit(job("c-1", 1))
     assert victims(site) == ["b-0", "a-0"]
+
+
+def test_one_gang_that_is_larger_than_its_guarantee_does_not_keep_an_owner_out():
+    site = Site(nodes([8]), team("a", 3), team("b", 5))
+    site.submit(job("a-large", 4), job("b-0", 1))
+    site.submit(job("b-1", 4), job("a-within", 3))
+    assert (victims(site), set(site.running)) == (["a-large"], {"b-0", "b-1", "a-within"})
+
+
+def test_a_gang_that_straddles_its_guarantee_is_spared_while_a_young_borrower_will_do():
+    site = Site(nodes([4]), team("a", 2), team("b", min_run_time=600), team("c", 1))
+    site.submit(job("a-0", 3), job("b-0", 1))
+    site.now = site.submit(job("c-0", 1))["c-0"].retry_at
+    site.settle()
+    assert (site.now, victims(site)) == (600, ["b-0"])
 
 
 def test_a_guarantee_is_taken_back_in_its_own_pool():
@@ -363,9 +400,125 @@ def test_a_gang_within_its_guarantee_reclaims_rather_than_settle_in_a_promised_r
     assert (victims(site), set(site.running)) == (["c-0", "c-0"], {"a-0", "b-0"})
 
 
-def test_a_promised_rack_is_had_even_if_others_scattered_before_the_promise():
-    site = Site(nodes([4, 4]), team("a", 4, domains={RACK: 1}), team("b", 4))
+@pytest.mark.parametrize(("roomy", "tight"), ["ab", "ba"])
+def test_a_borrower_takes_the_rack_of_an_owner_that_has_another(roomy, tight):
+    owners = sorted(
+        [team(roomy, 4, domains={RACK: 2}), team(tight, 2, domains={RACK: 1})], key=lambda t: t.name
+    )
+    site = Site(nodes([2, 2, 2]), *owners, team("c"))
+    site.submit(job("c-0", 1))
+    site.submit(*(job(f"{name}-0", 2, required=RACK) for name in (tight, roomy)))
+    assert (site.evictions, site.waiting) == ([], {})
+
+
+def scattered(*others):
+    """Team b has a gang within its guarantee in each rack, and one of the racks is then promised to team a."""
+    site = Site(nodes([3, 3]), team("a", 3, domains={RACK: 1}), team("b", 2), *others)
     site.run(job("b-0", 1), "b1-r1-n1")
     site.run(job("b-1", 1), "b1-r2-n1")
-    site.submit(job("a-0", 4, required=RACK))
-    assert (len(site.evictions), site.waiting) == (1, {})
+    return site
+
+
+def test_a_gang_within_its_guarantee_leaves_a_promised_rack_for_another_place():
+    site = scattered()
+    (eviction,) = site.submit(job("a-0", 3, required=RACK))["a-0"].evictions
+    assert (eviction.holder, where(eviction.destination)[0][:5], site.waiting) == ("b-0", "b1-r2", {})
+
+
+def test_borrowers_make_room_for_a_gang_that_must_leave_a_promised_rack():
+    site = scattered(team("c"))
+    site.submit(*jobs("c", 4))
+    plan = site.submit(job("a-0", 3, required=RACK))["a-0"]
+    assert [eviction.holder for eviction in plan.evictions if eviction.destination] == ["b-0"]
+    assert ([site.nodes_of(name) for name in "abc"], len(site.evictions)) == ([3, 2, 1], 4)
+
+
+def test_a_gang_within_its_guarantee_stays_in_a_promised_rack_if_it_has_nowhere_to_go():
+    site = scattered()
+    site.finish("b-0")
+    site.run(job("b-pinned", [shape(node_rules=(NodeRule("selector", (RACK_1,)),))]), "b1-r1-n1")
+    assert site.submit(job("a-0", 3, required=RACK))["a-0"].reason is Reason.NO_DOMAIN
+    assert site.evictions == []
+
+
+def test_admit_refuses_to_stop_a_gang_within_its_guarantee_for_a_promised_rack():
+    site = scattered()
+    site.waiting = {"a-0": job("a-0", 3, required=RACK)}
+    state, plan = state_of(site.snapshot(), 0.0), site.step()["a-0"]
+    stops = tuple(replace(eviction, destination=None) for eviction in plan.evictions)
+    assert admit(state, Proposal.of(replace(plan, evictions=stops))).reason is Reason.REJECTED
+
+
+# Waiting for gangs to end
+
+
+def ending_soon(taker):
+    """Team a has 3 of 4 nodes, in a gang that has run for 10 hours and one that ends in 10 minutes."""
+    site = Site(nodes([4]), team("a", min_run_time=1800), taker)
+    site.submit(job("a-old", 2), job("a-ending", 1, duration=36_600))
+    site.now = 36_000
+    return site
+
+
+@pytest.mark.parametrize(("guarantee", "patience"), [(2, 1800), (0, LONGEST_WAIT)])
+def test_a_gang_collects_room_that_is_about_to_come_free_and_stops_nobody(guarantee, patience):
+    site = ending_soon(team("b", guarantee))
+    decided = site.submit(job("b-0", 2), job("a-small", 1))
+    assert (decided["b-0"].patient_until, len(decided["b-0"].held_nodes)) == (36_000 + patience, 2)
+    assert "a-small" in site.waiting
+    site.finish("a-ending")
+    site.settle()
+    assert (set(site.running), site.evictions) == ({"a-old", "b-0"}, [])
+
+
+def test_a_guarantee_waits_for_an_end_no_longer_than_the_minimum_run_time():
+    site = ending_soon(team("b", 2))
+    site.submit(job("b-0", 2))
+    site.now += 1799
+    assert (site.settle()["b-0"].retry_at <= 37_800, site.evictions) == (True, [])
+    site.now += 1
+    site.settle()
+    assert victims(site) == ["a-ending"]
+
+
+def test_a_gang_does_not_wait_if_that_costs_more_than_the_victim_would_lose():
+    site = Site(nodes([2]), team("a"), team("b"))
+    site.submit(*jobs("a", 2, duration=3600))
+    site.now = 600
+    site.submit(job("b-0", 1))
+    assert len(site.evictions) == 1
+
+
+def test_room_is_kept_for_a_guarantee_while_a_borrower_is_too_young_to_stop():
+    site = Site(nodes([2]), team("a", min_run_time=600), team("b", 2))
+    site.submit(job("a-0", 1))
+    site.now = 500
+    site.submit(job("b-0", 2), job("a-1", 1))
+    site.now = 600
+    site.settle()
+    assert (set(site.running), victims(site)) == ({"b-0"}, ["a-0"])
+
+
+def test_a_team_with_large_gangs_gets_its_share_beside_one_whose_small_gangs_fit_every_gap():
+    site, hours = (
+        Site(nodes([4]), team("a", min_run_time=math.inf), team("b", min_run_time=math.inf)),
+        Counter(),
+    )
+    site.submit(*(job(f"a-{i}", 1, duration=3600 * (2 + i % 2)) for i in range(3)))
+    for hour in range(100):
+        for name, size, runs in (("a", 1, 2 + hour % 2), ("b", 4, 2)):
+            wanted = 4 // size - sum(key[0] == name for key in site.waiting)
+            site.submit(*jobs(f"{name}-{hour}", wanted, size, duration=3600 * runs))
+        hours.update({name: site.nodes_of(name) for name in "ab"})
+        site.past_use = past_use_after(site.past_use, site.teams, site.room, 3600)
+        site.now += 3600
+        for key in {claim.holder for claim in site.room.claims() if claim.ends_at <= site.now}:
+            site.finish(key)
+    assert hours["b"] == pytest.approx(hours["a"], rel=0.1) and hours.total() > 320
+
+
+def test_no_room_is_held_for_a_team_that_is_behind_if_no_gang_is_likely_to_end():
+    site = Site(nodes([3]), team("a"), team("b"), past_use={("a", GPU): 24_000.0})
+    site.submit(job("a-0", 1))
+    site.submit(job("b-0", 3), job("a-1", 1))
+    assert set(site.running) == {"a-0", "a-1"}

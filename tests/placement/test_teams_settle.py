@@ -5,8 +5,6 @@ import random
 from collections import Counter
 from dataclasses import replace
 
-import pytest
-
 from huddle_placement.model.plan import Placed
 from huddle_placement.model.selectors import Requirement
 from tests.placement.clusters import GPU, POLICY, RACK, nodes
@@ -44,7 +42,6 @@ class Judged(Site):
         )
 
     def step(self):
-        before = {name: self.nodes_of(f"{name}-") for name in self.declared}
         decided = super().step()
         for name, each in self.declared.items():
             members = tuple(f"{n}-" for n, t in self.declared.items() if name in (n, t.parent))
@@ -55,13 +52,20 @@ class Judged(Site):
             )
             assert used / 8000 <= self.stated(name, "limit")
         plans = [plan for plan in decided.values() if isinstance(plan, Placed)]
-        for plan in plans:
-            for eviction in plan.evictions:
-                victim, cause = eviction.holder[0], eviction.cause.value
-                assert (victim == plan.gang.namespace) == (cause == "Preempted") or cause == "Moved"
-                if cause == "Reclaimed" and self.plain and len(plans) == 1:
-                    assert before[victim] > self.stated(victim, "guarantee")
+        evictions = [(plan.gang.namespace, eviction) for plan in plans for eviction in plan.evictions]
+        for taker, eviction in evictions:
+            victim, cause = eviction.holder[0], eviction.cause.value
+            assert (victim == taker) == (cause == "Preempted") or cause == "Moved"
+            if cause == "Reclaimed" and not (eviction.destination or self.declared[victim].quotas[0].pool):
+                self.check_guarantee(
+                    victim, eviction, preempted=any(t == e.holder[0] == victim for t, e in evictions)
+                )
         return decided
+
+    def check_guarantee(self, name, eviction, *, preempted):
+        """The team keeps its guarantee, or else the stopped gang would not fit in what is left of it."""
+        size = sum(claim.milli_gpus for claim in eviction.claims) / 8000
+        assert preempted or self.nodes_of(f"{name}-") + size > self.stated(name, "guarantee")
 
     def is_in(self, each, claim):
         return not each.quotas[0].pool or "-r1-" in claim.node
@@ -101,7 +105,6 @@ def history(seed, steps=14):
     return Counter(cause for _, cause in site.evictions)
 
 
-@pytest.mark.parametrize("first", range(0, 40, 20))
-def test_every_sequence_of_arrivals_settles_within_the_limits_and_with_the_guarantees_met(first):
-    causes = sum(map(history, range(first, first + 20)), Counter())
+def test_every_sequence_of_arrivals_settles_within_the_limits_and_with_the_guarantees_met():
+    causes = sum(map(history, range(40)), Counter())
     assert causes["Reclaimed"] >= 10 and causes["Moved"] and causes["Preempted"], causes

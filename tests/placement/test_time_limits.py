@@ -76,7 +76,10 @@ def test_choosing_victims_keeps_to_its_deadline(work):
     candidates = {claim.holder: Candidate((claim,), 1, {}) for claim in claims}
     given, job = timed_by(state(cluster, claims), work), gang("g", unlike(24, 5))
     began = work()
-    assert cheapest(given, job, candidates, {}, list(candidates), began + 0.02) == (tuple(candidates), False)
+    assert cheapest(given, job, candidates, {}, list(candidates), began + 0.02)[:2] == (
+        tuple(candidates),
+        False,
+    )
     assert work() - began < 0.04
 
 

@@ -26,16 +26,18 @@ from huddle_placement.model.devices import (
 )
 from huddle_placement.model.gang import LatencyBound, Pod, PodTerm, Together
 from huddle_placement.model.ledger import Claim, ClaimKind, LedgerView
-from huddle_placement.model.plan import (
-    Placed,
-)
+from huddle_placement.model.plan import EvictionCause, Placed
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.sizes import with_min_size
 from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.model.state import State
+from huddle_placement.model.teams import Teams
 from huddle_placement.queue.refusals import RefusalCache
-from tests.placement.clusters import POLICY, RACK, by_name, gang, nodes, shape
+from huddle_placement.teams.accounts import past_use_after
+from huddle_placement.teams.domains import with_domains
+from tests.placement.clusters import GPU, POLICY, RACK, by_name, gang, nodes, shape
+from tests.placement.teams import team
 
 # b1: [oo] [oo]   b2: [oo]   Nodes of one block are 1 ms apart, and others 9 ms. A rack's first node has cards,
 # and its second has three devices for claims.
@@ -186,10 +188,13 @@ class History:
             self.lose_a_pod(rng.choice(pairs))
         for _ in range(rng.choice([0, 0, 1, 4]) if len(self.queue) < 5 else 0):
             name = f"g{len(self.names):03}"
-            self.queue[name] = replace(random_gang(rng, name, self.now, self.names), **self.of_every_gang)
+            self.queue[name] = self.new_gang(name)
             self.names.append(name)
             if self.sizes.random() < self.elastic and self.queue[name].pods[0].shape.backup is False:
                 self.make_elastic(self.queue[name])
+
+    def new_gang(self, name):
+        return replace(random_gang(self.rng, name, self.now, self.names), **self.of_every_gang)
 
     def make_elastic(self, job):
         """The gang now wants four pods, which may come in pairs."""
@@ -284,7 +289,7 @@ class History:
                     if claim.holder in plan.victims
                 ]
                 in_the_way = any(broken_rules(plan, spared, self.now))
-                assert in_the_way, f"{victim} is evicted needlessly"
+                assert in_the_way or self.frees_quota(plan), f"{victim} is evicted needlessly"
         for move in decisions.moves:
             job, its = self.running[move.holder]
             in_window = any(claim.node in WINDOW.named for claim in its)
@@ -300,6 +305,9 @@ class History:
             c.node in lent and (job.restart_cost < math.inf or c.ends_at < self.now) for c in its
         )
         return must_return or (taker.policy.preempts and job.priority < taker.priority)
+
+    def frees_quota(self, plan):
+        return False
 
     def check_spares(self, spares, plans, victims):
         """No node is a spare twice over, and a spare that is kept is lent only to those that can give it back."""
@@ -331,6 +339,49 @@ class History:
             if job.key in self.ranges:
                 self.set_size(job.key, before + bound)
             self.room = self.room.change(bound)
+
+
+class Shared(History):
+    """Three teams share the namespace. One has a promised rack, and another has a limit."""
+
+    GUARANTEES, LIMIT = {"a": 16, "b": 8, "c": 0}, 16
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        declared = [team("a", 2, domains={RACK: 1}), team("b", 1), team("c", limit=2)]
+        in_ml = [replace(each, namespaces=("ml",)) for each in declared]
+        self.teams, self.past_use = Teams(with_domains(in_ml, self.room, POLICY.levels)), {}
+
+    def new_gang(self, name):
+        """Most gangs take whole nodes, so that the cluster fills up."""
+        job = replace(super().new_gang(name), team=self.rng.choice("abbbcc"))
+        whole = tuple(replace(pod, shape=shape(8)) for pod in job.pods)
+        return replace(job, pods=whole) if self.rng.random() < 0.6 else job
+
+    def snapshot(self, **fields):
+        return super().snapshot(teams=self.teams, past_use=self.past_use, **fields)
+
+    def gpus_of(self, name):
+        its = (claim for claim in self.room.claims() if claim.team == name and GPU in dict(claim.resources))
+        return sum(claim.milli_gpus for claim in its) / 1000
+
+    def may_stop(self, taker, job, its):
+        """Between teams a priority counts for nothing. The victim's team borrows, or the taker owns the rack."""
+        if taker.team == job.team:
+            return super().may_stop(taker, job, its)
+        recalled = super().may_stop(replace(taker, priority=-1), job, its)
+        return recalled or job.key in self.moving or self.gpus_of(job.team) > self.GUARANTEES[job.team]
+
+    def frees_quota(self, plan):
+        """A victim need not be in the way if it frees room under a limit, or for a gang that is moved."""
+        return plan.gang.team == "c" or any(eviction.destination for eviction in plan.evictions)
+
+    def check_and_carry_out(self, decisions):
+        self.moving = {each.holder for each in decisions.state.evictions if each.destination}
+        before, repairs = self.gpus_of("c"), any(plan.gang.repair for plan in plans_of(decisions))
+        super().check_and_carry_out(decisions)
+        assert repairs or self.gpus_of("c") <= max(self.LIMIT, before)
+        self.past_use = past_use_after(self.past_use, self.teams, self.room, 3600)
 
 
 def plans_of(decisions):
@@ -405,6 +456,23 @@ def test_every_rule_holds_when_most_gangs_are_elastic():
                 shrinks=sum(each.shrinks for each in decisions.state.evictions),
             )
     assert min(seen.values()) >= 3, seen
+
+
+def test_every_rule_holds_between_teams():
+    seen = Counter()
+    for seed in range(400, 404):
+        history, memory = Shared(seed), RefusalCache()
+        for _ in range(30):
+            history.advance()
+            decisions = decide(history.snapshot(explain=False), history.now, memory)
+            assert not decisions.errors and not any(getattr(each, "error", None) for each in decisions.gangs)
+            history.check_and_carry_out(decisions)
+            seen.update(
+                reclaims=sum(each.cause is EvictionCause.RECLAIMED for each in decisions.state.evictions),
+                over_limit=sum(bool(getattr(each, "overrun", None)) for each in decisions.gangs),
+                holds=sum(hold.for_team for hold in decisions.state.holds),
+            )
+    assert min(seen.values()) >= 2, seen
 
 
 @pytest.mark.parametrize("seed", range(100, 106))

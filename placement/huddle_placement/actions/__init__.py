@@ -1,6 +1,7 @@
 """The actions, in the order in which a pass runs them. An action only proposes; `admit` decides."""
 
 from huddle_placement.actions.allocate import allocate, explain, wait_for_rules
+from huddle_placement.actions.await_ends import await_ends
 from huddle_placement.actions.background import continued_in_background, resume
 from huddle_placement.actions.base import Action, Sequel, Sweep
 from huddle_placement.actions.book import book
@@ -48,6 +49,7 @@ FOR_EACH_GANG: tuple[Action, ...] = (
     explain,
     heal,
     hold,
+    await_ends,
 )
 ONCE_PLACED: tuple[Sequel, ...] = (spares_for_plan,)
 BEFORE_COMMIT: tuple[Sweep, ...] = (share_backups,)

@@ -47,7 +47,8 @@ def explain(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
         began, wanted = state.stopwatch(), require_preferred_level(state, gang)
         found = _for_preferred(replace(diagnose(state, wanted), gang=gang), wanted)
         memory.note_explanation(waiting := replace(found, seconds=why.seconds + state.stopwatch() - began))
-        yield replace(waiting, retry_at=min(waiting.retry_at, why.retry_at), protected=why.protected)
+        waiting = memory.notes(gang).delay(waiting, why.protected) if why.protected else waiting
+        yield replace(waiting, retry_at=min(waiting.retry_at, why.retry_at), patient_until=why.patient_until)
 
 
 def require_preferred_level(state: State, gang: Gang) -> Gang:

@@ -47,7 +47,7 @@ def hold(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
     if state.now < due:
         if due < why.retry_at:
             yield replace(why, retry_at=due)
-    elif sum(each.start > -math.inf for each in state.holds) < gang.policy.max_holds:
+    elif sum(each.start > -math.inf and not each.for_team for each in state.holds) < gang.policy.max_holds:
         state = state.with_holds(state.holds).without_replaced(gang).with_patience()
         if found := _choose(state, require_preferred_level(state, gang), memory):
             yield Proposal(gang, holds=(found,))
@@ -192,5 +192,5 @@ def _least_to_finish(state: State, gang: Gang, passing: list[Claim], known: Plac
     candidates = {holder: Candidate(tuple(its), cost(its), {}) for holder, its in by_holder.items()}
     nodes = {spot.node for spot in known.spots}
     start = {claim.holder for claim in passing if claim.node in nodes}
-    holders, _ = cheapest(state, gang, candidates, {}, start, state.stopwatch() + state.time_limit(gang))
+    holders, *_ = cheapest(state, gang, candidates, {}, start, state.stopwatch() + state.time_limit(gang))
     return [claim for holder in holders or () for claim in by_holder[holder]]

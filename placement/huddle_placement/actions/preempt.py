@@ -52,7 +52,7 @@ def with_cheapest_victims(pool: EvictionPool, gang: Gang) -> Placed | None:
     known = start if pool.allows(start) else None
     for top in sorted(set(priorities[max(found[1] - 1, 0) :])):  # budgets may force a higher one
         candidates = pool.by_harm(ranked[: bisect.bisect_right(priorities, top)])
-        victims, sure = cheapest(state, gang, candidates, pool.budgets, known, deadline)
+        victims, sure, _ = cheapest(state, gang, candidates, pool.budgets, known, deadline)
         if victims is not None and (placed := pool.place(gang, victims)):
             return pool.evicting(
                 placed, pool.needed(placed, victims), cause, proven=sure and not pool.timed_out

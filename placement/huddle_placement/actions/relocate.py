@@ -34,7 +34,7 @@ def with_fewest_moves(pool: EvictionPool, gang: Gang) -> Placed | None:
     ruled_out: list[tuple[str, ...]] = []
     proven = True
     while state.stopwatch() < deadline:
-        movers, sure = cheapest(state, gang, candidates, pool.budgets, None, deadline, ruled_out)
+        movers, sure, _ = cheapest(state, gang, candidates, pool.budgets, None, deadline, ruled_out)
         if movers is None:
             pool.timed_out |= not sure
             return None

@@ -9,10 +9,10 @@ from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import EvictionCause, Placed
-from huddle_placement.solver.victims import least_costly
+from huddle_placement.solver.victims import cheapest
 from huddle_placement.teams.amounts import Charge, charge_of
 from huddle_placement.teams.holders import holders_of
-from huddle_placement.teams.standing import overruns
+from huddle_placement.teams.standing import ignores_limits, overruns
 from huddle_placement.teams.usage import usage_in
 
 #: The share of the time limit for choosing victims; the rest is for placing the gang where they were.
@@ -54,9 +54,7 @@ def with_least_lost_work(
         for key in {*needs, *(key for holder in known for key in candidates[holder].disruptions)}
     )
     deadline = state.stopwatch() + state.time_limit(gang) * _CHOOSING
-    victims, sure, gap = least_costly(
-        state, gang, candidates, budgets, known if is_allowed else None, deadline
-    )
+    victims, sure, gap = cheapest(state, gang, candidates, budgets, known if is_allowed else None, deadline)
     if victims is None or not (placed := pool.place(gang, victims)):
         pool.timed_out |= not sure
         return None
@@ -76,7 +74,7 @@ def _under_limits(
     path, known = teams.path(gang.namespace, gang.team), holders_of(state.snapshot)
     frees: dict[str, dict[str, int]] = {}
     needs: dict[str, int] = {}
-    for bit, over in () if gang.repair else overruns(usage_in(state).taken, path, charge):
+    for bit, over in () if ignores_limits(gang) else overruns(usage_in(state).taken, path, charge):
         needs[key := f"limit {len(needs)}"] = over.limit - over.used - over.wanted
         for holder in (holder for holder in holders if over.team in known[pool.owner(holder)].path):
             its = charge_of(teams, state.cluster, pool.claims[holder]).items()

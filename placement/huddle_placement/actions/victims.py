@@ -8,6 +8,7 @@ from dataclasses import replace
 from huddle_placement.actions.base import Offers
 from huddle_placement.guards.disruption import budgets_left
 from huddle_placement.guards.min_run_time import next_unprotected
+from huddle_placement.guards.move_limit import moves_left
 from huddle_placement.model.gang import Gang, Pod, PodPlacement
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import (
@@ -230,6 +231,7 @@ def offer_victims(
         snapshot.budgets,
         snapshot.teams,
         protected,
+        moves_left(state, gang) if cause is EvictionCause.RECLAIMED else 0,
     )
     tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
     if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):

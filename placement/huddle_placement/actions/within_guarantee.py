@@ -1,10 +1,11 @@
 """Steers a gang to the nodes where its team's guarantee covers it, so that it cannot be reclaimed later."""
 
+import math
 from dataclasses import replace
 
 from huddle_placement.actions.allocate import require_preferred_level
 from huddle_placement.actions.base import Action, Offers
-from huddle_placement.actions.reclaim import reclaimed_place
+from huddle_placement.actions.reclaim_ways import reclaimed_place
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.guards.between_teams import may_reclaim
 from huddle_placement.model.gang import Gang
@@ -54,7 +55,8 @@ def _safer(state: State, plan: Placed) -> Placed | None:
     if isinstance(found, Placed) and (covered or found.spread <= plan.spread):
         optimal = plan.optimal and found.spread == plan.spread and not gang.pipeline_size
         return replace(found, gang=gang, optimal=optimal, lower_bound=plan.lower_bound)
-    if covered and not unpromised[used].all() and may_reclaim(teams, gang):  # their owner could stop it there
+    could_lose_its_run = not unpromised[used].all() and gang.restart_cost == math.inf  # if the owner returns
+    if covered and could_lose_its_run and may_reclaim(teams, gang):
         later = state.after_evictions()
         return reclaimed_place(later, EvictionPool(later, shrinking=True), gang, safe)
     return None

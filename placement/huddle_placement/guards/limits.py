@@ -4,14 +4,14 @@ from huddle_placement.model.plan import Placed, Proposal, Reason, Waiting
 from huddle_placement.model.seams import Guard
 from huddle_placement.model.state import State
 from huddle_placement.teams.amounts import charge_of
-from huddle_placement.teams.standing import overruns
+from huddle_placement.teams.standing import ignores_limits, overruns
 from huddle_placement.teams.usage import usage_in
 
 
 class TeamLimits(Guard):
     def refuse(self, state: State, proposal: Proposal) -> Waiting | None:
         teams = state.snapshot.teams
-        plans = [plan for plan in proposal.plans if not (plan.kept or plan.gang.repair)]
+        plans = [plan for plan in proposal.plans if not (plan.kept or ignores_limits(plan.gang))]
         if not (teams and teams.limited and plans):
             return None
         state = _once_cleared(state, proposal, plans)

@@ -47,11 +47,12 @@ class Eviction:
     destination: "Placed | None" = None  # where a moved holder restarts; that room is held for it at once
     gain: float = 0.0  # the GPU-seconds that this move and those made with it are expected to save, net
     motive: Motive | None = None
+    for_guarantee: bool = False  # it is moved for a gang that a team's guarantee covers, and for no gain
 
     @property
     def is_automatic(self) -> bool:
-        """Whether it is a move that nobody asked for, made only because it pays."""
-        return self.gain > 0
+        """Whether it is a move that Huddle chose to make, and so counts against `maxMovesPerHour`."""
+        return self.gain > 0 or self.for_guarantee
 
     @property
     def shrinks(self) -> bool:
@@ -199,6 +200,7 @@ class Waiting:
     expected_start: float = math.inf
     overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now
     protected: tuple[float, str] | None = None  # when the next holder becomes old enough to evict, and who
+    patient_until: float = math.inf  # it could reclaim room now, but waits until then for gangs to end
     unmoved: str = ""  # why a broken gang that has a restart cost is not restarted elsewhere
     payoff: Payoff | None = None
     overrun: Overrun | None = None
@@ -216,6 +218,10 @@ class StarvationHold:
     start: float  # infinite if a pod in the way has no known end
     claims: tuple[Claim, ...]
     not_before: float = -math.inf  # the start of an earlier hold that it queues behind
+    for_team: bool = (
+        False  # it is kept because the gang's team is owed room, and not because the gang starves
+    )
+    open_to: Path | None = None  # a team whose gangs may use the room all the same
 
     @property
     def nodes(self) -> tuple[str, ...]:

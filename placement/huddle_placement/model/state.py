@@ -74,7 +74,10 @@ class State:
 
     def seen_by(self, gang: Gang) -> "State":
         """Return the room that the gang may use. It may use held room only if it will end in time."""
-        holds = tuple(h for h in self.holds if h.binds(gang, self.now)) if self.holds else ()
+        if not self.holds:
+            return self.without_replaced(gang)
+        team = self.team_of(gang)
+        holds = tuple([h for h in self.holds if h.open_to != team and h.binds(gang, self.now)])
         return self.with_holds(holds).without_replaced(gang)
 
     def without_outranked_holds(self, gang: Gang) -> "State":

@@ -98,8 +98,9 @@ class Teams:
         self.guaranteed = {resource for each in self.guarantees.values() for resource in each}
         self.limited = {resource for each in self.limits.values() for _, resource, _ in each}
         self._aliases = {alias: team.name for team in self.by_name.values() for alias in team.aliases}
+        self.owners = [name for name, team in self.by_name.items() if team.promised]  # of domains
         #: Whether any node is as safe from reclaim as any other.
-        self.is_uniform = len(self.pools) == 1 and not any(team.promised for team in self.by_name.values())
+        self.is_uniform = len(self.pools) == 1 and not self.owners
         self._paths: dict[tuple[str, str], Path] = {}
 
     def _guarantees(self) -> dict[str, dict[str, dict[int, int]]]:

@@ -1,13 +1,15 @@
 """Takes the teams in turn. The order changes as a pass gives out room, so it is worked out gang by gang.
 
 Going down the tree, the next gang comes from a team whose guarantee covers that gang. If there is none, it comes
-from the team that borrows least for its weight. Between equals, past use decides, and then the gang's age.
+from the team that borrows least for its weight, which `teams.shares` corrects for past use. Between equals, the
+gang's age decides.
 """
 
 import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.state import State
@@ -91,7 +93,7 @@ class FairOrder:
             for child in branch.children:
                 if child.first is None:
                     self._choose(child, state)
-            best = min(branch.children, key=lambda child: child.rank)
+            best = min(branch.children, key=attrgetter("rank"))
             assert best.first is not None
             first, branch.covered, branch.resource = best.first, best.covered, best.resource
         if branch.path:
@@ -102,13 +104,17 @@ class FairOrder:
         return first
 
     def _shares(self, branch: _Branch, state: State) -> tuple[float, float]:
-        """Return the part of the cluster that the team borrows for its weight, now and in the past."""
+        """Return the part of the cluster that the team borrows for its weight, now and in the past.
+
+        A lead in past use counts as more borrowing, so a team that is far ahead is not first just by borrowing nothing.
+        """
         resource, name = branch.resource or "cpu", branch.path[-1]
         weights = weights_of(state.snapshot, resource)
         scale = weights.of(branch.path) * capacity(state.cluster, resource)
         if not scale:
             return math.inf, self._tally.borrowed(name, resource)
-        return self._tally.borrowed(name, resource) / scale, weights.past(name) / scale
+        lead = weights.part(branch.path) / self._teams.weight(name) * (1 / weights.factor(branch.path) - 1)
+        return self._tally.borrowed(name, resource) / scale + lead, weights.past(name) / scale
 
 
 def _reopen(branch: _Branch | None) -> None:

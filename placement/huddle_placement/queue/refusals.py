@@ -21,6 +21,7 @@ from huddle_placement.model.plan import (
 )
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State, allowed
+from huddle_placement.model.teams import Path
 from huddle_placement.queue.searches import Search
 
 #: An explanation that has gone stale is kept for this long per waiting gang. This bounds the time spent on them.
@@ -61,11 +62,28 @@ class Notes:
         None,
         0,
     )  # the steps with which an elastic gang would start, in that state
-    reclaim_at: float = -math.inf  # after a search for its fair share has failed: when to search again
+    #: After a failed search for its fair share: when to search again, the ledger's digest, and the prospect.
+    rest: tuple[float, int, tuple[float, str]] = (-math.inf, 0, (math.inf, ""))
     delayed: tuple[Waiting, object, Waiting] | None = (
         None  # a refusal, a prospect of reclaim, and both in one
     )
+    covered_since: float = math.inf  # from when its team's guarantee has had room for it
+    patient_until: float | None = None  # the end of its one wait for gangs to end, in place of reclaiming
     hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
+
+    def delay(self, why: Waiting, prospect: tuple[float, str]) -> Waiting:
+        """Return the refusal with the time of the next try at reclaim, and any holder whose age that waits for.
+
+        The result is kept, as a long queue makes copying it costly.
+        """
+        if not (self.delayed and self.delayed[0] is why and self.delayed[1] == prospect):
+            protected = prospect if prospect[1] else None
+            self.delayed = (
+                why,
+                prospect,
+                replace(why, retry_at=min(why.retry_at, prospect[0]), protected=protected),
+            )
+        return self.delayed[2]
 
     def pause(self) -> float:
         """Count one more failure, and return how long to wait before the next try."""
@@ -84,10 +102,12 @@ class RefusalCache:
         self.regroup_seconds = 0.0  # spent in the current pass
         #: For gangs that are alike, in the current pass: when reclaim may succeed, and whose age that waits for.
         self.prospects: dict[Hashable, tuple[float, str]] = {}
+        self.had_turn: set[Path] = set()  # the teams that have had a gang short of room in the current pass
+        self.forecasts = 0  # made in the current pass, to collect room for a team's gang
 
     def begin_pass(self, snapshot: Snapshot) -> None:
         self._refreshes = 0 if snapshot.partial else _REFRESHES_A_PASS
-        self.regroup_seconds, self.prospects = 0.0, {}
+        self.regroup_seconds, self.prospects, self.had_turn, self.forecasts = 0.0, {}, set(), 0
         if snapshot.partial:
             return
         for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:
@@ -153,7 +173,9 @@ class RefusalCache:
             return None if more_room else refusal.waiting
         if _fingerprint(state, refusal) == refusal.seen:
             return refusal.waiting
-        return self._stale(state, refusal) if _plainly_short(state, refusal) else None
+        if not _plainly_short(state, refusal):
+            return None
+        return self._stale(state, refusal) if state.snapshot.explain else refusal.waiting
 
     def _stale(self, state: State, refusal: _Refusal) -> Waiting | None:
         """Return the refusal of a gang that still does not fit, unless it is its turn for a new explanation."""

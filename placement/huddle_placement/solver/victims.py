@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ortools.sat.python.cp_model import LinearExpr
 
@@ -23,6 +24,12 @@ class Candidate:
     after: str = ""  # another candidate that must go if this one does
 
 
+class Choice(NamedTuple):
+    holders: tuple[str, ...] | None  # None if no set was found
+    proven: bool
+    gap: float = 0.0  # the most that another set could save, as a share of this one's cost
+
+
 def cheapest(
     state: State,
     gang: Gang,
@@ -31,24 +38,11 @@ def cheapest(
     start: Collection[str] | None,
     deadline: float,
     ruled_out: Sequence[Collection[str]] = (),
-) -> tuple[tuple[str, ...] | None, bool]:
-    """Return the cheapest holders found, or None, and whether that answer is proven.
+) -> Choice:
+    """Return the cheapest holders found whose removal lets the gang fit.
 
     `start` is a set that is known to be enough. No set in `ruled_out` is returned.
     """
-    return least_costly(state, gang, candidates, budgets, start, deadline, ruled_out)[:2]
-
-
-def least_costly(
-    state: State,
-    gang: Gang,
-    candidates: Mapping[str, Candidate],
-    budgets: Mapping[str, int],
-    start: Collection[str] | None,
-    deadline: float,
-    ruled_out: Sequence[Collection[str]] = (),
-) -> tuple[tuple[str, ...] | None, bool, float]:
-    """Return what `cheapest` does, and the gap: the most that another answer could save, as a share."""
 
     def cost_of(_: object, holders: Collection[str]) -> tuple[int]:
         return (sum(candidates[holder].cost for holder in holders),)
@@ -66,10 +60,10 @@ def least_costly(
             cost = total(candidates[holder].cost * flag for holder, flag in v.evict.items())
             outcome = search.minimise(v, [cost], cost_of, outcome)
     if outcome.best is None:
-        return None, outcome.proven, 0.0
+        return Choice(None, outcome.proven)
     cost_found = outcome.best.score[0]
     gap = 0.0 if outcome.proven or not cost_found else 1 - outcome.bound[0] / cost_found
-    return outcome.best.evicted, outcome.proven, gap
+    return Choice(outcome.best.evicted, outcome.proven, gap)
 
 
 def _variables(before: State, problem: Problem, candidates: Mapping[str, Candidate]) -> Variables:

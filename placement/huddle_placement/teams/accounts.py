@@ -9,11 +9,9 @@ from huddle_placement.model.ledger import LedgerView
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.teams import PastUse, Path, Teams, is_card
 from huddle_placement.teams.amounts import asked_by, capacity
-from huddle_placement.teams.shares import Want, fair_shares, weights_of
+from huddle_placement.teams.shares import HALF_LIFE, Want, fair_shares, weights_of
 from huddle_placement.teams.usage import usage_of
 
-#: Use from this many seconds ago counts half.
-HALF_LIFE = 7 * 24 * 3600.0
 _FORGOTTEN = 1e-6
 
 

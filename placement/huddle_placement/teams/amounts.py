@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
+from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, is_accelerator
 from huddle_placement.model.gang import Shape
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.teams import Teams, is_card
@@ -25,6 +25,8 @@ def taken_by(claim: Claim, node: Node) -> dict[str, int]:
             if (c := cards.get(g.card))
         )
         return _with_cards(amounts, sum(shares) or claim.milli_gpus)
+    if claim.milli_cards:  # it has allocated devices that are parts of the node's GPUs, as under MIG
+        amounts |= dict.fromkeys(sorted(filter(is_accelerator, node.allocatable))[:1], claim.milli_cards)
     return amounts
 
 

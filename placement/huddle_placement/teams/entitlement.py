@@ -7,10 +7,11 @@ never ends richer than the team that it takes from, and the two cannot take turn
 In a tree, the two teams compared are the siblings above the taker and the victim. No team between that sibling
 and the victim is taken below its guarantee either.
 
-A gang cannot be split, so these amounts may leave nothing to take: speech may use its 24 GPUs in one gang. A
-guarantee must hold all the same, so a taker that it covers may then take the gangs that are *exposed*. A team's
-gangs are counted against its guarantee, the oldest first, and those that do not fit whole are exposed. So are
-the gangs in a domain that is promised to the taker.
+A team's gangs are counted against its guarantee, the oldest first. One that does not fit whole in what is left
+is a *borrower*. A gang cannot be split, so the amounts above may leave nothing to take: speech may use its 24
+GPUs in one gang. A taker that a guarantee covers may then stop borrowers whole. Speech still has its 8 to use.
+
+Any other gang that stands in a domain which is promised to the taker goes only if it has another place.
 """
 
 import math
@@ -121,17 +122,17 @@ class Entitlement:
             taken |= {_key(name, pool): amount for pool, amount in amounts.items()}
         return taken | {_key(names[0], _IN_ALL): sum(amounts.values())}
 
-    # The last resort
+    # Whole gangs
 
     def exposed(self) -> set[str]:
-        """Return the holders that it may take, whatever that leaves their teams with."""
-        return self._borrowing(self._covered) | self._in_its_domains()
+        """Return the borrowers that it may stop whole, as a guarantee covers it against their teams."""
+        return self._borrowers(self._covered)
 
-    def borrowing(self) -> set[str]:
+    def borrowers(self) -> set[str]:
         """Return the lenders' holders that do not fit whole in a guarantee, which covers the oldest first."""
-        return self._borrowing(len(self._path))
+        return self._borrowers(len(self._path))
 
-    def _borrowing(self, levels: int) -> set[str]:
+    def _borrowers(self, levels: int) -> set[str]:
         """Look only at the lenders whose path parts from the taker's within so many levels."""
         state, holders = self._state, holders_of(self._state.snapshot)
         evicted = {eviction.holder for eviction in state.evictions if eviction.whole}
@@ -167,7 +168,8 @@ class Entitlement:
                 left.discard(key)
         return left
 
-    def _in_its_domains(self) -> set[str]:
+    def in_its_domains(self) -> set[str]:
+        """Return the other teams' holders in the domains that are promised to it."""
         found: set[str] = set()
         for team in self._teams.along(self._path[: self._covered]):
             nodes = {node for domain in team.promised for node in domain.nodes}
@@ -179,8 +181,12 @@ class Entitlement:
     # The verdict
 
     def allows(self, evictions: Iterable[Eviction]) -> bool:
-        """Return whether these evictions together keep within the caps, or else take only exposed holders."""
-        evictions, total = list(evictions), Counter[str]()
+        """Return whether these evictions together keep within the caps, or else take only exposed holders.
+
+        A holder that leaves the taker's domain for another place takes nothing from its team.
+        """
+        displaced, total = cache(self.in_its_domains), Counter[str]()
+        evictions = [each for each in evictions if not (each.destination and each.holder in displaced())]
         taken = [self.takes(eviction.holder, eviction.claims) for eviction in evictions]
         for amounts in taken:
             total.update(amounts)

@@ -1,4 +1,4 @@
-"""A quick test of whether a gang has anyone to reclaim from, which spares a long queue the search."""
+"""Quick tests of whether a gang's team is owed room by another, which spare a long queue the search."""
 
 import math
 from functools import partial
@@ -10,12 +10,15 @@ from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
 from huddle_placement.model.teams import Path, Teams, is_card
 from huddle_placement.teams.holders import holders_of, is_sheltered
+from huddle_placement.teams.shares import weights_of
 from huddle_placement.teams.standing import Standing
 from huddle_placement.teams.usage import Usage, usage_of
 
 #: When a holder's minimum run time ends, and that holder.
 Prospect = tuple[float, str]
 NONE: Prospect = (math.inf, "")
+#: A team is behind once a sibling has borrowed its part for this many seconds longer.
+_BEHIND = 3600.0
 
 
 def first_prospect(state: State, standing: Standing) -> Prospect:
@@ -35,6 +38,18 @@ def first_prospect(state: State, standing: Standing) -> Prospect:
         if (short := short - most) <= 0:
             return prospect
     return NONE
+
+
+def is_behind(state: State, standing: Standing) -> bool:
+    """Return whether the team or an ancestor has borrowed much less in the past than a sibling that borrows now."""
+    teams, resource, path = standing.staying.teams, standing.demand.resource, standing.path
+    usage, weights = usage_of(teams, state.room), weights_of(state.snapshot, resource)
+    borrowers = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource))
+    return all(map(teams.weight, path)) and any(
+        weights.seconds((*path[:depth], sibling.name)) - weights.seconds(path[: depth + 1]) > _BEHIND
+        for depth in range(len(path))
+        for sibling in borrowers.get(path[:depth], ())
+    )
 
 
 def _idle(state: State, standing: Standing) -> float:

@@ -1,17 +1,28 @@
 """Divides a resource among the teams: each gets its guarantee, and the rest goes by weight to those that want it."""
 
+import math
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.teams import PastUse, Path, Teams
 from huddle_placement.teams.amounts import capacity
 
+#: Use from this many seconds ago counts half.
+HALF_LIFE = 7 * 24 * 3600.0
+#: A lead of so many seconds over a sibling has its full effect.
+_FULL_LEAD = 2 * 3600.0
+
 
 class Weights:
-    """The teams' weights for one resource, lowered by what each has borrowed in the past.
+    """The teams' weights for one resource, corrected so that siblings come to borrow by weight over time.
 
-    A team that has borrowed just its weight's part of the cluster counts half, and twice that, a third.
+    A team's *part* is the cluster divided by weight. Its past use is measured as the time for which it has
+    borrowed that much. A team that is two hours ahead of each sibling that has borrowed counts half, and one
+    that is as far behind counts double. So a small gap is soon closed, and a large one shuts no team out.
     """
 
     def __init__(self, teams: Teams, past: PastUse, resource: str, total: float) -> None:
@@ -19,20 +30,62 @@ class Weights:
         self._among_siblings: dict[str, float] = {}  # the sum of the weights under each parent
         for team in teams.by_name.values():
             self._among_siblings[team.parent] = self._among_siblings.get(team.parent, 0.0) + team.weight
+        self._factors: dict[Path, float] = {}
+        self._seconds: dict[Path, float] = {}
 
     def past(self, name: str) -> float:
         return self.history.get((name, self._resource), 0.0)
 
-    def of(self, path: Path) -> float:
-        """Return the weight of the last team of the path."""
-        weight, past = self._teams.weight(path[-1]), self.past(path[-1])
-        if not (weight and past):
-            return weight
-        its_part = self._capacity
+    def part(self, path: Path) -> float:
+        """Return the share of the cluster that the weights alone give the last team of the path."""
+        part = 1.0
         for parent, name in zip(("", *path), path, strict=False):
             own = self._teams.weight(name)
-            its_part *= own / max(self._among_siblings.get(parent, 0.0), own) if own else 1.0
-        return weight / (1 + past / its_part)
+            part *= own / max(self._among_siblings.get(parent, 0.0), own) if own else 1.0
+        return part
+
+    def seconds(self, path: Path) -> float:
+        """Return for how long the team would have to borrow its part, to borrow what it has in the past."""
+        if path not in self._seconds:
+            parts = self.past(path[-1]) / (self.part(path) * self._capacity)
+            self._seconds[path] = parts * HALF_LIFE / math.log(2)
+        return self._seconds[path]
+
+    def of(self, path: Path) -> float:
+        """Return the corrected weight of the last team of the path."""
+        return self._teams.weight(path[-1]) * self.factor(path)
+
+    def factor(self, path: Path) -> float:
+        """Return what the team's weight is multiplied by, which is from a half to 2."""
+        if path not in self._factors:
+            siblings = self._past_borrowers.get(path[:-1], {})
+            leads = (self.seconds(path) - np.fromiter(siblings.values(), float)) / _FULL_LEAD
+            others = max(len(siblings) - (path in siblings), 1)
+            self._factors[path] = 0.5 ** (float(leads.clip(-1, 1).sum()) / others) if siblings else 1.0
+        return self._factors[path]
+
+    @cached_property
+    def _past_borrowers(self) -> dict[Path, dict[Path, float]]:
+        """The `seconds` of each team that has borrowed and has a weight, by its parent."""
+        found: dict[Path, dict[Path, float]] = {}
+        for (name, resource), past in self.history.items():
+            if (
+                past
+                and resource == self._resource
+                and self._teams.weight(name)
+                and (path := self._path(name))
+            ):
+                found.setdefault(path[:-1], {})[path] = self.seconds(path)
+        return found
+
+    def _path(self, name: str) -> Path:
+        """Return the path of a declared or implied team, or nothing for one that has gone."""
+        teams, (parent, _, last) = self._teams, name.partition("/")
+        if name in teams.by_name:
+            return teams.lineage(name)
+        if last == "own" and parent in teams.parents:
+            return (*teams.lineage(parent), name)
+        return (name,) if parent == "namespace" and last not in teams.selecting else ()
 
 
 class Want(NamedTuple):

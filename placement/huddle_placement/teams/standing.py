@@ -85,17 +85,21 @@ def standing_of(state: State, gang: Gang) -> Standing:
     """Return the gang's standing on this state's ledger. The snapshot must have teams."""
     usage = usage_in(state)
     known: dict[object, Standing] = usage.standings
-    if (found := known.get(key := (gang.namespace, gang.team, gang.kind, gang.repair))) is None:
+    if (found := known.get(key := (gang.namespace, gang.team, gang.kind, ignores_limits(gang)))) is None:
         found = known[key] = _standing(usage, gang)
     return found
 
 
+def ignores_limits(gang: Gang) -> bool:
+    """No limit stops a repair, as its gang has been given that room before. An elastic gang's new steps have not."""
+    return gang.repair and not gang.resized_from
+
+
 def _standing(usage: Usage, gang: Gang) -> Standing:
-    """No limit stops a repair, as its gang has been given that room before."""
     teams, cluster = usage.teams, usage.cluster
     path = teams.path(gang.namespace, gang.team)
     demand = cluster.memo(("demand", teams, gang.kind), lambda: _demand(teams, cluster, gang.kind))
-    if gang.repair or not any(map(teams.limits.get, path)):
+    if ignores_limits(gang) or not any(map(teams.limits.get, path)):
         return Standing(usage.staying, path, demand, ())
     anywhere = {(-1, name): amount for name, amount in demand.amounts.items()}
     return Standing(usage.staying, path, demand, overruns(usage.taken, path, anywhere))

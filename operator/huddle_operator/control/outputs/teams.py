@@ -20,7 +20,8 @@ from huddle_operator.raw import Json
 from huddle_operator.report.teams import figures
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.teams import PastUse, is_card, unit
-from huddle_placement.teams.accounts import HALF_LIFE, Account, accounts_of, past_use_after
+from huddle_placement.teams.accounts import Account, accounts_of, past_use_after
+from huddle_placement.teams.shares import HALF_LIFE
 
 log = logging.getLogger(__name__)
 
