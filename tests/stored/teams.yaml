@@ -4,6 +4,7 @@ kind: Team
 metadata: {name: speech}
 spec:
   namespaces: [speech]
+  aliases: [speech/training]
   weight: 2
   minRunTime: 30m
   quotas:

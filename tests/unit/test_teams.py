@@ -16,6 +16,7 @@ from huddle_operator.sandbox.nodes import GPU
 from huddle_operator.sandbox.workloads import job, pod
 from huddle_placement.cycle import decide
 from tests.unit.planning import NOW, plan, run_plan, running, tree, where, with_meta
+from tests.unit.test_elastic import elastic_job, job_at
 
 EARLIER = "2026-01-01T11:00:00Z"
 
@@ -186,6 +187,35 @@ def test_explain_says_when_a_gang_is_short_of_a_domain_and_not_of_quota(huddle):
     gang = huddle("explain", "a/rack", objects=[*tree([2, 2]), team("a", 16), team("b", 16), *pods, rack])
     assert gang["why"][0].startswith("it is within the guarantee of team a, but short of a")
     assert "promise team a a whole" in gang["remedies"][-1]
+
+
+def test_explain_names_the_minimum_run_time_that_a_guarantee_waits_for(huddle):
+    objects = [
+        *tree([1]),
+        team("a", 8),
+        team("b", minRunTime="2h"),
+        busy("b", "b1-r1-n1"),
+        of("a", job("train", 1)),
+    ]
+    assert huddle("explain", "a/train", objects=objects)["remedies"][-1] == (
+        "wait until 2026-01-01T13:00:00Z, or lower the `minRunTime` that protects b/on-b1-r1-n1"
+    )
+
+
+def test_a_limit_keeps_a_running_elastic_gang_small_and_explain_says_so(huddle):
+    nodes = tree([6])
+    objects = [*nodes, team("default", limit=24), *job_at(elastic_job(), nodes[:3])]
+    assert huddle("explain", "default/w", objects=objects)["message"].endswith(
+        "its full size needs 24 more nvidia.com/gpu, but team default has a limit of 24, and uses 24"
+    )
+
+
+def test_huddle_teams_prints_a_problem_once(tmp_path, capsys):
+    (file := tmp_path / "objects.json").write_text(
+        json.dumps({"kind": "List", "items": [*tree([1]), team("a", parent="x")]})
+    )
+    assert execute(["teams", "-f", str(file)]) == 0
+    assert "".join(capsys.readouterr()).count("there is no valid Team") == 1
 
 
 def test_gpu_hours_are_split_by_month_and_a_new_leader_carries_on_from_the_status():

@@ -28,7 +28,9 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_latency(parser)
 
 
-def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["ClusterCache", float]:
+def read_cache(
+    args: argparse.Namespace, *, as_stored: bool = False, warn_of_teams: bool = True
+) -> tuple["ClusterCache", float]:
     """Return the filled cache and the time. With no node in the files, the live cluster is read first.
 
     Sets `args.live` to say so, and `args.default_namespace` to -n or else the context's namespace.
@@ -58,7 +60,8 @@ def read_cache(args: argparse.Namespace, *, as_stored: bool = False) -> tuple["C
     args.default_namespace = args.namespace or namespace
     admit, as_stored = partial(_with_profile, cache), as_stored and not args.live
     remarks = load(cache, objects, args.default_namespace, now, admit, as_stored=as_stored)
-    for remark in (*imported.warnings(), *remarks):
+    faults = cache.teams.all_faults(cache.room) if warn_of_teams else []
+    for remark in (*imported.warnings(), *remarks, *(f"Team {f.team}: {f.message}" for f in faults)):
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     if matrix:
         cache.round_trips += (RoundTrips(matrix.names, matrix.micros),)

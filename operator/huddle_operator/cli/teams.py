@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.teams import show_teams
     from huddle_operator.views.terminal import Terminal
 
-    result = report(inputs.read_cache(args)[0])
+    result = report(inputs.read_cache(args, warn_of_teams=False)[0])  # the report has the problems
     if args.output == "json":
         print(json.dumps(result, indent=2))
     else:

@@ -80,7 +80,7 @@ def load(
     quotas.finish(now)
     cache.refresh(now)
     _check_resources(cache)
-    return remarks + [f"Team {fault.team}: {fault.message}" for fault in cache.teams.all_faults(cache.room)]
+    return remarks
 
 
 def _order(obj: Json) -> tuple[bool, tuple[bool, str]]:

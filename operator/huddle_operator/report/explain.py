@@ -14,7 +14,7 @@ from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_operator.report.plan import spares_of
-from huddle_operator.report.team_standing import team_answer
+from huddle_operator.report.team_standing import limit_on_growth, team_answer
 from huddle_operator.report.usage import Meter, units
 from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
@@ -109,6 +109,7 @@ def _standing(dry_run: DryRun, gang_state: GangState, record: GangRecord) -> Jso
         where += f"; {matrix.words()}"
     if smaller := sizes.of_running(gang_state, record, dry_run.now):
         where += f"; {smaller}"
+        where += limit_on_growth(dry_run.decisions.state, gang_state.gang) if gang_state.gang else ""
     claims = [(seat, gang_state.claims[pod.uid]) for seat, pod in released]
     return blank_account(gang_state.id.namespace, dry_run.names[gang_state.id.key], *gang_state.workload) | {
         "state": "Degraded" if degraded else "Bound" if bound else "Placed",

@@ -3,13 +3,19 @@
 import math
 from typing import NamedTuple
 
+from huddle_operator.api.values import rfc3339
+from huddle_operator.report.team_words import below_full_size
+from huddle_operator.report.wording import holder_name
 from huddle_operator.words import amount, listed
 from huddle_placement.guards.between_teams import may_reclaim
+from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.model.teams import Path, fork, unit
 from huddle_placement.teams.accounts import Account, accounts_of
-from huddle_placement.teams.standing import standing_of
+from huddle_placement.teams.standing import passes_limit, standing_of
+
+_SOONER = "lower the `minRunTime` of the teams that borrow, as it waits no longer than that"
 
 
 class Answer(NamedTuple):
@@ -38,13 +44,28 @@ def team_answer(state: State, waiting: Waiting) -> Answer | None:
     return _borrowing(accounts, path, resource, standing.demand.amounts[resource], teams.along(path)[-1].name)
 
 
+def limit_on_growth(state: State, gang: Gang) -> str:
+    """Return a clause that names the limit which keeps a running elastic gang below its full size, if one does."""
+    over = passes_limit(state, [gang.with_steps(len(gang.elastic.steps))]) if gang.elastic else None
+    return f"; {below_full_size(over)}" if over else ""
+
+
 def _short_of_a_place(team: str, waiting: Waiting) -> Answer:
     level = waiting.shortage.level if waiting.shortage else None
     why = (
         f"it is within the guarantee of team {team}, but short of {f'a {level.name}' if level else 'a place'}"
     )
+    if waiting.patient_until < math.inf:
+        return Answer(
+            f"{why}: gangs are likely to end in time, which loses less work than stopping them", _SOONER
+        )
     why += ": the pods in its way are within their own team's guarantee, or may not be disturbed now"
-    if level and not waiting.protected:
+    if waiting.protected:
+        ends, holder = waiting.protected
+        return Answer(
+            why, f"wait until {rfc3339(ends)}, or lower the `minRunTime` that protects {holder_name(holder)}"
+        )
+    if level:
         return Answer(
             why, f"promise team {team} a whole {level.name}, with `domains: {{{level.name}: 1}}` in its quota"
         )

@@ -17,10 +17,19 @@ def pool_words(pool: Selector) -> str:
     )
 
 
+def _limit(over: Overrun) -> str:
+    where = f" on the nodes with {pool_words(over.pool)}" if over.pool else ""
+    return f"team {over.team} has a limit of {amount(over.limit / unit(over.resource))}{where}"
+
+
+def below_full_size(over: Overrun) -> str:
+    used, wanted = (amount(n / unit(over.resource)) for n in (over.used, over.wanted))
+    return f"its full size needs {wanted} more {over.resource}, but {_limit(over)}, and uses {used}"
+
+
 def over_limit(over: Overrun) -> str:
     limit, used, wanted = (n / unit(over.resource) for n in (over.limit, over.used, over.wanted))
-    where = f" on the nodes with {pool_words(over.pool)}" if over.pool else ""
-    text = f"needs {amount(wanted)} {over.resource}; team {over.team} has a limit of {amount(limit)}{where}"
+    text = f"needs {amount(wanted)} {over.resource}; {_limit(over)}"
     if wanted > limit:
         return f"{text}; it can run only if the limit is raised to {amount(wanted)}"
     total = used + wanted

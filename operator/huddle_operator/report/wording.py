@@ -151,6 +151,10 @@ def refusal(waiting: Waiting, pod: str = "") -> str:
     if waiting.protected:
         ends, holder = waiting.protected
         parts.append(f"minRunTime protects {holder_name(holder)} until {rfc3339(ends)}")
+    if math.isfinite(waiting.patient_until):
+        parts.append(
+            f"gangs are likely to end soon, so none is stopped for it before {rfc3339(waiting.patient_until)}"
+        )
     if waiting.unmoved:
         parts.append(f"it is not restarted elsewhere, as {waiting.unmoved}")
     if waiting.held_nodes:
