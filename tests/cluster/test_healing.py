@@ -3,9 +3,11 @@
 from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339
-from huddle_operator.kube.resources import JOBS, LEASES, NODES, RESERVATIONS
+from huddle_operator.kube.resources import EVENTS, JOBS, LEASES, NODES, RESERVATIONS
 from huddle_operator.raw import dig
 from tests.cluster.harness import RACK, custom, job, pod
+from tests.cluster.proxy import PIN, RECORD
+from tests.cluster.test_faults import proxy, restart, start, struck  # noqa: F401
 from tests.cluster.test_repair import stateful_set
 
 IN_A_RACK = {names.REQUIRED_LEVEL: "rack"}
@@ -63,6 +65,25 @@ async def test_a_spare_outlives_the_operator_and_is_recalled_and_then_the_gang_m
     await spares_are(cluster, "train", ["b1-r2-n3"])
 
 
+async def test_a_gang_that_is_drained_before_its_start_is_recorded_moves_whole(cluster, proxy):  # noqa: F811
+    operator = await start(cluster, proxy)
+    train = stateful_set("train", 2, podManagementPolicy="Parallel")
+    train["spec"]["template"]["metadata"]["annotations"] = IN_A_RACK | MOVABLE
+    await cluster.create(train)
+    await cluster.gang_in("train", "Waiting")
+    pins = proxy.hold(PIN)
+    await cluster.add_nodes("b1-r1-n1", "b1-r1-n2")
+    await struck(cluster, pins)
+    records = proxy.hold(RECORD)
+    pins.lift()
+    await runs_in(cluster, "train", 2, "b1-r1")
+    operator.kill()
+    await cluster.add_nodes("b1-r2-n1", "b1-r2-n2")
+    await drain(cluster, "train", "b1-r1-n2")
+    await restart(cluster, proxy, operator, records)
+    await runs_in(cluster, "train", 2, "b1-r2")
+
+
 async def test_a_window_moves_one_gang_and_names_another_which_huddle_move_then_moves(cluster, operator):
     await cluster.add_tree(blocks=1, racks=1, nodes=3)
     once = {"backoffLimit": 0}
@@ -79,6 +100,13 @@ async def test_a_window_moves_one_gang_and_names_another_which_huddle_move_then_
 
     await runs_in(cluster, "mover", 2, "b1-r2")
     await cluster.until(lambda: remaining_are(["fixed"]), "the window to name the gang that stays")
+
+    async def warnings():
+        about = "involvedObject.name=fixed,involvedObject.kind=Job,reason=Maintenance"
+        return await cluster.kube.items(EVENTS, cluster.namespace, fieldSelector=about)
+
+    (warning,) = await cluster.until(warnings, "the Job that stays to be warned")
+    assert f"empty by {spec['start']}; Huddle does not move this gang, as it has no" in warning["message"]
     done = await cluster.huddle("move", "fixed", "-n", cluster.namespace, "--apply")
     assert done.returncode == 0, done.stderr
     await runs_in(cluster, "fixed", 1, "b1-r2")

@@ -4,10 +4,14 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.cache.snapshot import snapshot_of
+from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.sandbox.nodes import GPU, tree
 from huddle_operator.sandbox.workloads import pod, template
+from huddle_placement.advice.remedies import Kind, Remedy
 from huddle_placement.cycle import decide
+from tests.unit.planning import running as running_pod
 from tests.unit.planning import with_meta
+from tests.unit.test_absence import Story, training
 from tests.unit.test_tenants import START, ago, live_cache, ordered, quota, replica, stored
 from tests.unit.test_views import huddle, running
 from tests.unit.test_workloads import workload
@@ -46,6 +50,22 @@ def test_a_gang_that_is_still_starting_keeps_its_seats_although_better_ones_are_
     )
     cache.refresh(START)
     assert [spot.node for spot in decide(snapshot_of(cache), START).gangs[0].spots] == seats
+
+
+def test_a_suspended_gang_that_keeps_its_hold_is_not_told_that_more_room_would_start_it():
+    story = Story(running_pod("other", R1[0]), owner := training(), starvation={"after": "1s"})
+    story.make_pods(owner)
+    story.wait(5)
+
+    def remedies():
+        (waiting,) = decide(snapshot_of(story.cache), story.now).gangs
+        advice = Advice(1, remedies=(Remedy(Kind.ADD_NODES, nodes=(R1[0],), count=1),))
+        return status_fields(story.cache.gang_states[waiting.gang.key], waiting, advice)["remedies"]
+
+    assert remedies()
+    story.apply(training(suspend=True))
+    story.delete_pods()
+    assert not remedies()
 
 
 @pytest.mark.parametrize(("sets", "size", "used"), [(1, 3, "0"), (1, 3, None), (2, 2, "8")])

@@ -26,11 +26,14 @@ def occupants_json(booking: Booking) -> Json:
 def _occupant(occupant: Occupant) -> Json:
     namespace, _, name = holder_name(occupant.holder).rpartition("/")
     times = {"endsAt": occupant.ends_at, "movesAt": occupant.moves_at}
-    unmovable = f"it has no {names.RESTART_COST}, or would not survive a restart" if occupant.stays else ""
     return {
         "namespace": namespace,
         "name": name,
         "nodes": list(occupant.nodes[:_MOST_NODES]),
         **{field: rfc3339(when) for field, when in times.items() if math.isfinite(when)},
-        "message": occupant.obstacle or unmovable,
+        "message": why_it_stays(occupant) if occupant.stays else "",
     }
+
+
+def why_it_stays(occupant: Occupant) -> str:
+    return occupant.obstacle or f"it has no {names.RESTART_COST}, or would not survive a restart"

@@ -51,7 +51,8 @@ def status_fields(gang_state: GangState, waiting: Waiting | None, found: Advice)
     """Return the fields of a Gang's status that tell of its wait. They are empty if it does not wait."""
     if waiting is None:
         return {"queue_position": None, "expected_start": None, "blockers": [], "remedies": []}
-    outlook, remedies = found.outlook, found.remedies
+    outlook = found.outlook
+    remedies = () if gang_state.away else found.remedies  # no room would start a gang that has no pods
     rows = map(advice.blocker_json, outlook.blockers[:_MOST_BLOCKERS] if outlook else ())
     return {
         "queue_position": found.position or None,

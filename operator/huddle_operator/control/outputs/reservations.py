@@ -9,6 +9,7 @@ from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.api.reservation import Reservation as ReservationModel
 from huddle_operator.control.leader import Leader
+from huddle_operator.control.outputs.window_events import WindowEvents
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import NODES, RESERVATIONS
@@ -36,7 +37,7 @@ class Reservations:
         self._leader = leader
         self._statuses: dict[tuple[str, str], Json] = {}  # by name and UID
         self._taints: dict[str, str] = {}  # a reservation's name, by node
-        self._writing = asyncio.Lock()
+        self._writing, self._events = asyncio.Lock(), WindowEvents(leader)
 
     def with_current_nodes(self, reservations: Sequence[Reservation]) -> tuple[Reservation, ...]:
         """Return the reservations with the nodes that the last pass gave them, which the watch may lack."""
@@ -53,6 +54,7 @@ class Reservations:
     def publish(self, bookings: Sequence[Booking], now: float) -> None:
         cache = self._leader.cache
         models, booked = cache.store.models(ReservationModel), {b.reservation.name: b for b in bookings}
+        self._events.note(bookings)
         statuses, self._taints = {}, {}
         for name, model in models.items():
             if booking := booked.get(name):

@@ -87,7 +87,7 @@ class WorkloadEvents:
         if not trouble:
             del self._told[key]
         self.note(key, status)
-        subjects = [*self._workload(gang_state), *(_first_pods(gang_state) if trouble else ())]
+        subjects = [*self._workload(gang_state), *(first_pods(gang_state) if trouble else ())]
         mark, text = f"{round(clock.now() * 1e6):x}", _text(gang_state, status)
         warning = events.is_warning(status)
         for about in subjects:
@@ -96,18 +96,26 @@ class WorkloadEvents:
 
     def _workload(self, gang_state: GangState) -> list[Json]:
         """Return the object that the user made, unless another of its gangs has just spoken."""
-        if (owner := gang_state.owner) is None:
+        if (about := workload_of(gang_state)) is None:
             return []
-        meta, above, now = owner["metadata"], owner_of(owner), clock.elapsed()
-        what = owner["apiVersion"], owner["kind"], meta["name"], meta.get("uid", "")
-        if above and (above.kind, above.name) == gang_state.workload:
-            what = above.api_version, above.kind, above.name, above.uid
+        now = clock.elapsed()
         while (oldest := next(iter(self._spoke_last), None)) and self._spoke_last[oldest][
             1
         ] < now - _SIBLING_SECONDS:
             del self._spoke_last[oldest]
-        speaker, _ = self._spoke_last.setdefault(what[-1], (gang_state.id.key, now))
-        return [_reference(gang_state, *what)] if what[-1] and speaker == gang_state.id.key else []
+        speaker, _ = self._spoke_last.setdefault(about["metadata"]["uid"], (gang_state.id.key, now))
+        return [about] if speaker == gang_state.id.key else []
+
+
+def workload_of(gang_state: GangState) -> Json | None:
+    """Return the object that the user made, as the subject of an Event, if the gang has one."""
+    if (owner := gang_state.owner) is None:
+        return None
+    meta, above = owner["metadata"], owner_of(owner)
+    what = owner["apiVersion"], owner["kind"], meta["name"], meta.get("uid", "")
+    if above and (above.kind, above.name) == gang_state.workload:
+        what = above.api_version, above.kind, above.name, above.uid
+    return _reference(gang_state, *what) if what[-1] else None
 
 
 def _is_in_trouble(status: GangStatus) -> bool:
@@ -118,7 +126,7 @@ def _news(status: GangStatus) -> object:
     return status.expected_start, status.remedies, status.queue_position
 
 
-def _first_pods(gang_state: GangState) -> list[Json]:
+def first_pods(gang_state: GangState) -> list[Json]:
     """Return the first pods that wait, or the first of all if none does."""
     pods = islice((seat.pod for seat in gang_state.seats if seat.pod and seat.pod.gated), MOST_PODS)
     chosen = list(pods) or gang_state.pods[:MOST_PODS]

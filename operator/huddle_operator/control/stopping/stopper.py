@@ -68,6 +68,7 @@ class Stopper:
         def begun(holder: str) -> None:
             if holder in notices and not disturbances[holder].begun:
                 disturbances[holder].begun = True
+                self._leader.tally.stopped(self._cache, holders[holder], disturbances[holder])
                 announce(self._leader, holders[holder], notices[holder])
 
         def gone(pod: PodRecord) -> None:
