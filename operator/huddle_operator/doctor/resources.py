@@ -6,6 +6,7 @@ from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.api.policy import PlacementPolicy, PolicySpec
 from huddle_operator.api.reservation import Reservation
+from huddle_operator.api.settings import parse_setting
 from huddle_operator.api.team import Team
 from huddle_operator.cache import settings
 from huddle_operator.cache.cluster import ClusterCache
@@ -14,13 +15,10 @@ from huddle_operator.doctor.findings import Finding, ok, problem, warning
 from huddle_operator.doctor.site import Site, own_kind
 from huddle_operator.errors import InputError
 from huddle_operator.read.kinds import MODELS, NAMESPACE
-from huddle_operator.read.levels import find_level
 from huddle_operator.read.policy import apply_policy, reservation_of
 from huddle_operator.report.wording import booking_state
 from huddle_operator.words import listed
 from huddle_placement.actions.book import bookings_of
-
-_LEVEL_KEYS = (names.REQUIRED_LEVEL, names.PREFERRED_LEVEL, names.SEGMENT_LEVEL, names.SPREAD_LEVEL)
 
 
 async def policies(site: Site) -> AsyncIterator[Finding]:
@@ -88,11 +86,10 @@ def _unusable(policy: PlacementPolicy, cache: ClusterCache) -> Iterator[str]:
     spec = policy.spec
     resolved = apply_policy(policy.name, spec, cache.cluster, shadow=False)
     yield from resolved.unlabelled
-    for key in spec.defaults.keys() & _LEVEL_KEYS:
-        try:
-            find_level(resolved.policy.levels, spec.defaults[key], f"spec.defaults: {key}")
-        except InputError as error:
-            yield str(error)
+    try:
+        resolved.check_defaults({key: parse_setting(key, text) for key, text in spec.defaults.items()})
+    except InputError as error:
+        yield str(error)
 
 
 def _unmatched(spec: PolicySpec, cache: ClusterCache) -> Iterator[str]:
