@@ -35,7 +35,7 @@ lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-extra: $(READY) system-packages $(BIN)/promtool ## the tests that need buildah, Slurm, Chromium, promtool or Tilt
+test-extra: $(READY) system-packages $(BIN)/promtool $(BIN)/prometheus ## the tests that need buildah, Slurm, Chromium, Prometheus or Tilt
 	PATH="$$PATH:/usr/sbin:$(abspath $(BIN))" $(PYTEST) -m extra
 
 # Each pair is a program and the Debian package that has it.
@@ -51,10 +51,10 @@ system-packages:
 	fi
 
 # Taken out of Debian's package, as installing that would start a Prometheus server.
-$(BIN)/promtool: | $(READY)
-	if command -v promtool >/dev/null; then ln -s "$$(command -v promtool)" $@; else \
+$(BIN)/promtool $(BIN)/prometheus: | $(READY)
+	if command -v $(@F) >/dev/null; then ln -s "$$(command -v $(@F))" $@; else \
 		$(SUDO) apt-get update -qq && folder=$$(mktemp -d) && (cd $$folder && apt-get download -qq prometheus) && \
-		dpkg-deb -x $$folder/*.deb $$folder && cp $$folder/usr/bin/promtool $@ && rm -r $$folder; \
+		dpkg-deb -x $$folder/*.deb $$folder && cp $$folder/usr/bin/$(@F) $@ && rm -r $$folder; \
 	fi
 
 format: $(READY) ## apply ruff's fixes and formatting
