@@ -77,7 +77,7 @@ def _hard(options: Options, _: int) -> list[str]:
     hard, trials = (2, 5) if options.quick else (10, 15)
     return [
         f"**An easy gang behind {hard} hard ones.** Each hard gang has 48 pods of unlike sizes, which would fill "
-        "16 nodes to 99.9%, and the solver cannot decide it within its time limit. The easy gang is one small pod "
+        "16 nodes to 99.9%, and needs far longer than a first try. The easy gang is one small pod "
         f"of the same priority. The time is the median of {trials}.",
         _trials(options, lambda path: asyncio.run(load_cases.behind_hard_gangs(hard, trials, path))),
     ]

@@ -91,7 +91,7 @@ async def queue(waiting: int, trials: int, checkout: Path | None) -> Trials:
 
 
 async def behind_hard_gangs(hard: int, trials: int, checkout: Path | None) -> Trials:
-    """Time easy gangs that arrive behind gangs which the solver cannot decide within its time limit."""
+    """Time easy gangs that arrive behind gangs which need far longer than a first try."""
     async with open_bench(tree_names(1, 4, 4), resources={"cpu": "64"}) as bench:
         await bench.lead(checkout)
         alone = await _newcomers(bench, trials, size=1, cpu="1m")

@@ -106,7 +106,8 @@ def diagnose(state: State, gang: Gang) -> Waiting:
     if others or not shape.needs_only_room or len(gang.unplaced) < len(gang.pods) or _has_repellers(state):
         return _diagnose(state, gang)
     rules = [rule.cache_key(state, gang) for rule in state.rulebook.rules]
-    asked = (shape, len(gang.pods), gang.together, gang.one_per_node, gang.policy, state.now, *rules)
+    terms = (gang.together, gang.one_per_node, gang.policy)
+    asked = (shape, len(gang.pods), *terms, state.now, state.max_seconds, *rules)
     latest = state.room.memo("diagnoses", dict[Hashable, Waiting])
     found = latest.get(asked) or _diagnose(state, replace(gang, key=""))
     if len(latest) >= _MOST_DIAGNOSES:
@@ -121,8 +122,9 @@ def _diagnose(state: State, gang: Gang) -> Waiting:
     never, ideal = never_fits(state, gang), at_best(state, gang)
     shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal), None)
     fits_within, sure = _looser(state, gang)
-    retry_at = math.inf if sure and never is not None else state.now + _RETRY_SECONDS
-    found = Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=fits_within, retry_at=retry_at)
+    found = Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=fits_within)
+    if never is None or not sure:
+        found = replace(found, unsure=True, retry_at=state.now + _RETRY_SECONDS)
     if never:
         return found
     if shortage is None:

@@ -8,11 +8,15 @@ from dataclasses import replace
 
 import pytest
 
+from huddle_placement.cycle import decide
 from huddle_placement.diagnose import diagnose, never_fits
 from huddle_placement.model.cluster import NODE, resources
 from huddle_placement.model.gang import PodTerm, Shape, Together
-from huddle_placement.model.plan import Placed, Reason
+from huddle_placement.model.ledger import Claim
+from huddle_placement.model.plan import Placed, Reason, Waiting
+from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State
+from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.backup import BackedUpPod, least_room
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate, cheapest
@@ -135,3 +139,19 @@ def test_a_side_question_that_timed_out_is_asked_again_with_more_time():
     given, job = state(nodes([5, 5])), roles_in_racks()
     assert never_fits(timed_by(given, out_after(1), max_seconds=0.02), job) is None
     assert never_fits(given, job) is True
+
+
+def test_a_hard_explanation_is_finished_on_a_worker(work):
+    cluster, memory = nodes([4] * 4), RefusalCache()
+    hard = gang("hard", barely_fitting(16), segment=(12, RACK))
+    room = state(cluster, [Claim(n.name, n.name, (("cpu", 60_000),), "busy") for n in cluster]).room
+    snapshot = Snapshot(room, (hard, gang("easy", 1, created=1)), work, first_try=0.005)
+    began = work()
+    first = decide(snapshot, 2, memory)
+    assert work() - began < 0.06
+    assert [type(each) for each in first.gangs] == [Waiting, Placed] and first.gangs[0].unsure
+
+    (search,) = first.searches
+    search.run()
+    later = decide(snapshot, 2, memory)
+    assert not (search.error or later.searches) and later.gangs[0].seconds > first.gangs[0].seconds

@@ -1,6 +1,7 @@
 """Places a gang in the room that is free, or says why it does not fit there."""
 
 from dataclasses import replace
+from functools import partial
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.diagnose import diagnose, never_fits
@@ -41,14 +42,23 @@ def allocate(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache
 
 
 def explain(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """Find out why a gang does not fit. This is slow, so it comes after the actions that could place it."""
+    """Find out why a gang does not fit. This is slow, so it comes after the actions that could place it.
+
+    If the first try leaves a question open, the gang waits with that answer while a worker looks for a better one.
+    """
     if why and why.unexplained:
-        state = state.seen_by(gang).with_patience()
-        began, wanted = state.stopwatch(), require_preferred_level(state, gang)
-        found = _for_preferred(replace(diagnose(state, wanted), gang=gang), wanted)
-        memory.note_explanation(waiting := replace(found, seconds=why.seconds + state.stopwatch() - began))
+        state = state.seen_by(gang)
+        memory.note_explanation(waiting := _explained(state, why))
+        if state.is_hurried(gang) and waiting.unsure:
+            memory.explain_later(gang, partial(_explained, state.with_patience(), why))
         waiting = memory.notes(gang).delay(waiting, why.protected) if why.protected else waiting
         yield replace(waiting, retry_at=min(waiting.retry_at, why.retry_at), patient_until=why.patient_until)
+
+
+def _explained(state: State, why: Waiting) -> Waiting:
+    began, wanted = state.stopwatch(), require_preferred_level(state, why.gang)
+    found = _for_preferred(replace(diagnose(state, wanted), gang=why.gang), wanted)
+    return replace(found, seconds=why.seconds + state.stopwatch() - began)
 
 
 def require_preferred_level(state: State, gang: Gang) -> Gang:

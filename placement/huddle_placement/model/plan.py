@@ -196,6 +196,7 @@ class Waiting:
     retry_at: float = math.inf  # time alone changes the answer then
     retry_in_pass: bool = False  # a later decision of the same pass may change the answer
     unexplained: bool = False  # the gang is proven not to fit, and the cause is still to be found
+    unsure: bool = False  # time ran out on part of the explanation
     held_nodes: tuple[str, ...] = ()
     expected_start: float = math.inf
     overdue: tuple[Claim, ...] = ()  # a claim of each holder in its way that should have ended by now

@@ -5,7 +5,7 @@ skipped. A time-out or an error proves nothing, and is tried again after a pause
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -55,6 +55,7 @@ class Notes:
     error: Waiting | None = None
     failures: int = 0  # time-outs and errors
     search: Search | None = None
+    explaining: Search | None = None  # a search for a better explanation that has yet to begin
     lost_searches: int = 0  # whose result came too late, as others had taken the room
     failed_searches: int = 0  # that found nothing
     waits_until: float | None = None  # the end of its wait for a better placement
@@ -162,6 +163,22 @@ class RefusalCache:
     def note_explanation(self, waiting: Waiting) -> None:
         if refusal := self.notes(waiting.gang).refusal:
             refusal.waiting, refusal.stale = waiting, None
+
+    def explain_later(self, gang: Gang, explain: Callable[[], Waiting]) -> None:
+        """Have a worker replace the explanation of the gang's present refusal. An older such search is dropped."""
+        notes = self.notes(gang)
+        if (refusal := notes.refusal) is None:
+            return
+
+        def work() -> tuple[()]:
+            notes.explaining = None
+            refusal.waiting, refusal.stale = explain(), None
+            return ()
+
+        if notes.explaining:
+            notes.explaining.started = True
+        notes.explaining = search = Search(gang, work, None)
+        self._searches.append(search)
 
     def recall(self, state: State, gang: Gang) -> Waiting | None:
         """Return the gang's last refusal, if there is no point in solving again."""

@@ -180,4 +180,12 @@ def _gist(decision: Decision) -> object:
     if isinstance(decision, Placed):
         return decision.waits_for_room, decision.spots
     hold = decision.held_nodes, decision.expected_start, decision.overdue
-    return decision.reason, decision.shortage, decision.detail, decision.unmoved, decision.protected, hold
+    return (
+        decision.reason,
+        decision.shortage,
+        decision.fits_within,
+        decision.detail,
+        decision.unmoved,
+        decision.protected,
+        hold,
+    )
