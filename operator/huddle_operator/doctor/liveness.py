@@ -107,4 +107,4 @@ async def leftovers(site: Site) -> AsyncIterator[Finding]:
         yield problem(f"Huddle's annotations keep an autoscaler from removing {listed(protected)}.", remedy)
     if tainted := await release.tainted_for_nothing(site.kube, nodes):
         yield problem(f"A Reservation that no longer exists has left its taint on {listed(tainted)}.", remedy)
-    yield ok("No workload is left suspended, and no node is left marked.")
+    yield ok("No workload that you may list is left suspended, and no node is left marked.")
