@@ -138,7 +138,7 @@ class _Recorded:
             yield Job(
                 str(number),
                 max(float(self._submitted[number]) - self.start, 0.0),
-                float(self._work_left[number]) * HOUR / gpus,
+                round(float(self._work_left[number]) * HOUR / gpus, 3),
                 pods,
                 _shape(gpus / pods, record.models[int(run["model"])]),
                 gpus,
