@@ -32,6 +32,7 @@ class Network:
         self._present: dict[str, Host] = {}
         self._ever: dict[str, Host] = {}  # a node that has gone keeps its place
         self._domains: dict[str, tuple[object, ...]] = {}  # of each node in `_ever`, by level
+        self._nodes: dict[str, Node] = {}
         self._service: defaultdict[str, list[tuple[float, bool]]] = defaultdict(list)
         self._least: dict[tuple[str | None, int, int], tuple[int, ...]] = {}
 
@@ -40,7 +41,7 @@ class Network:
         if line.levels is not None:
             levels = (*(Level(name, TOPOLOGY_PREFIX + name) for name in line.levels), NODE)
             if levels != self.levels:
-                self.levels, self._domains = levels, {}
+                self.levels, self._domains, self._nodes = levels, {}, {}
                 self._forget_shape()
             changes = dict.fromkeys(self._present) | changes
         self.levels = self.levels or (NODE,)
@@ -60,6 +61,7 @@ class Network:
             self._service[name].append((time, bool(after)))
         if (old and (old.gpus, old.domains, old.model)) != (host and (host.gpus, host.domains, host.model)):
             self._domains.pop(name, None)
+            self._nodes.pop(name, None)
             self._forget_shape()
         return after - before
 
@@ -69,12 +71,14 @@ class Network:
 
     @cached_property
     def _cluster(self) -> Cluster:
-        return Cluster(self._node(name, host) for name, host in self._present.items())
+        return Cluster(self._nodes.get(name) or self._node(name) for name in self._present)
 
-    def _node(self, name: str, host: Host) -> Node:
+    def _node(self, name: str) -> Node:
+        host = self._ever[name]
         labels = {level.label: d for level, d in zip(self.levels[:-1], host.domains, strict=False) if d}
         offers = {GPU: host.gpus, THOUSANDTHS: 1000 * host.gpus, "pods": 1000 * host.gpus}
-        return Node(name, labels | ({GPU_MODEL: host.model} if host.model else {}), offers)
+        self._nodes[name] = Node(name, labels | ({GPU_MODEL: host.model} if host.model else {}), offers)
+        return self._nodes[name]
 
     def stranger_among(self, nodes: Sequence[str]) -> str | None:
         """Return one of these nodes that the network has never had, if there is one."""
@@ -117,6 +121,6 @@ class Network:
             times = [start, *(min(max(time, start), end) for time, _ in flips), end]
             out = list(zip(times[::2], times[1::2], strict=False))  # the flips go in, out, in and so on
             if (start, end) not in out or start == end:
-                nodes.append(self._node(name, self._ever[name]))
+                nodes.append(self._node(name))
                 outages += [Fault(name, a - start, b - start) for a, b in out if a < b]
         return Site(Cluster(nodes), self.levels), outages

@@ -101,7 +101,7 @@ def verdict(comparison: Comparison) -> str:
         case Verdict.TOO_SHORT:
             return (
                 f"The record is too short to tell. It has {counted(comparison.multi_node_jobs, 'job')} of several "
-                f"nodes in {span(comparison.seconds)}, and a verdict needs {LEAST_GANGS} and a day."
+                f"nodes in {span(comparison.seconds)}, and a verdict needs {LEAST_GANGS} such jobs and a day."
             )
         case Verdict.NOTHING_TO_SAVE:
             return "There is no saving: by these assumptions, the jobs lost nothing to spread."
