@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from huddle_operator.errors import InputError
 
@@ -77,7 +77,8 @@ def read_lines(source: str) -> Iterator[str]:
     """Yield the lines of a file, or of standard input for `-`, without holding them all. Each keeps its `\\n`."""
     name, number = name_of(source), 1
     try:
-        with Path(source).open("rb") if source != "-" else io.BufferedReader(sys.stdin.buffer) as stream:  # type: ignore[arg-type]
+        piped = cast(io.RawIOBase, sys.stdin.buffer) if source == "-" else None
+        with io.BufferedReader(piped or io.FileIO(source)) as stream:
             _check_is_text(start := stream.peek(), name)
             encoding = _encoding(start)
             for line in io.TextIOWrapper(stream, encoding, "surrogateescape"):
