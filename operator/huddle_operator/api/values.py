@@ -19,6 +19,7 @@ _SECONDS: dict[str, int | Fraction] = {"ms": Fraction(1, 1000), "s": 1, "m": 60,
 
 #: Amounts are capped here so that sums of them fit 64 bits. It is 8 PiB, in bytes.
 LARGEST_AMOUNT = 2**53
+_LATEST = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def shown(value: object) -> str:
@@ -84,6 +85,5 @@ def timestamp(text: object) -> float:
 
 
 def rfc3339(seconds: float, timespec: str = "seconds") -> str:
-    latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-    moment = datetime.fromtimestamp(min(seconds, latest), UTC)
+    moment = datetime.fromtimestamp(min(seconds, _LATEST), UTC)
     return moment.isoformat(timespec=timespec).replace("+00:00", "Z")
