@@ -10,13 +10,14 @@ from benchmarks.teams.sharing import Measured
 from huddle_operator.simulate.report import span
 
 HISTORIES = 10_000  # that the target asks for
+_SEED = 2  # the scheduler's constants were chosen on seeds 0 and 1
 _FAIR_WITHIN, _MORE_WORK, _LESS_LOST, _SLOWER_PASS = 0.05, 0.15, 0.5, 1.5
 _FAIR_HOURS = {"Philly": 24, "Helios": 168}  # a generated case has 72
 
 
 def run(options: Options) -> str:
     size = 0.05 if options.quick else 1.0
-    generated, real = cases.generated(0, size), cases.real(options, round(600 * size))
+    generated, real = cases.generated(_SEED, size), cases.real(options, round(600 * size))
     found = {case: sharing.measure(case) for case in (*generated, *real)}
     return section(
         "Teams",

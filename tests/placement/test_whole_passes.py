@@ -282,13 +282,11 @@ class History:
                 moved = any(each.gang is job for each in destinations) and job.restart_cost < math.inf
                 assert moved or self.may_stop(plan.gang, job, its)
                 spared = [*claims, *eviction.claims]  # with any repair that it got earlier in the pass
-                spared += [
-                    claim
-                    for hold in decisions.state.holds
-                    for claim in hold.claims
-                    if claim.holder in plan.victims
-                ]
-                in_the_way = any(broken_rules(plan, spared, self.now))
+                # Gangs choose in turn, so a later one's victims may leave room that this one could not count on.
+                behind = plans[plans.index(plan) + 1 :]
+                at_its_turn = [c for c in spared if not any(c in each.claims(self.now) for each in behind)]
+                at_its_turn += [c for each in behind for stop in each.evictions for c in stop.claims]
+                in_the_way = any(any(broken_rules(plan, its, self.now)) for its in (spared, at_its_turn))
                 assert in_the_way or self.frees_quota(plan), f"{victim} is evicted needlessly"
         for move in decisions.moves:
             job, its = self.running[move.holder]
@@ -426,7 +424,7 @@ def test_every_rule_holds_and_remembered_refusals_change_nothing(seeds):
 def test_every_rule_holds_when_gangs_wait_and_move_for_a_price():
     seen = Counter()
     for seed in range(200, 206):
-        history, memory = History(seed, slowdown=(9, 9, 9), duration=60, policy=POLICY), RefusalCache()
+        history, memory = History(seed, slowdown=(9, 9, 9), duration=60), RefusalCache()
         for _ in range(30):
             history.advance()
             decisions = decide(history.snapshot(explain=False), history.now, memory)
