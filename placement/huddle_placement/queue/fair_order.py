@@ -31,6 +31,7 @@ class _Branch:
     # The rest is about its next gang.
     first: "_Branch | None" = None  # the team of that gang; None when this must be worked out again
     covered: int = 0  # see `Standing.covered`
+    has_guarantee_left: bool = True  # if not, none of its gangs is covered
     resource: str = ""
     rank: tuple[float, ...] = ()
 
@@ -63,7 +64,7 @@ class FairOrder:
         gang = leaf.gangs.popleft()
         if not leaf.gangs:
             self._drop(leaf)
-        elif leaf.covered != standing_of(state, leaf.gangs[0]).covered:
+        elif leaf.has_guarantee_left and leaf.covered != standing_of(state, leaf.gangs[0]).covered:
             _reopen(leaf)
         return gang
 
@@ -89,6 +90,11 @@ class FairOrder:
         if branch.gangs:
             standing = standing_of(state, branch.gangs[0])
             first, branch.covered, branch.resource = branch, standing.covered, standing.demand.resource
+            branch.has_guarantee_left = any(
+                standing.staying.surplus(name, each) < 0
+                for name in branch.path
+                for each in self._teams.guaranteed
+            )
         else:
             for child in branch.children:
                 if child.first is None:

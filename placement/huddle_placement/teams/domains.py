@@ -1,6 +1,6 @@
 """Chooses the racks, or other domains, that are promised to each team.
 
-A promised domain is lent like any idle guarantee. Its owner may take it back from anyone.
+A promised domain is lent like any idle guarantee. Its owner may take it back, as `teams.entitlement` says.
 """
 
 from collections.abc import Iterable, Iterator

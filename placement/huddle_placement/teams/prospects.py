@@ -1,9 +1,8 @@
 """Quick tests of whether a gang's team is owed room by another, which spare a long queue the search."""
 
+import heapq
 import math
-from functools import partial
-from itertools import takewhile
-from operator import itemgetter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from huddle_placement.model.snapshot import Snapshot
@@ -23,18 +22,13 @@ _BEHIND = 3600.0
 
 def first_prospect(state: State, standing: Standing) -> Prospect:
     """Return when the richer teams that may be disturbed first have enough to give, and whose age that waits for."""
-    teams, resource, path = standing.staying.teams, standing.demand.resource, standing.path
-    usage, amount = usage_of(teams, state.room), standing.demand.amounts[resource]
-    asks = [
-        (path[:depth], resource, amount if depth > standing.covered else 0)
-        for depth in range(1, len(path) + 1)
-    ]
-    richer = [each for ask in asks for each in usage.memo(ask, partial(_richer, usage, *ask))]
+    amount = standing.demand.amounts[standing.demand.resource]
+    richer = (
+        _richer(state, standing, standing.path[:depth], amount if depth > standing.covered else 0)
+        for depth in range(1, len(standing.path) + 1)
+    )
     short = amount - _idle(state, standing)
-    if not richer or sum(map(itemgetter(1), richer)) < short:
-        return NONE
-    first = _first_by_team(state.snapshot, teams, resource)
-    for prospect, most in sorted([(first.get(name, NONE), most) for name, most in richer]):
+    for prospect, most in heapq.merge(*richer):
         if (short := short - most) <= 0:
             return prospect
     return NONE
@@ -58,19 +52,25 @@ def _idle(state: State, standing: Standing) -> float:
     return state.room.free_in_total(resource) * (1000 if is_card(resource) else 1)
 
 
-def _richer(usage: Usage, team: Path, resource: str, amount: int) -> list[tuple[str, float]]:
-    """Return each sibling that is richer than the team would be with this much more, and the most that it could give.
+def _richer(state: State, standing: Standing, team: Path, amount: int) -> Iterator[tuple[Prospect, float]]:
+    """Yield the prospect of each richer sibling, the earliest first, with the most that the sibling could give.
 
-    An amount of 0 stands for one that a guarantee covers. Then a whole gang may go, however little of it is borrowed.
+    The team is judged with `amount` more. An amount of 0 stands for one that a guarantee covers. Then a whole
+    gang may go, however little of it is borrowed.
     """
-    teams, tally, name = usage.teams, usage.staying, team[-1]
+    teams, resource, name = standing.staying.teams, standing.demand.resource, team[-1]
+    usage, weight = usage_of(teams, state.room), teams.weight(name)
     siblings = usage.memo(("borrowers", resource), lambda: _borrowers(usage, resource)).get(team[:-1], [])
-    if not amount:
-        return [(each.name, each.used) for each in siblings if each.name != name]
-    weight = teams.weight(name)
-    level = max(tally.surplus(name, resource) + amount, 0) / weight if weight else math.inf
-    above = takewhile(lambda each: each.share > level, siblings)
-    return [(each.name, each.borrowed - level * each.weight + 1) for each in above if each.name != name]
+    level = max(usage.staying.surplus(name, resource) + amount, 0) / weight if weight else math.inf
+    if not siblings or (amount and siblings[0].share <= level):
+        return
+    first = _first_by_team(state.snapshot, teams, resource)
+    known = usage.memo(("by age", resource, team[:-1]), list[tuple[object, list[tuple[Prospect, _Borrower]]]])
+    if not known or known[0][0] is not first:
+        known[:] = [(first, sorted((first.get(each.name, NONE), each) for each in siblings))]
+    for prospect, each in known[0][1]:
+        if each.name != name and (not amount or each.share > level):
+            yield prospect, each.borrowed - level * each.weight + 1 if amount else each.used
 
 
 class _Borrower(NamedTuple):
