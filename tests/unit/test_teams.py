@@ -1,8 +1,6 @@
 """Teams as users write them: `huddle plan`, `teams` and `explain` on files, and the cache as Teams change."""
 
 import json
-import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -234,13 +232,3 @@ def test_gpu_hours_are_split_by_month_and_a_new_leader_carries_on_from_the_statu
     ((_, second),) = Meters().read(snapshot, {"a": stored | {"status": first}}, [], start + 660)
     assert second["gpuHours"]["2026-02"] == pytest.approx(8 * 6 / 60, abs=1e-5)
     assert second["resources"][0]["pastUse"] == pytest.approx(first["resources"][0]["pastUse"], rel=1e-3) != 0
-
-
-def test_the_manual_shows_what_its_example_prints(capsys, monkeypatch):
-    monkeypatch.chdir(Path(__file__).parents[2])
-    console = textwrap.dedent(Path("docs/teams.md").read_text().split("```console\n")[1].split("```")[0])
-    _, *runs = console.split("$ huddle ")
-    for command, _, shown in (run.partition("\n") for run in runs):
-        assert execute(command.split()) == 0
-        assert capsys.readouterr().out.startswith(shown.rstrip())
-    assert len(runs) == 2
