@@ -56,6 +56,7 @@ async def _serve(args: argparse.Namespace) -> None:
 
     from huddle_operator.sandbox import binaries, busy, dra, hardware, nodes, open_sandbox
     from huddle_operator.sandbox.device_plugins import DevicePlugins
+    from huddle_operator.sandbox.operator_process import LONG_LEASE
 
     claimed = args.devices in ("dra", "nvl72")
     if claimed and not binaries.has_dra(args.kubernetes_version):
@@ -67,7 +68,7 @@ async def _serve(args: argparse.Namespace) -> None:
     opened = open_sandbox(args.kubernetes_version, gates=dra.GATES if claimed else ())
     async with opened as sandbox, contextlib.AsyncExitStack() as stack:
         sandbox.kubelet.admissions.append(DevicePlugins(sandbox.kube).admit)
-        operator = None if args.no_operator else sandbox.spawn_operator()
+        operator = None if args.no_operator else sandbox.spawn_operator(LONG_LEASE)
         tree = nodes.tree_names(args.blocks, args.racks, size)
         await hardware.add_nodes(sandbox, args.devices, tree, gpus)
         if nvl72:

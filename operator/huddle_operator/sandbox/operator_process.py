@@ -10,6 +10,8 @@ import aiohttp
 from huddle_operator.sandbox.processes import LOOPBACK, Process, ProcessGroup, free_port
 
 HUDDLE = (sys.executable, "-P", "-m", "huddle_operator")
+#: For an operator with no standby. A short Lease would only make it give up when the machine is overloaded.
+LONG_LEASE = "--lease-seconds=120"
 
 
 class Operator(Process):
