@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -12,31 +13,37 @@ from huddle_operator.kube.resources import NODES
 from huddle_operator.read.pods import Scope
 from huddle_operator.sandbox import Sandbox, nodes, open_sandbox
 from huddle_operator.sandbox.busy import Busy, Shape
+from huddle_operator.sandbox.operator_process import LONG_LEASE
 from huddle_operator.ui.server import serving
 from tools.chromium import open_page
 
-_SHAPE = Shape(blocks=3, racks=4, nodes=7, gpus=8)
+_SHAPE = Shape(blocks=3, racks=4, nodes=8, gpus=8)
+_WIDTH = 1480
 
 
 async def photograph(sandbox: Sandbox) -> bytes:
-    """Return a PNG of the page, with the explanation of a gang for which nodes are held."""
+    """Return a PNG of the page down to the end of the timeline, once two gangs hold nodes and none is starting."""
     async with (
         serving(sandbox.kube, Scope(), "default", ("127.0.0.1", 0)) as url,
-        open_page(url, 1400, 960, device_scale_factor=1.5, locale="en-GB") as page,
+        open_page(url, _WIDTH, 1400, device_scale_factor=1.25, locale="en-GB") as page,
     ):
-        await page.locator("#timeline .lane:has(.run) a").first.click()
-        await expect(page.locator("#details")).to_contain_text("In its way")
-        return await page.screenshot()
+        await expect(page.locator("#timeline .run")).to_have_count(2)
+        await expect(page.locator("main")).not_to_contain_text(re.compile("Placed|not known"))
+        box = await page.locator("#timeline-card").bounding_box()
+        assert box is not None
+        return await page.screenshot(
+            clip={"x": 0, "y": 0, "width": _WIDTH, "height": box["y"] + box["height"] + 11}
+        )
 
 
 async def main(target: Path) -> None:
     async with open_sandbox() as sandbox:
-        operator = sandbox.spawn_operator()
+        operator = sandbox.spawn_operator(LONG_LEASE)
         await sandbox.create_all(NODES, nodes.tree(*_SHAPE[:3]))
         await operator.ready()
         await Busy(sandbox.kube, _SHAPE).start()
         picture = Image.open(io.BytesIO(await photograph(sandbox)))
-    picture.convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+    picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(target, optimize=True)
 
 
 if __name__ == "__main__":

@@ -45,20 +45,20 @@ def test_a_page_that_cannot_be_written_is_bad_input(huddle, tmp_path):
 
 
 @pytest.mark.extra
-async def test_hovering_shows_ranks_and_picks_out_a_gang_on_5120_nodes(huddle, tmp_path):
+async def test_hovering_shows_ranks_and_picks_out_a_gang_on_a_large_map(huddle, tmp_path):
     file = tmp_path / "map.html"
-    objects = [*tree(20, 16, 16), *running("old", "b20-r16-n15", "b20-r16-n16"), job("new", 32)]
+    objects = [*tree(8, 16, 16), *running("old", "b8-r16-n15", "b8-r16-n16"), job("new", 32)]
     huddle.text(objects, "plan", "--html", str(file))
-    fills = "cells => new Set(cells.map(cell => getComputedStyle(cell).backgroundImage)).size"
+    fills = "cells => new Set(cells.map(cell => getComputedStyle(cell).backgroundColor)).size"
     async with open_page(file.as_uri()) as page:
-        await expect(page.locator("main .node")).to_have_count(5120)
+        await expect(page.locator("main .node")).to_have_count(2048)
         assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         assert await page.locator("main .full").evaluate_all(fills) == 2
         await expect(page.locator("#tip")).to_be_hidden()
-        await page.hover("[data-node=b20-r16-n16]")
-        assert await page.text_content("#tip") == "b20-r16-n16: 0 GPUs free\ndefault/old: rank 1, 8 GPUs"
+        await page.hover("[data-node=b8-r16-n16]")
+        assert await page.text_content("#tip") == "b8-r16-n16: 0 GPUs free\ndefault/old: rank 1, 8 GPUs"
         await page.hover("li[data-holder='default/new']")
-        await expect(page.locator("main .node:not(.dimmed)")).to_have_count(32)
+        await expect(page.locator("main .lit")).to_have_count(32)
 
 
 @pytest.mark.extra

@@ -60,8 +60,8 @@ class _Sort(NamedTuple):
 _SORTS = (
     _Sort("pretrain", 2, (1.5, 2), (5, 10), "block"),
     _Sort("finetune", 4, (0.5, 0.75, 1), (3, 7), "rack"),
-    _Sort("distil", 2, (0.75, 1.25), (2, 6)),
-    _Sort("evaluate", 3, (0.25, 0.5), (1, 4)),
+    _Sort("distil", 2, (0.75, 1.25), (2, 6), "block"),
+    _Sort("evaluate", 3, (0.25, 0.5), (1, 4), "rack"),
     _Sort("notebook", 2, (0,), (2, 8), whole_nodes=False),
 )
 
@@ -75,7 +75,8 @@ class Busy:
         """Make the teams, the policy and the windows, and then enough jobs for a full cluster and a queue."""
         for team, part in GUARANTEES.items():
             quota = {"guarantee": {GPU: int(part * self._shape.all_gpus)}}
-            await self._kube.create(NAMESPACES, {"metadata": {"name": team}})
+            if not await self._kube.get(NAMESPACES, None, team):
+                await self._kube.create(NAMESPACES, {"metadata": {"name": team}})
             await self._create(TEAMS, team, {"namespaces": [team], "quotas": [quota]})
         await self._create(POLICIES, "busy", _POLICY)
         for team in GUARANTEES:

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.teams import stored_past_use
 from huddle_operator.control.sources import GANG
-from huddle_operator.errors import InputError
+from huddle_operator.errors import MALFORMED, InputError
 from huddle_operator.gangs import records
 from huddle_operator.offline.load import add_gang
-from huddle_operator.raw import Json, group_of
+from huddle_operator.raw import Json, describe, group_of
 from huddle_operator.read.pods import Scope
 from huddle_operator.report.dry_run import DryRun
 from huddle_operator.report.explain import account
@@ -36,8 +36,8 @@ class Mirror:
                     self.cache.remove(obj)
                 else:
                     self.cache.apply(obj, now)
-            except InputError as error:
-                log.warning("%s", error)
+            except MALFORMED as error:
+                log.warning("%s", error if isinstance(error, InputError) else f"{describe(obj)}: {error!r}")
 
     def refresh(self, now: float) -> None:
         self.cache.refresh(now)

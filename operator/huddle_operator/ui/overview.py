@@ -33,6 +33,10 @@ def overview(mirror: Mirror, access: Access, now: float) -> dict[str, Json]:
     gangs = {name: _gang(cache, cache.gang_states[key]) for key, name in names.items()}
     for name, holder in holders.items():
         holder["team"] = gangs[name]["team"] if name in gangs else _team_of_holder(cache, name)
+        if (
+            name in gangs and drawn["unit"] == "GPU"
+        ):  # shares and device claims are not among a pod's requests
+            gangs[name]["gpus"] = gangs[name]["gpus"] or holder["amount"]
     return {
         "nodes": nodes,
         "holders": holders,

@@ -23,7 +23,13 @@ export function addressWith(changes) {
   return `#${settings.toString().replaceAll("%2F", "/")}`;
 }
 
-/** Return the address at which that subject is chosen. With no arguments, nothing is. */
-export function addressOf(kind, name) {
-  return addressWith(Object.fromEntries(SUBJECTS.map((each) => [each, each === kind ? name : ""])));
+/** Return a link's address, which names only its subject. With no arguments, it chooses nothing. */
+export function linkTo(kind, name) {
+  return kind ? `#${kind}=${encodeURIComponent(name).replaceAll("%2F", "/")}` : "#";
+}
+
+/** Return the address at which the link's subject is chosen, and the reader's other settings stay. */
+export function following(link) {
+  const settings = new URLSearchParams(link.slice(1));
+  return addressWith(Object.fromEntries(SUBJECTS.map((each) => [each, settings.get(each)])));
 }

@@ -1,7 +1,7 @@
 // Fetches the chosen gang's explanation and history. The server plans the whole cluster for each, so ask seldom.
 import { getJson } from "./store.js";
 
-const REFRESH_MS = 10_000;
+const REFRESH_MS = 5000;
 const REST_RATIO = 3; // rest this many times as long as the last answer took
 const PATIENCE_MS = 120_000;
 

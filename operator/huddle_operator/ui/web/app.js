@@ -1,8 +1,8 @@
 // Joins the parts of the page: draws them from the store and the address, and handles the controls.
-import { addressOf, addressWith, chosen, setting } from "./address.js";
+import { addressWith, chosen, following, linkTo, setting } from "./address.js";
 import { Answers } from "./answers.js";
-import { details } from "./details.js";
-import { h, patch } from "./dom.js";
+import { details, firstInQueue } from "./details.js";
+import { figure, h, patch } from "./dom.js";
 import { queueTable, runningTable } from "./gangs.js";
 import { ClusterMap } from "./map.js";
 import { Store } from "./store.js";
@@ -54,7 +54,7 @@ function draw() {
   $("hidden").hidden = !hidden.length;
   patch($("hidden"), hidden.join(" "));
   patch($("source"), `Read-only, with your credentials, from ${store.server}`);
-  patch($("found"), view.words.length > 0 && `${view.found().length.toLocaleString("en")} found`);
+  patch($("found"), view.words.length > 0 && `${figure(view.found().length)} found`);
   for (const [id, card] of Object.entries(CARDS)) patch($(id), card(view));
   drawDetails(view);
   drawMap(view);
@@ -73,6 +73,8 @@ function drawDetails(view) {
   const { kind, name } = view.chosen ?? {};
   const answer = kind === "gang" ? answers.about(name, store.gangs.get(name)) : null;
   $("details").hidden = !kind;
+  $("next").hidden = Boolean(kind);
+  patch($("next"), !kind && firstInQueue(view));
   patch($("details"), kind && details(view, answer));
 }
 
@@ -83,10 +85,10 @@ function go(address, { replace = false } = {}) {
 }
 
 /** Open or close the details. The keyboard's focus goes into them, and afterwards back to where it was. */
-function choose(address, { focus }) {
+function choose(link, { focus }) {
   const inside = $("details").contains(document.activeElement);
   if (!inside) opener = document.activeElement;
-  go(address);
+  go(following(link));
   map.reveal();
   $("details").parentElement.scrollTop = 0;
   if (chosen() && (focus || inside)) $("details").focus({ preventScroll: true });
@@ -100,7 +102,7 @@ function chooseOnMap(name) {
   const holder = bars.length === 1 && bars[0][0];
   const subject = holder && (view.byTeam ? ["team", store.holders.get(holder).team] : ["gang", holder]);
   opener = document.activeElement;
-  go(subject && !view.isChosen(...subject) ? addressOf(...subject) : addressOf("node", name));
+  go(following(subject && !view.isChosen(...subject) ? linkTo(...subject) : linkTo("node", name)));
 }
 
 document.addEventListener("click", (event) => {
@@ -109,6 +111,8 @@ document.addEventListener("click", (event) => {
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     choose(link.getAttribute("href"), { focus: event.detail === 0 });
+  } else if (event.target.dataset.rows) {
+    go(addressWith({ rows: event.target.dataset.rows }), { replace: true });
   } else if (section) {
     section.scrollIntoView();
     section.focus({ preventScroll: true });
@@ -123,10 +127,10 @@ document.addEventListener("keydown", (event) => {
     $("search").focus();
   } else if (event.key === "Enter" && searching && store.page.size) {
     const [first] = new View(store).found();
-    if (first) choose(addressOf(...first), { focus: true });
+    if (first) choose(linkTo(...first), { focus: true });
   } else if (event.key === "Escape") {
     event.preventDefault();
-    if (chosen()) choose(addressOf(), { focus: false });
+    if (chosen()) choose(linkTo(), { focus: false });
     else go(addressWith({ q: "" }));
   }
 });
@@ -136,7 +140,7 @@ document.addEventListener("change", ({ target }) => {
 });
 
 $("search").addEventListener("input", ({ target }) => {
-  history.replaceState(null, "", addressOf()); // or what is chosen would hide the matches on the map
+  history.replaceState(null, "", following(linkTo())); // or what is chosen would hide the matches on the map
   go(addressWith({ q: target.value }), { replace: true });
   map.reveal();
 });

@@ -1,5 +1,5 @@
 // The panel about the gang, team, node or reservation that is chosen.
-import { addressOf } from "./address.js";
+import { linkTo } from "./address.js";
 import { counted, h } from "./dom.js";
 import { position } from "./gangs.js";
 import { amount } from "./teams.js";
@@ -8,6 +8,7 @@ import { isRunning } from "./view.js";
 import { clockTime, duration, expected, listed, sentence, size, teamName } from "./words.js";
 
 const MOST_ITEMS = 12;
+const MOST_NODES = 32;
 const HEADINGS = { Waiting: "Why it waits", Degraded: "What is wrong" };
 
 /** `answer` is the server's explanation and history of the chosen gang, once they have come. */
@@ -17,8 +18,21 @@ export function details(view, answer) {
   return h("div", { "data-key": `${kind} ${name}` },
     h("div", { class: "heading" },
       h("h2", {}, kind === "team" ? teamName(name) : name),
-      h("a", { class: "close", href: addressOf(), "aria-label": "Close the details", "aria-keyshortcuts": "Escape" }, "×")),
+      h("a", { class: "close", href: linkTo(), "aria-label": "Close the details", "aria-keyshortcuts": "Escape" }, "×")),
     body ?? note(`There is no such ${kind} now, or it is hidden from you.`));
+}
+
+/** Return what stands in place of the details while nothing is chosen: why the first gang in the queue waits. */
+export function firstInQueue(view) {
+  const [name, row] = view.queue[0] ?? [];
+  return [
+    row && [
+      h("div", { class: "heading" }, h("h2", {}, "First in the queue")),
+      view.link(name),
+      items(row.message.split("; "), (text) => sentence(text, view.now), "sentences"),
+    ],
+    note("Choose any gang, node or team to see more."),
+  ];
 }
 
 function gang(view, name, answer) {
@@ -27,7 +41,7 @@ function gang(view, name, answer) {
   const about = row ? standing(view, row, answer?.account)
     : holder ? note(`Huddle did not place these pods. They use ${counted(holder.amount, view.store.page.get("map").unit)}.`)
     : note("There is no such gang now. It may have ended, or be hidden from you.");
-  const why = row && (answer?.account ? explanation(view, answer.account) : part("Status", h("p", {}, sentence(row.message, view.now))));
+  const why = row && (answer?.account ? explanation(view, row, answer.account) : part("Status", h("p", {}, sentence(row.message, view.now))));
   return [about, why, answer?.error && note(`No explanation: ${answer.error}`), answer?.history && history(view, answer.history)];
 }
 
@@ -48,19 +62,18 @@ function standing(view, row, account) {
   ];
 }
 
-function explanation(view, account) {
+function explanation(view, row, account) {
   const sentences = (texts) => items(texts, (text) => sentence(text, view.now), "sentences");
   const blocker = ({ namespace, name, state, endsAt }) => [
     view.link(`${namespace}/${name}`), " ",
     h("small", {}, state, endsAt && `, until ${clockTime(Date.parse(endsAt) / 1000, view.now)}`),
   ];
-  const rank = ({ rank, node }) => [h("small", {}, `rank ${rank} `), nodeLink(view, node)];
   return [
-    part(HEADINGS[account.state] ?? "Why it is here", sentences(account.why)),
+    part(HEADINGS[account.state] ?? (isRunning(row) ? "Why it is here" : "Where it would go now"), sentences(account.why)),
     part("In its way", items(account.blockers, blocker)),
     part("What would let it run", sentences(account.remedies)),
     part("Left to kube-scheduler", sentences(account.unmodelled)),
-    part("Nodes", items(account.pods, rank)),
+    part("Nodes, in rank order", nodeList(view, [...new Set(account.pods.map((pod) => pod.node))])),
     account.source === "Gang" && note("This is what Huddle last wrote on the Gang."),
   ];
 }
@@ -122,12 +135,13 @@ function reservation(view, name) {
     part("Status", row.message && h("p", {}, sentence(row.message, view.now))),
     part("Will still be there", items(row.remaining, occupant)),
     part("Will be moved", items(row.moving, occupant)),
-    part("Nodes", items(row.nodes, (each) => nodeLink(view, each))),
+    part("Nodes", nodeList(view, row.nodes)),
   ];
 }
 
-function nodeLink(view, name) {
-  return view.store.nodes.has(name) ? h("a", { href: addressOf("node", name) }, name) : name;
+function nodeList(view, names) {
+  const link = (name) => (view.store.nodes.has(name) ? h("a", { href: linkTo("node", name) }, name) : name);
+  return items(names, link, "flowing", MOST_NODES);
 }
 
 function state(phase) {
@@ -147,9 +161,9 @@ function facts(pairs) {
   return h("dl", { class: "facts" }, known.map(([label, value]) => [h("dt", {}, label), h("dd", { "data-key": label }, value)]));
 }
 
-function items(all, show, classes) {
-  const more = all.length - MOST_ITEMS;
+function items(all, show, classes, most = MOST_ITEMS) {
+  const more = all.length - most;
   return all.length > 0 && h("ul", { class: classes },
-    all.slice(0, MOST_ITEMS).map((each) => h("li", {}, show(each))),
+    all.slice(0, most).map((each) => h("li", {}, show(each))),
     more > 0 && h("li", {}, h("small", {}, `and ${more} more`)));
 }

@@ -1,8 +1,10 @@
 // The tables of the gangs that wait and of those that run.
+import { setting } from "./address.js";
 import { counted, h } from "./dom.js";
 import { duration, expected, size } from "./words.js";
 
-const MOST_ROWS = 100;
+const FIRST_ROWS = 50;
+const MORE_ROWS = 200;
 const EXACT_POSITIONS = 20; // beyond this, a Gang stores a round number
 
 export function queueTable(view) {
@@ -37,11 +39,12 @@ export function position(gang) {
 function table(view, gangs, headers, whenEmpty, cells) {
   if (!gangs.length) return h("p", { class: "note" }, view.words.length ? "None matches the search." : whenEmpty);
   const row = ([name, gang]) => h("tr", { "data-key": name, class: view.isChosen("gang", name) && "chosen" }, cells(name, gang));
-  const more = gangs.length - MOST_ROWS;
+  const most = Math.max(Number(setting("rows")) || 0, FIRST_ROWS);
+  const more = gangs.length - most;
   return [
     h("table", {},
       h("thead", {}, h("tr", {}, headers.map((header) => h("th", { scope: "col" }, header)))),
-      h("tbody", {}, gangs.slice(0, MOST_ROWS).map(row))),
-    more > 0 && h("p", { class: "note" }, `And ${counted(more, "more gang")}. Search to find one.`),
+      h("tbody", {}, gangs.slice(0, most).map(row))),
+    more > 0 && h("p", { class: "note" }, `And ${counted(more, "more gang")}. `, h("button", { "data-rows": most + MORE_ROWS }, "Show more")),
   ];
 }

@@ -1,5 +1,5 @@
 // Each team's use of its main resource, against its guarantee.
-import { counted, h } from "./dom.js";
+import { counted, figure, h } from "./dom.js";
 
 const MOST_TEAMS = 100;
 
@@ -25,12 +25,12 @@ export function teamList(view) {
 
 /** Return an amount of a resource. One that is very large can only be bytes. */
 export function amount(number) {
-  return number >= 2 ** 27 ? `${+(number / 2 ** 30).toFixed(1)}Gi` : number.toLocaleString("en");
+  return number >= 2 ** 27 ? `${+(number / 2 ** 30).toFixed(1)}Gi` : figure(number);
 }
 
 function teamRow(view, team, depth, scales) {
   const [use] = team.resources;
-  const colour = view.byTeam ? view.store.teamMarks.of(team.name).colour : "var(--accent)";
+  const colour = view.byTeam ? view.store.teamMarks.of(team.name).colour : "accent";
   const notes = [
     use?.borrowed > 0 && `borrows ${amount(use.borrowed)}`,
     use?.used < use?.guarantee && `${amount(use.guarantee - use.used)} of its guarantee unused`,
@@ -38,7 +38,7 @@ function teamRow(view, team, depth, scales) {
     team.waitingGangs > 0 && `${counted(team.waitingGangs, "gang")} waiting`,
   ];
   const classes = `team${view.isChosen("team", team.name) ? " chosen" : ""}`;
-  return h("div", { class: classes, "data-key": team.name, style: `--depth: ${depth}; --colour: ${colour}` },
+  return h("div", { class: classes, "data-key": team.name, style: `--depth: ${depth}; --colour: var(--${colour})` },
     h("div", { class: "line" },
       h("strong", {}, view.teamLink(team.name)),
       use && h("span", { title: use.name }, amount(use.used), h("small", {}, ` used, ${amount(use.guarantee)} guaranteed`))),

@@ -20,8 +20,8 @@ export function timeline(view) {
   const wanted = Number(setting("span")) || 1.04 * (Math.max(...times) - now);
   const length = Math.min(Math.max(wanted, 600), LONGEST);
   const percent = (time) => +(100 * Math.min(Math.max((time - now) / length, 0), 1)).toFixed(1);
-  const span = ({ start, end, kind, words, colour }) =>
-    h("span", { class: `span ${kind}`, title: words, style: `left: ${percent(start)}%; right: ${100 - percent(end)}%; --colour: ${colour}` }, words);
+  const span = ({ start, end, kind, words, colour = "dimmed" }) =>
+    h("span", { class: `span ${kind}`, title: words, style: `left: ${percent(start)}%; right: ${100 - percent(end)}%; --colour: var(--${colour})` }, words);
   const lane = ({ name, kind, what, spans }) =>
     h("div", { class: `lane${view.isChosen(kind, name) ? " chosen" : ""}`, "data-key": name },
       h("div", {}, view.link(name), h("small", {}, what)),
@@ -44,9 +44,9 @@ export function period({ start, end }, now) {
 function holds(view) {
   return view.queue.filter(([, gang]) => gang.heldNodes.length).map(([name, gang]) => {
     const start = gang.expectedStart ?? Infinity;
-    const until = gang.expectedStart ? `until ${clockTime(start, view.now)}` : "until it starts";
-    const hold = { kind: "hold", start: view.now, end: start, words: `held ${until}` };
-    const run = { kind: "run", start, end: start + (gang.duration ?? Infinity), words: "expected run", colour: view.markOf(name).colour };
+    const hold = { kind: "hold", start: view.now, end: start, words: gang.expectedStart ? "held" : "held until it starts" };
+    const words = `to run from ${clockTime(start, view.now)}`;
+    const run = { kind: "run", start, end: start + (gang.duration ?? Infinity), words, colour: view.markOf(name).colour };
     return { name, kind: "gang", what: `hold, ${counted(gang.heldNodes.length, "node")}`, spans: gang.expectedStart ? [hold, run] : [hold] };
   });
 }

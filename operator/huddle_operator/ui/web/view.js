@@ -1,5 +1,5 @@
 // The store as the reader has chosen to see it. Each part of the page is a function of one View.
-import { addressOf, chosen, setting } from "./address.js";
+import { chosen, linkTo, setting } from "./address.js";
 import { h } from "./dom.js";
 import { markElement } from "./marks.js";
 import { teamName } from "./words.js";
@@ -49,17 +49,17 @@ export class View {
   /** Return a link to a gang or a pod, whose name has a namespace, or to a reservation. */
   link(name) {
     const cut = name.indexOf("/") + 1;
-    return h("a", { class: "name", href: this.addressOfHolder(name) },
+    return h("a", { class: "name", href: this.linkToHolder(name) },
       markElement(this.markOf(name)),
       h("span", {}, h("span", { class: "namespace" }, name.slice(0, cut)), name.slice(cut)));
   }
 
-  addressOfHolder(name) {
-    return addressOf(name.includes("/") ? "gang" : "reservation", name);
+  linkToHolder(name) {
+    return linkTo(name.includes("/") ? "gang" : "reservation", name);
   }
 
   teamLink(team) {
-    return h("a", { class: "name", href: addressOf("team", team) },
+    return h("a", { class: "name", href: linkTo("team", team) },
       this.byTeam && markElement(this.store.teamMarks.of(team)), teamName(team));
   }
 

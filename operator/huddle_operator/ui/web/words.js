@@ -23,7 +23,7 @@ export function duration(seconds) {
 /** Return a time that is expected, such as `in 4 min, 16:20`. `late` is what to say once it has passed. */
 export function expected(time, now, late) {
   if (time == null) return h("small", {}, "not known");
-  return [time < now ? late : `in ${duration(time - now)}`, " ", h("small", {}, clockTime(time, now))];
+  return [time < now ? late : time < now + 60 ? "within 1 min" : `in ${duration(time - now)}`, " ", h("small", {}, clockTime(time, now))];
 }
 
 /** Return a sentence of the operator's, with its times in the reader's zone and its `commands` set apart. */

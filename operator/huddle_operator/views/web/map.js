@@ -1,6 +1,8 @@
 // Draws the map that report/map.py describes. Each node is one element, which is touched only if its look changes.
 import { h } from "./dom.js";
+import { NO_MARK } from "./marks.js";
 
+const MANY_NODES = 100; // a block with so many is not laid out while it is out of sight
 const MOST_SEARCHED = 1500; // nodes, for the one above or below
 
 export class ClusterMap {
@@ -35,7 +37,9 @@ export class ClusterMap {
     if (tree !== this.#tree) this.#build(tree);
     size ||= nodes.size > 1500 ? "small" : nodes.size > 300 ? "medium" : nodes.size > 48 ? "large" : "huge";
     if (this.#root.dataset.size !== size) this.#root.dataset.size = size;
-    for (const [name, cell] of this.#cells) this.#paint(cell, name, nodes.get(name), markOf, lit, size !== "small");
+    for (const [name, cell] of this.#cells) {
+      this.#paint(cell, lookOf(name, nodes.get(name), markOf, lit, size !== "small"));
+    }
     if (this.#pointed) this.#point(this.#pointed);
   }
 
@@ -55,10 +59,14 @@ export class ClusterMap {
       this.#cells.set(name, element);
       return element;
     };
+    const box = (domain) => {
+      const before = this.#cells.size;
+      const inside = contents(domain);
+      const classes = this.#cells.size - before >= MANY_NODES ? "outer many" : "outer";
+      return h("section", { class: domain.domains ? classes : null }, h("h3", {}, domain.name), inside);
+    };
     const contents = ({ domains, nodes }) =>
-      domains
-        ? h("div", { class: "domains" }, domains.map((each) => h("section", {}, h("h3", {}, each.name), contents(each))))
-        : h("div", { class: "nodes" }, nodes.map(cell));
+      domains ? h("div", { class: "domains" }, domains.map(box)) : h("div", { class: "nodes" }, nodes.map(cell));
     this.#tree = tree;
     this.#cells = new Map();
     this.#root.replaceChildren(contents(tree));
@@ -67,20 +75,8 @@ export class ClusterMap {
     if (this.#root.contains(focused)) focused.focus({ preventScroll: true });
   }
 
-  #paint(cell, name, { text, bars, keptFor, out }, markOf, lit, tagged) {
-    const isLit = (holder) => !lit || lit.nodes.has(name) || lit.holders.has(holder);
-    const stops = [];
-    let filled = 0;
-    for (const [holder, percent] of bars) {
-      stops.push(`${isLit(holder) ? markOf(holder).colour : "var(--dimmed)"} ${filled}% ${(filled += percent)}%`);
-    }
-    const holders = [...bars.map(([holder]) => holder), ...keptFor];
-    const state = !lit ? "" : lit.nodes.has(name) || holders.some(isLit) ? " lit" : " dimmed";
-    const classes = `node${state}${filled > 99 ? " full" : ""}${keptFor.length ? " kept" : ""}${out ? " out" : ""}`;
-    const fill = stops.length ? `${out ? "var(--hatch), " : ""}linear-gradient(0deg, ${stops}, transparent 0)` : "";
-    const tags = tagged ? [...new Set((bars.length ? holders.slice(0, bars.length) : holders).map((each) => markOf(each).tag))] : [];
-    const tag = tags.length > 1 ? `${tags.length}×` : (tags[0] ?? "");
-    const old = this.#looks.get(cell) ?? {};
+  #paint(cell, { classes, fill, tag, text }) {
+    const old = this.#looks.get(cell) ?? { fill: "", tag: "" };
     if (old.classes !== classes) cell.className = classes;
     if (old.fill !== fill) cell.style.backgroundImage = fill;
     if (old.tag !== tag) cell.textContent = tag;
@@ -126,6 +122,26 @@ export class ClusterMap {
     tip.style.left = `${Math.max(0, Math.min(box.left, innerWidth - tip.offsetWidth - 24))}px`;
     tip.style.top = `${below ? box.bottom + 6 : box.top - 6 - tip.offsetHeight}px`;
   }
+}
+
+/** Return how to paint a node. One that a single holder fills gets a class, which is far cheaper than a gradient. */
+function lookOf(name, { text, bars, keptFor, out }, markOf, lit, tagged) {
+  const isLit = (holder) => !lit || lit.nodes.has(name) || lit.holders.has(holder);
+  const colourOf = (holder) => (isLit(holder) ? markOf(holder).colour : NO_MARK.colour);
+  const users = bars.map(([holder]) => holder);
+  const classes = ["node"];
+  if (lit) classes.push(lit.nodes.has(name) || users.some(isLit) || keptFor.some(isLit) ? "lit" : "dim");
+  if (keptFor.length) classes.push("kept");
+  if (out) classes.push("out");
+  let fill = "";
+  if (bars.length === 1 && bars[0][1] === 100) classes.push("full", colourOf(users[0]));
+  else if (bars.length) {
+    let top = 0;
+    const stops = bars.map(([holder, percent]) => `var(--${colourOf(holder)}) ${top}% ${(top += percent)}%`);
+    fill = `${out ? "var(--hatch), " : ""}linear-gradient(0deg, ${stops}, transparent 0)`;
+  }
+  const tags = tagged ? [...new Set((users.length ? users : keptFor).map((holder) => markOf(holder).tag))] : [];
+  return { classes: classes.join(" "), fill, tag: tags.length > 1 ? `${tags.length}×` : (tags[0] ?? ""), text };
 }
 
 /** Return the nearest of the cells in the next row on the screen. `direction` is 1 for down, and -1 for up. */
