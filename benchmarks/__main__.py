@@ -26,6 +26,7 @@ SECTIONS = (
     "shares",
     "dra",
     "latency",
+    "ui",
     "scale",
     "load",
 )
