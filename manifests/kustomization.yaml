@@ -10,4 +10,4 @@ resources:
 images:
 - name: huddle
   newName: huddle  # the name you pushed the image under; see docs/install.md
-  newTag: 0.1.0
+  newTag: 0.2.0

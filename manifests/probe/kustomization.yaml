@@ -8,4 +8,4 @@ resources:
 images:
 - name: huddle
   newName: huddle  # as in the base
-  newTag: 0.1.0
+  newTag: 0.2.0
