@@ -169,6 +169,11 @@ def test_verdicts(capsys, count, scattered, verdict, saved):
     assert ("would have saved" in found["message"]) == (verdict == "Saves")
 
 
+def test_with_no_slowdown_it_asks_for_one(capsys):
+    write(*(run(f"j{i}", i * HOUR, nodes=SCATTERED) for i in range(50)))
+    assert "Add --slowdown" in report(capsys, "--topology 2x2 --compare")["comparison"]["message"]
+
+
 def hosts(**racks):
     return {
         f"{rack}-n{n}": {"gpus": 8, "domains": [rack], "model": model}

@@ -40,6 +40,7 @@ class Verdict(enum.StrEnum):
     NOISE = "WithinNoise"
     NOTHING_TO_SAVE = "NothingToSave"
     TOO_SHORT = "TooShort"
+    UNPRICED = "Unpriced"
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +91,8 @@ def compare(record: Record, most_jobs: int, replayer: Replayer) -> Comparison:
     gangs, seconds = int((recorded.nodes[chosen] > 1).sum()), record.end - recorded.start
     if gangs < LEAST_GANGS or seconds < LEAST_SECONDS:
         verdict = Verdict.TOO_SHORT
+    elif not any(record.slowdowns):
+        verdict = Verdict.UNPRICED
     elif abs(saved) > margin:
         verdict = Verdict.SAVES if saved > 0 else Verdict.COSTS
     else:

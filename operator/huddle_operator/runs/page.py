@@ -18,7 +18,7 @@ _MOST_BARS = 12
 #: The figures that are drawn: each one's field, title and meaning.
 _DRAWN = (
     ("gpu_hours", "Held", "GPU-hours that runs held."),
-    ("scattered_gpu_hours", "Scattered", "GPU-hours of runs that spanned more domains than they needed."),
+    ("scattered_gpu_hours", "Scattered", "GPU-hours of runs in more domains than they needed."),
     ("lost_gpu_hours", "Lost", "GPU-hours that runs held, less those of their work."),
     ("idle_gpu_hours", "Idle", "GPU-hours that were free while gangs waited for them."),
 )

@@ -106,7 +106,12 @@ def verdict(comparison: Comparison) -> str:
         case Verdict.NOTHING_TO_SAVE:
             return "There is no saving: by these assumptions, the jobs lost nothing to spread."
         case Verdict.NOISE:
-            return f"There is no saving that can be told from noise: the difference is {amount}."
+            which = "less" if saved > 0 else "more"
+            return f"There is no saving that can be told from noise: Huddle loses {which} by {amount}."
+        case Verdict.UNPRICED:
+            return (
+                "No saving can be stated until you say what spread costs. Add --slowdown, such as block=10%."
+            )
         case Verdict.COSTS:
             return f"There is no saving: Huddle would have lost more to spread, by {amount}."
     text = (
