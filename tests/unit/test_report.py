@@ -140,7 +140,7 @@ def test_it_agrees_with_the_simulator(capsys, flags):
 
 
 def test_a_bare_run_is_priced_as_the_simulator_prices_it(capsys):
-    command = f"simulate -o json --jobs 40 --load 95% {EIGHT_NODES} --runs runs.jsonl"
+    command = f"simulate -o json --jobs 110 --load 90% {EIGHT_NODES} --runs runs.jsonl"
     lost = json.loads(huddle(capsys, command))["lostGpuHours"]
     lines = map(json.loads, Path("runs.jsonl").read_text().splitlines())
     write(*({key: line[key] for key in run()} for line in lines if "job" in line))
