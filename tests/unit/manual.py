@@ -13,13 +13,6 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFRESH = bool(os.environ.get("REFRESH_MANUAL"))
 
-#: Pages whose examples may still fail.
-NOT_CONVERTED = {
-    *("README", "autoscaling", "defrag", "glossary", "import-teams", "install", "limits", "doctor", "files"),
-    *("latency-maps", "maintenance", "migrating", "monitoring", "operations", "queue", "savings", "shadow"),
-    *("security", "simulate", "slurm", "teams", "topology", "ui", "upgrade", "webhook"),
-}
-
 _BLOCK = re.compile(
     r"^(?: *<!-- (?P<mark>[^\n]*) -->\n+)?(?P<indent> *)```(?P<language>\w*)\n(?P<text>.*?)^ *```$",
     re.MULTILINE | re.DOTALL,

@@ -18,13 +18,10 @@ from huddle_operator.api import crds, names, values
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.cli.main import COMMANDS, execute
 from huddle_placement.model.plan import Reason
-from tests.unit.manual import NOT_CONVERTED, PAGES, ROOT, Command, blocks_of, commands_of, settle
+from tests.unit.manual import PAGES, ROOT, Command, blocks_of, commands_of, settle
 from tests.unit.planning import run_plan, tree
 
-each_page = pytest.mark.parametrize(
-    "page",
-    [pytest.param(p, id=p.stem, marks=[pytest.mark.xfail] * (p.stem in NOT_CONVERTED)) for p in PAGES],
-)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
 class StoppedClock(clock.Clock):
