@@ -56,7 +56,7 @@ def as_if_gated(
 
 def _as_submitted(cache: ClusterCache, pod: Json) -> Json:
     """Return the pod behind Huddle's gate alone, and without what its scheduler has added to place it."""
-    spec = without_node(pod["spec"]) | {"schedulingGates": [{"name": names.GATE}]}
+    spec: Json = without_node(pod["spec"]) | {"schedulingGates": [{"name": names.GATE}]}
     if kueue.manages(dig(pod, "metadata", "labels") or {}):  # Kueue selects the domain that it has chosen
         levels = {level.label for level in cache.levels}
         spec["nodeSelector"] = {k: v for k, v in spec["nodeSelector"].items() if k not in levels}
