@@ -49,8 +49,8 @@ def at_best(state: State, gang: Gang) -> State:
     running = (c for node in {pod.fixed for pod in gang.pods} for c in state.room.load(node).claims)
     own = state.bookings.get(gang.reservation)
     room = room.change([*(own.claims() if own else ()), *(c for c in running if c.holder == gang.key)])
-    if state.snapshot.teams:
-        state = replace(state, snapshot=replace(state.snapshot, teams=None))  # nor does any limit bind
+    if state.snapshot.teams or state.snapshot.ordering:  # no limit binds, and no node is kept for an order
+        state = replace(state, snapshot=replace(state.snapshot, teams=None, ordering=()))
     return replace(state, room=room, bookings={gang.reservation: own} if own else {})
 
 
@@ -105,9 +105,8 @@ def diagnose(state: State, gang: Gang) -> Waiting:
     shape, *others = gang.by_shape
     if others or not shape.needs_only_room or len(gang.unplaced) < len(gang.pods) or _has_repellers(state):
         return _diagnose(state, gang)
-    rules = [rule.cache_key(state, gang) for rule in state.rulebook.rules]
     terms = (gang.together, gang.one_per_node, gang.policy)
-    asked = (shape, len(gang.pods), *terms, state.now, state.max_seconds, *rules)
+    asked = (shape, len(gang.pods), *terms, state.now, state.max_seconds, state.rules_key(gang))
     latest = state.room.memo("diagnoses", dict[Hashable, Waiting])
     found = latest.get(asked) or _diagnose(state, replace(gang, key=""))
     if len(latest) >= _MOST_DIAGNOSES:

@@ -6,9 +6,10 @@ import pytest
 
 from huddle_placement.cycle import decide
 from huddle_placement.model.gang import NodeOrder
+from huddle_placement.model.plan import Cause, Reason
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.rules.ordered_nodes import deliveries
-from tests.placement.clusters import gang, shape
+from tests.placement.clusters import gang, nodes, plan, shape
 from tests.placement.test_whole_passes import CLUSTER, History, plans_of
 
 
@@ -23,9 +24,17 @@ def test_only_a_gang_that_could_preempt_the_owner_is_placed_or_moved_there(seed)
         decisions = decide(snapshot, history.now, memory)
         plans, (delivery,) = plans_of(decisions), deliveries(snapshot)
         evictions = [*decisions.moves, *(eviction for plan in plans for eviction in plan.evictions)]
-        for plan in (*plans, *filter(None, (eviction.destination for eviction in evictions))):
-            if not (plan.gang.policy.preempts and plan.gang.priority > owner.priority):
-                assert not {claim.node for claim in plan.claims(history.now)} & set(delivery.kept)
+        for each in (*plans, *filter(None, (eviction.destination for eviction in evictions))):
+            if not (each.gang.policy.preempts and each.gang.priority > owner.priority):
+                assert not {claim.node for claim in each.claims(history.now)} & set(delivery.kept)
                 placed += 1
         history.check_and_carry_out(decisions)
     assert placed
+
+
+def test_a_gang_that_only_an_order_keeps_out_is_not_said_never_to_fit():
+    cluster, small = nodes([2]), gang("small", 1)
+    order = NodeOrder("order", 1.0, tuple(node.name for node in cluster), ((shape(), 2),))
+    waiting = plan(cluster, [small], ordering=(gang("owner", 4, order=order),))["small"]
+    assert waiting.reason is Reason.NO_ROOM
+    assert [(each.cause, each.detail) for each in waiting.shortage.obstacles] == [(Cause.ORDERED, "owner")]

@@ -1,7 +1,7 @@
 """The state of a planning pass. It never changes: each method returns a new one."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import filterfalse
@@ -114,6 +114,10 @@ class State:
 
     def exclusions(self, gang: Gang, shape: Shape) -> list[Exclusion]:
         return [found for rule in self.rulebook.rules for found in rule.exclusions(self, gang, shape)]
+
+    def rules_key(self, gang: Gang) -> Hashable:
+        """Return a value that two gangs share if the same nodes are ruled out for their pods of one shape."""
+        return tuple([rule.cache_key(self, gang) for rule in self.rulebook.rules])
 
     def capacity(self, shape: Shape) -> Ints:
         """Return how many pods of this shape each node has room for. Do not change the array."""
