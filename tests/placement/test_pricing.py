@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from huddle_placement.cycle import decide
+from huddle_placement.model.cluster import Cluster
 from huddle_placement.model.history import RUNS_A_TENANT, History, PastRun
+from huddle_placement.model.ledger import LedgerView
 from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.price import price
-from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
+from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.queue.refusals import RefusalCache
 from tests.placement.clusters import BLOCK, GPU, POLICY, busy, by_name, gang, nodes, plan, shape, state, where
 
@@ -200,3 +202,25 @@ def test_a_move_that_the_limit_puts_off_wakes_the_planner():
     residents = [running(across, "b1-r1-n1", "b2-r1-n1")]
     decisions = run_pass(TWO_BLOCKS, [], residents, 100, history=History(moves={"ml/other": 40}))
     assert (decisions.moves, decisions.wake_at) == ([], 40 + HOUR)
+
+
+def test_a_gang_that_no_move_can_help_does_not_speak_for_one_outside_its_reservation():
+    reserved = Reservation("mine", frozenset({"ml"}), 4, named=tuple(f"b3-r1-n{n}" for n in range(1, 5)))
+    gangs = [gang("inside", 4, BLOCK, reservation="mine"), gang("outside", 4, BLOCK, created=1)]
+    residents = one_in_each_block(restart_cost=MINUTE)
+    residents.append(running(gang("stays", 1), "b3-r1-n1"))
+    found = by_name(run_pass(nodes([4], [4], [4]), gangs, residents, reservations=(reserved,)))
+    assert (found["inside"].reason, found["outside"].victims) == (Reason.NO_DOMAIN, ("one",))
+
+
+def test_a_gang_that_a_repair_has_spread_is_priced_again():
+    job, cluster = priced("g", 2, restart_cost=10 * MINUTE), Cluster(TWO_BLOCKS)
+
+    def moves(*names):
+        claims, evictable = running(job, *names)
+        return decide(
+            Snapshot(LedgerView(cluster).change(claims), (), time.perf_counter, evictable=evictable), HOUR
+        ).moves
+
+    assert not moves("b1-r1-n1", "b1-r1-n2")
+    assert [move.destination.spread for move in moves("b1-r1-n1", "b2-r1-n1")] == [(1, 1, 2)]

@@ -141,11 +141,23 @@ def test_a_side_question_that_timed_out_is_asked_again_with_more_time():
     assert never_fits(given, job) is True
 
 
-def test_a_hard_explanation_is_finished_on_a_worker(work):
-    cluster, memory = nodes([4] * 4), RefusalCache()
+def hard_to_explain(work):
+    cluster = nodes([4] * 4)
     hard = gang("hard", barely_fitting(16), segment=(12, RACK))
     room = state(cluster, [Claim(n.name, n.name, (("cpu", 60_000),), "busy") for n in cluster]).room
-    snapshot = Snapshot(room, (hard, gang("easy", 1, created=1)), work, first_try=0.005)
+    return Snapshot(room, (hard, gang("easy", 1, created=1)), work, first_try=0.005)
+
+
+def test_the_explanation_of_a_deleted_gang_is_not_finished(work):
+    snapshot, memory = hard_to_explain(work), RefusalCache()
+    (search,) = decide(snapshot, 2, memory).searches
+    decide(replace(snapshot, gangs=()), 2, memory)
+    search.run()
+    assert search.offers is None
+
+
+def test_a_hard_explanation_is_finished_on_a_worker(work):
+    snapshot, memory = hard_to_explain(work), RefusalCache()
     began = work()
     first = decide(snapshot, 2, memory)
     assert work() - began < 0.06

@@ -53,7 +53,8 @@ def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) 
     if (search := notes.search) is None:
         return
     if why or not is_same(search.gang, gang):
-        notes.search, search.started = None, True
+        notes.search = None
+        search.cancel()
     elif search.offers is None:
         yield from _meanwhile(state, gang, notes)
     else:

@@ -51,7 +51,8 @@ def _instead_of_waiting(pool: EvictionPool, gang: Gang, depth: int) -> Placed | 
     state = pool.state
     footprint = footprint_of(state, gang)
     hopeless = state.room.memo(("no moves", state.now), set[object])  # a long queue has many gangs alike
-    if (kind := (footprint.shape, footprint.pods, gang.together, gang.policy)) in hopeless:
+    kind = (gang.kind, gang.together, gang.one_per_node, gang.policy, state.rules_key(gang))
+    if kind in hopeless:
         return None
     waits = outlook(state, footprint, USUAL_RUN, lambda spreads: spreads[:, depth] == 1).waits
     gain = footprint.gpus * float(waits.clip(0, USUAL_RUN).mean())

@@ -52,9 +52,9 @@ def _rearranged(state: State, gang: Gang, deadline: float) -> list[Placed] | Non
 
 def _enough_in_reach(state: State, gang: Gang, earlier: Sequence[Placed]) -> bool:
     """Return whether the nodes that any of these gangs may use have enough free, in total, for one more."""
-    rules, usable = state.rulebook.rules, np.zeros(len(state.cluster), np.bool_)
+    usable = np.zeros(len(state.cluster), np.bool_)
     gangs = (gang, *(plan.gang for plan in earlier))
-    kinds = {(s, *(rule.cache_key(state, g) for rule in rules)): (g, s) for g in gangs for s in g.by_shape}
+    kinds = {(s, state.rules_key(g)): (g, s) for g in gangs for s in g.by_shape}
     for one, shape in kinds.values():
         usable |= allowed(state.cluster, state.exclusions(one, shape))
     return all(state.room.free(name)[usable].clip(0).sum(dtype=float) >= n for name, n in gang.demand.items())

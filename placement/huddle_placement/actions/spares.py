@@ -113,7 +113,7 @@ def _still_serves(state: State, gang: Gang, node: str) -> bool:
     """Return True if a spare is as good as ever. This is quick, so that a pass does little for settled gangs."""
     if not gang.largest_shape.needs_only_room or node not in state.cluster.index:
         return False
-    rules = tuple(rule.cache_key(replace(state, spares={}), gang) for rule in state.rulebook.rules)
+    rules = replace(state, spares={}).rules_key(gang)
     known = state.cluster.memo("usable as spares", Memo)
     usable = known.memo((gang, rules), lambda: _usable(state, gang))
     return bool(usable[state.cluster.index[node]]) and _can_be_had(state, gang, node)

@@ -48,7 +48,9 @@ def _worth_a_look(state: State) -> list[Gang]:
         whole = len(run.nodes) > 1 and all(run.nodes)  # one that lacks a pod is repaired first
         if not (gang.slowdown and whole) or gang.policy.shadow:
             continue
-        paid = prices.memo((gang.key, run.started, id(gang)), partial(price, gang))
+        paid = prices.memo(
+            (gang.key, gang.kind, gang.slowdown, gang.policy.levels, run.nodes), partial(price, gang)
+        )
         if paid and paid * gang.duration > gang.restart_cost:
             gains[gang] = len(gang.pods) * (paid * time_left(state, gang) - MARGIN * gang.restart_cost)
     return sorted((gang for gang, gain in gains.items() if gain > 0), key=lambda gang: -gains[gang])

@@ -112,8 +112,9 @@ class RefusalCache:
         if snapshot.partial:
             return
         for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:
-            if search := self._notes.pop(key).search:
-                search.started = True
+            notes = self._notes.pop(key)
+            for search in filter(None, (notes.search, notes.explaining)):
+                search.cancel()
         if len(self._tokens) > 2 * len(self._notes):
             self._tokens = {}
 
@@ -176,7 +177,7 @@ class RefusalCache:
             return ()
 
         if notes.explaining:
-            notes.explaining.started = True
+            notes.explaining.cancel()
         notes.explaining = search = Search(gang, work, None)
         self._searches.append(search)
 
@@ -214,11 +215,7 @@ def is_same(old: Gang, new: Gang) -> bool:
 
 def everything(state: State, gang: Gang) -> Hashable:
     """Return a value that is equal only while the nodes, all claims and the rules' other inputs are the same."""
-    return state.cluster, state.room.digest, _rules_key(state, gang)
-
-
-def _rules_key(state: State, gang: Gang) -> Hashable:
-    return tuple([rule.cache_key(state, gang) for rule in state.rulebook.rules])
+    return state.cluster, state.room.digest, state.rules_key(gang)
 
 
 def _room_for(state: State, gang: Gang, key: Hashable, shape: Shape) -> tuple[Ints, int]:
@@ -236,7 +233,7 @@ def _fingerprint(state: State, refusal: _Refusal) -> Hashable:
     room, gang = state.room, refusal.gang
     if not all(shape.needs_only_room for _, shape, _ in refusal.kinds):
         return everything(state, gang)
-    rules = _rules_key(state, gang)
+    rules = state.rules_key(gang)
     parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(room))]
     for token, shape, _ in refusal.kinds:
         room_for, digest = _room_for(state, gang, (token, rules), shape)
@@ -252,7 +249,7 @@ def _repelling(room: LedgerView) -> int:
 
 def _plainly_short(state: State, refusal: _Refusal) -> bool:
     """Return whether the pods of some one shape cannot fit, even with the others left out."""
-    gang, depth, rules = refusal.gang, refusal.depth, _rules_key(state, refusal.gang)
+    gang, depth, rules = refusal.gang, refusal.depth, state.rules_key(refusal.gang)
 
     def most(token: object, shape: Shape) -> int:
         room_for, _ = _room_for(state, gang, (token, rules), shape)

@@ -17,8 +17,12 @@ class Search:
     best_so_far: Proposal | None  # what the first try found
     offers: list[Proposal | Waiting] | None = None  # set when it ends
     error: Exception | None = None
-    started: bool = False  # also set to cancel a search that has not begun
+    started: bool = False  # or cancelled
     token: object = field(default_factory=object)  # a cache key that does not keep the state alive
+
+    def cancel(self) -> None:
+        """Keep the work from beginning. Work that has begun runs to its end."""
+        self.started = True
 
     def run(self) -> None:
         """Do the work, unless that has begun already. This never raises."""
