@@ -1,5 +1,6 @@
 """Places a gang in the room that is free, or says why it does not fit there."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -52,7 +53,11 @@ def explain(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
         if state.is_hurried(gang) and waiting.unsure:
             memory.explain_later(gang, partial(_explained, state.with_patience(), why))
         waiting = memory.notes(gang).delay(waiting, why.protected) if why.protected else waiting
-        yield replace(waiting, retry_at=min(waiting.retry_at, why.retry_at), patient_until=why.patient_until)
+        if why.retry_at < waiting.retry_at or why.patient_until < math.inf:
+            waiting = replace(
+                waiting, retry_at=min(waiting.retry_at, why.retry_at), patient_until=why.patient_until
+            )
+        yield waiting
 
 
 def _explained(state: State, why: Waiting) -> Waiting:
