@@ -21,10 +21,10 @@ from huddle_operator.read import devices
 from huddle_operator.read.devices.chips import UPSTREAM_KEY
 from huddle_operator.read.devices.dialect import STALLED
 from huddle_operator.sandbox.device_plugins import HAMI, PLUGINS, VGPU, VNPU, DevicePlugins, Plugin, card_node
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import PodPlacement
+from huddle_placement.packing import card_fitting
 from tests.cluster.harness import CONFIG_MAPS, Cluster, Operator, custom, gang_pods, gated, job, pod
 
 N1, N2, N3 = "b1-r1-n1", "b1-r2-n1", "b1-r2-n2"

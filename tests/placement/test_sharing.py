@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, WHOLE, Card, CardGrant, CardRequest, Template
 from huddle_placement.model.cluster import Cluster, Node
 from huddle_placement.model.ledger import Claim, LedgerView, Load
 from huddle_placement.model.per_node import per_node
+from huddle_placement.packing import card_fitting
 
 HARD: dict[str, Any] = {
     "hard": True,

@@ -12,8 +12,8 @@ from huddle_operator.errors import InputError
 from huddle_operator.read import devices
 from huddle_operator.read.devices import hami, vgpu, vnpu
 from huddle_operator.read.devices.chips import UPSTREAM_KEY
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import Card, CardGrant, CardRequest, Template
+from huddle_placement.packing import card_fitting
 
 SHIPPED = devices.templates_from((), None)
 SOFT = "0,die-a,20,21527,NPU-ASCEND-310P3,true,0,soft,8:"

@@ -10,10 +10,10 @@ from huddle_operator.raw import Json
 from huddle_operator.read import devices
 from huddle_operator.read.devices import hami, vnpu
 from huddle_operator.sandbox.device_plugins import HAMI, VGPU, VNPU, Plugin, card_node
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, CardGrant, CardRequest
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import PodPlacement
+from huddle_placement.packing import card_fitting
 
 GPU = "nvidia.com/gpu"
 HARD = {vnpu.MODE: "hard"}

@@ -12,8 +12,8 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.read.dra import claims, slices
 from huddle_operator.read.dra.slices import Published, Reach, TaintRule
 from huddle_placement.model.cluster import Node
-from huddle_placement.model.device_fitting import matching
 from huddle_placement.model.devices import NodeDevices, Option, Outfit, Slice
+from huddle_placement.packing.device_fitting import matching
 
 
 class _Pool(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import CardGrant
 from huddle_placement.model.cluster import Ints, Mask, Node
 from huddle_placement.model.gang import Gang, Pod, PodPlacement, Shape
@@ -14,6 +13,7 @@ from huddle_placement.model.plan import Cause
 from huddle_placement.model.seams import Rule, Seated
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion
+from huddle_placement.packing import card_fitting
 
 
 class SharedCards(Rule):

@@ -11,9 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from huddle_placement.model import device_fitting
 from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, Resources, is_accelerator
-from huddle_placement.model.device_fitting import Arrival, Stock, matching
 from huddle_placement.model.devices import DeviceClaim, DeviceGrant, DeviceUse, NodeDevices, Slice, use_in
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import PLENTY, Claim, ClaimKind, LedgerView, Load
@@ -22,6 +20,8 @@ from huddle_placement.model.plan import Cause
 from huddle_placement.model.seams import Rule, Seated
 from huddle_placement.model.state import State
 from huddle_placement.model.ties import Exclusion, Runs, Tie
+from huddle_placement.packing import device_fitting
+from huddle_placement.packing.device_fitting import Arrival, Stock, matching
 
 T = TypeVar("T")
 

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from huddle_placement.model import card_fitting
 from huddle_placement.model.cards import ALONE, Card, CardGrant, CardRequest
 from huddle_placement.model.cluster import Ints, Node, Resources
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import LedgerView, Load
 from huddle_placement.model.per_node import per_node
 from huddle_placement.model.state import State
+from huddle_placement.packing import card_fitting
 
 _MOST_KINDS = 64  # of pods; rarer ones are not planned for
 #: A node that runs short of CPU or memory attracts light pods, so those feed more share than average ones do.

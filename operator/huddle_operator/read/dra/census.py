@@ -7,8 +7,8 @@ from operator import and_
 from typing import NamedTuple
 
 from huddle_placement.model.cluster import Cluster
-from huddle_placement.model.device_fitting import matching, read_by
 from huddle_placement.model.devices import NO_DEVICES, DeviceClaim, DeviceSelector, Layout, Option
+from huddle_placement.packing.device_fitting import matching, read_by
 
 
 class Census(NamedTuple):

@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from huddle_placement.model.card_sets import card_sets
 from huddle_placement.model.cards import ALONE, IN_DOUBT, WHOLE, Card, CardGrant, CardRequest
 from huddle_placement.model.ledger import LedgerView
+from huddle_placement.packing.card_sets import card_sets
 
 #: The search on one node gives up after this many dead ends. Counting gives up sooner, as it is done for
 #: every node; what it finds, the longer search finds too.

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from huddle_placement.model.device_search import Candidate, Choice, Wish, Wishes, always_fit
 from huddle_placement.model.devices import (
     MOST_CONSUMERS,
     MOST_DEVICES,
@@ -22,6 +21,7 @@ from huddle_placement.model.devices import (
     Option,
     Slice,
 )
+from huddle_placement.packing.device_search import Candidate, Choice, Wish, Wishes, always_fit
 
 Claims = tuple[DeviceClaim, ...]
 
