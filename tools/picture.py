@@ -4,6 +4,7 @@ import asyncio
 import io
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -17,18 +18,21 @@ from huddle_operator.sandbox.operator_process import LONG_LEASE
 from huddle_operator.ui.server import serving
 from tools.chromium import open_page
 
-_SHAPE = Shape(blocks=3, racks=4, nodes=8, gpus=8)
-_WIDTH = 1480
+_SHAPE = Shape(blocks=3, racks=4, nodes=7, gpus=8)
+_WIDTH = 1380
 
 
 async def photograph(sandbox: Sandbox) -> bytes:
-    """Return a PNG of the page down to the end of the timeline, once two gangs hold nodes and none is starting."""
+    """Return a PNG of the page down to the end of the timeline, once nodes are held for a gang."""
     async with (
         serving(sandbox.kube, Scope(), "default", ("127.0.0.1", 0)) as url,
-        open_page(url, _WIDTH, 1400, device_scale_factor=1.25, locale="en-GB") as page,
+        open_page(url, _WIDTH, 1400, device_scale_factor=1.4, locale="en-GB") as page,
     ):
-        await expect(page.locator("#timeline .run")).to_have_count(2)
-        await expect(page.locator("main")).not_to_contain_text(re.compile("Placed|not known"))
+        await page.locator("#timeline .run").first.wait_for(timeout=180_000)
+        with suppress(AssertionError):  # an overloaded operator may take long to forecast the whole queue
+            await expect(page.locator("main")).not_to_contain_text(
+                re.compile("Placed|not known"), timeout=20_000
+            )
         box = await page.locator("#timeline-card").bounding_box()
         assert box is not None
         return await page.screenshot(

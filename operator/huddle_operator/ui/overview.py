@@ -59,6 +59,7 @@ def _gang(cache: ClusterCache, state: GangState) -> Json:
     record, pods = cache.records.get(state.id.key), state.pods
     status = (record or GangRecord()).status
     created = min((pod.created for pod in pods), default=math.inf)
+    requests = [pod.shape.requests for pod in state.gang.pods] if state.gang else [p.requests for p in pods]
     ends = [claim.ends_at for claim in state.claims.values()] if state.released else []
     return {
         "team": _team(cache, state.id.namespace, status.team or (state.gang.team if state.gang else "")),
@@ -66,7 +67,7 @@ def _gang(cache: ClusterCache, state: GangState) -> Json:
         "reason": status.reason if record else "NotRecorded",
         "message": status.message if record else NOT_RECORDED,
         "pods": state.size or len(pods),
-        "gpus": sum(amount for pod in pods for name, amount in pod.requests if is_accelerator(name)),
+        "gpus": sum(amount for each in requests for name, amount in each if is_accelerator(name)),
         "since": _time(status.standing.since) if status.standing else _finite(created),
         "position": status.queue_position,
         "expectedStart": _time(status.expected_start),
