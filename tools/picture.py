@@ -31,7 +31,7 @@ async def photograph(sandbox: Sandbox) -> bytes:
         await page.locator("#timeline .run").first.wait_for(timeout=180_000)
         with suppress(AssertionError):  # an overloaded operator may take long to forecast the whole queue
             await expect(page.locator("main")).not_to_contain_text(
-                re.compile("Placed|not known"), timeout=20_000
+                re.compile("Placed|not known"), timeout=45_000
             )
         box = await page.locator("#timeline-card").bounding_box()
         assert box is not None
