@@ -149,6 +149,17 @@ def test_each_clouds_labels_are_detected(labels):
     assert where(gang) == ["n1", "n2"] and list(gang["spread"]) == [*labels, names.HOSTNAME]
 
 
+@pytest.mark.parametrize(
+    "key", ["required-level", "preferred-level", "segment-level", "spread-level", "slowdown"]
+)
+def test_a_policy_is_refused_if_a_default_names_a_level_that_it_lacks(key):
+    defaults = {key: "rwo=5%" if key == "slowdown" else "rwo"}
+    policy = custom("PlacementPolicy", "p", levels=[{"name": "row", "nodeLabel": "row"}], defaults=defaults)
+    code, _, errors = run_plan(*tree([1]), policy)
+    assert code == 2
+    assert f"huddle.dev/{key}: 'rwo' is not one of the levels" in errors
+
+
 def test_a_policy_gives_levels_defaults_and_nodes():
     nodes = [
         node(f"n{i}", {"row": row, "pool": pool}) for i, (row, pool) in enumerate(["ax", "ax", "by", "cy"])

@@ -14,7 +14,7 @@ TOPOLOGY_LEVELS = ("rack", "block", "zone", "level-4", "level-5", "level-6", "le
 GATE = PREFIX + "placement"
 GKE_GATE_PREFIX = "gke.io/topology-aware-auto-"
 
-# Written by users. The first three may also be labels.
+# Written by users.
 GANG = PREFIX + "gang"
 GANG_SIZE = PREFIX + "gang-size"
 RANK = PREFIX + "rank"
@@ -56,7 +56,8 @@ DEFAULTABLE = (
     MIN_SIZE,
     TEAM,
 )
-USER_KEYS = (GANG, GANG_SIZE, RANK, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
+MAY_BE_LABELS = (GANG, GANG_SIZE, RANK)
+USER_KEYS = (*MAY_BE_LABELS, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
 
 # Written by Huddle.
 RELEASED_GATE = PREFIX + "released-gate"  # the gate that was lifted; marks a pod as placed by Huddle
@@ -71,12 +72,10 @@ REQUEST = PREFIX + "node-request"  # a label on each object of a request for nod
 REQUEST_PREFIX = "huddle-nodes-"  # of the names of those objects
 MAKE_ROOM = PREFIX + "make-room"  # on a Gang: the gangs that `huddle defrag --apply` lets it move
 MOVE_TO = PREFIX + "move-to"  # on a Gang: the nodes on which an administrator wants it to restart
-STOPPED = (
-    PREFIX + "stopped"
-)  # a label on a workload that Huddle has suspended; the value is the workload's UID
-STOPPED_GANG = (
-    PREFIX + "stopped-gang"
-)  # beside it: the id of the gang whose pods must go before it is resumed
+#: A label on a workload that Huddle has suspended. Its value is the workload's UID.
+STOPPED = PREFIX + "stopped"
+#: An annotation beside that label. It has the id of the gang whose pods must go before the workload is resumed.
+STOPPED_GANG = PREFIX + "stopped-gang"
 
 MAX_GANG_SIZE = 10_000
 MAX_ANNOTATION_LENGTH = 4096

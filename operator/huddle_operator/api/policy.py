@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from huddle_operator.api import names, values
 from huddle_operator.api.base import ACCEPTED_COLUMN, Column, CustomResource, Duration, Model, Status
 from huddle_operator.api.selectors import LabelSelector
-from huddle_operator.api.settings import parse_setting
+from huddle_operator.api.settings import levels_named, parse_setting
 
 
 class LevelSpec(Model):
@@ -144,12 +144,10 @@ class PolicySpec(Model):
             names.HOSTNAME,
             *(w for level in self.levels for w in (level.name, level.node_label)),
         }
-        for key in (names.REQUIRED_LEVEL, names.PREFERRED_LEVEL, names.SEGMENT_LEVEL):
-            if self.levels and self.defaults.get(key, "node") not in known:
-                raise ValueError(f"defaults: {key}: {self.defaults[key]!r} is not one of the levels")
-        for word in values.slowdown(self.defaults.get(names.SLOWDOWN, "node=0%")):
-            if self.levels and word not in known:
-                raise ValueError(f"defaults: {names.SLOWDOWN}: {word!r} is not one of the levels")
+        for key, text in self.defaults.items() if self.levels else ():
+            for word in levels_named(key, parse_setting(key, text)):
+                if word not in known:
+                    raise ValueError(f"defaults: {key}: {word!r} is not one of the levels")
         return self
 
     @property

@@ -69,3 +69,10 @@ def parse_setting(key: str, text: str, allowed: Collection[str] = names.USER_KEY
         return _SYNTAX.get(key, _name)(text)
     except InputError as error:
         raise InputError(f"{key}: {error}") from None
+
+
+def levels_named(key: str, value: Any) -> list[str]:
+    """Return the levels that a parsed setting refers to. Most settings refer to none."""
+    if key in (names.REQUIRED_LEVEL, names.PREFERRED_LEVEL, names.SEGMENT_LEVEL, names.SPREAD_LEVEL):
+        return [value]
+    return list(value) if key == names.SLOWDOWN else []

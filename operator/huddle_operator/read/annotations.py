@@ -16,6 +16,7 @@ PER_POD = (names.RANK, names.NETWORK_PROFILE, names.MAX_LATENCY, names.BACKUP)
 
 _SIZES = ("kueue.x-k8s.io/pod-group-total-count", "leaderworkerset.sigs.k8s.io/size")
 _OF_THE_GANG = frozenset((*names.USER_KEYS, *_SIZES)) - frozenset(PER_POD)
+_ANNOTATIONS_ONLY = frozenset(names.USER_KEYS) - frozenset(names.MAY_BE_LABELS)
 _LONGEST_WORD, _LONGEST_MESSAGE = 320, 4000  # a label's key has at most 317 characters
 
 
@@ -44,7 +45,7 @@ def stated(pod: Json) -> dict[str, str]:
     """Return the `huddle.dev/` keys that a user put on a pod."""
     meta = pod["metadata"]
     labels = {k: v for k, v in (meta.get("labels") or {}).items() if k.startswith(names.PREFIX)}
-    if misplaced := [key for key in labels if key in names.USER_KEYS[3:]]:
+    if misplaced := [key for key in labels if key in _ANNOTATIONS_ONLY]:
         raise InputError(f"{misplaced[0]} is a label here, but must be an annotation")
     found = labels | {k: v for k, v in (meta.get("annotations") or {}).items() if k.startswith(names.PREFIX)}
     return {key: text for key, text in found.items() if key not in names.OWN_KEYS}

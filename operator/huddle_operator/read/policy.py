@@ -5,23 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from huddle_operator.api import names, values
+from huddle_operator.api import values
 from huddle_operator.api.policy import PolicySpec
 from huddle_operator.api.reservation import Reservation as ReservationModel
-from huddle_operator.api.settings import parse_setting
+from huddle_operator.api.settings import levels_named, parse_setting
 from huddle_operator.errors import within
 from huddle_operator.read.levels import find_level, levels_of
 from huddle_placement.model.cluster import Cluster, Level
 from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
-
-_NAME_LEVELS = (
-    names.REQUIRED_LEVEL,
-    names.PREFERRED_LEVEL,
-    names.SEGMENT_LEVEL,
-    names.SPREAD_LEVEL,
-    names.SLOWDOWN,
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +29,8 @@ class ResolvedPolicy:
         """Raise an InputError that names the policy, if a gang inherits a level that the cluster lacks."""
         with within(f"PlacementPolicy {self.name}: spec.defaults"):
             for key, text in self.spec.defaults.items():
-                if key in _NAME_LEVELS and settings[key] == parse_setting(key, text):
-                    for word in settings[key] if key == names.SLOWDOWN else [settings[key]]:
+                if (words := levels_named(key, settings[key])) and settings[key] == parse_setting(key, text):
+                    for word in words:
                         find_level(self.policy.levels, word, key)
 
 
