@@ -15,6 +15,7 @@ from huddle_operator.cache.team_faults import CONDITIONS, Fault
 from huddle_operator.cache.teams import TEAM, faults_of
 from huddle_operator.control.leader import Leader
 from huddle_operator.kube.client import ApiError
+from huddle_operator.kube.lease import LeaseLost
 from huddle_operator.kube.resources import TEAMS
 from huddle_operator.raw import Json
 from huddle_operator.report.teams import figures
@@ -132,6 +133,8 @@ async def keep_team_statuses(leader: Leader) -> None:
         if cache.teams.declared and leader.watches.current:
             try:
                 await _tick(leader, meters)
+            except LeaseLost:
+                raise
             except Exception as error:  # planning goes on with the past use that it has
                 cache.failures.report("", error, "metering the teams")
         await clock.sleep(_TICK)
