@@ -5,8 +5,11 @@ from pathlib import Path
 
 import yaml
 
+from huddle_operator.admin.release import Resumed, gated_pods, new_pods
 from huddle_operator.api import names
+from huddle_operator.control.device_handoff.harmless import can_evict
 from huddle_operator.kube.resources import PODS
+from huddle_operator.read.pods import Scope
 from tests.cluster.harness import pod, racks, template
 from tests.unit.planning import with_meta
 
@@ -50,3 +53,32 @@ async def test_an_added_kind_regroups_waiting_pods_and_outlasts_a_restart(cluste
     await cluster.create(member("gpu", 1))
     assert racks(await cluster.bound("t", 3)) == 1
     await cluster.delete(*granted)
+
+
+async def test_what_reads_no_cache_knows_added_kinds_and_wrappers_too(cluster):
+    """`huddle release` finds pods by their workload's name, and a hand-off knows which are replaced."""
+
+    def owned(obj, api_version, kind, name, uid="no-such-kind"):
+        return with_meta(
+            obj, ownerReferences=[{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}]
+        )
+
+    def names_of(pods):
+        return [each["metadata"]["name"] for each in pods]
+
+    await cluster.add_crd("ray.io/v1", "RayCluster")
+    ray_cluster = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "tune-x7k2p"}}
+    kinds = yaml.safe_load((Path(__file__).parents[1] / "stored" / "kinds.yaml").read_text())
+    kinds, made = await cluster.create(kinds, owned(ray_cluster, "ray.io/v1", "RayJob", "tune"))
+    *_, replaced = await cluster.create(
+        owned(pod("head"), "ray.io/v1", "RayCluster", "tune-x7k2p", made["metadata"]["uid"]),
+        pod("main", labels={"app": "solver", "example.com/name": "solve", "example.com/role": "main"}),
+        owned(pod("other"), "example.com/v1", "Solver", "other"),
+    )
+    for workload, expected in (("tune", ["head"]), ("solve", ["main"])):
+        assert names_of(await gated_pods(cluster.kube, Scope(), cluster.namespace, workload)) == expected
+        resumed = [Resumed("", cluster.namespace, workload, None, restarts_as=workload)]
+        batches = new_pods(cluster.kube, Scope(), cluster.namespace, resumed, [])
+        assert [names_of(each) async for each in batches] == [expected, []]
+    assert await can_evict(cluster.kube, replaced)
+    await cluster.delete(kinds)

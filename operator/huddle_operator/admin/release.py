@@ -12,13 +12,14 @@ from huddle_operator.control.sources import read_kinds
 from huddle_operator.control.stopping import switches
 from huddle_operator.errors import MALFORMED
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.resources import NODES, PODS, RESERVATIONS
+from huddle_operator.kube.resources import NODES, PODS, RESERVATIONS, Resource
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.pins import release_patch, reservation_toleration
 from huddle_operator.read.pods import Scope
 from huddle_operator.read.suspension import KUEUE, all_switches
 from huddle_operator.read.workloads import member_of
-from huddle_operator.read.workloads.base import owner_of, workload_of
+from huddle_operator.read.workloads.base import Owner, owner_of, workload_of
+from huddle_operator.read.workloads.table import Table
 from huddle_operator.report.lookup import no_such_gang
 
 _PATCHES_AT_ONCE = 32
@@ -49,20 +50,44 @@ async def gated_pods(
     pods = [pod async for page in pages for pod in page["items"] if scope.gates_of(pod)]
     if gang is None:
         return pods
-    named = [(pod, _names(pod, scope)) for pod in pods]
+    named = await _with_names(kube, scope, pods)
     if (found := [pod for pod, its in named if gang in its]) or not required:
         return found
     known = {(pod["metadata"]["namespace"], its[0]) for pod, its in named}
     raise no_such_gang(gang, namespace, known, "gated gang")
 
 
-def _names(pod: Json, scope: Scope) -> list[str]:
-    owner = owner_of(pod)
+async def _with_names(kube: Kube, scope: Scope, pods: Sequence[Json]) -> list[tuple[Json, list[str]]]:
+    """Return each pod with the names that a user may call its job by. The first is its gang's."""
+    kinds, makers, named = await read_kinds(kube), dict[Owner, list[str]](), []
+    for pod in pods:
+        if (owner := owner_of(pod)) and owner not in makers:
+            makers[owner] = await _maker_of(kube, kinds, pod["metadata"]["namespace"], owner)
+        try:
+            member = member_of(pod, owner, scope.gates_of(pod)[0], table=kinds)
+        except MALFORMED:
+            member = None
+        of_its_gang = (member.gang.name, member.gang.workload) if member else ()
+        named.append((pod, [*of_its_gang, workload_of(pod, owner)[1], *(makers[owner] if owner else ())]))
+    return named
+
+
+async def _maker_of(kube: Kube, kinds: Table, namespace: str, owner: Owner) -> list[str]:
+    """Return the name of the workload that made this one under a generated name, as a RayJob makes a RayCluster.
+
+    The list is empty if there is none, or if the user may not read the object.
+    """
+    entry = kinds.get(owner.group, owner.kind)
+    if not (entry and any(run.named and run.kind == owner.kind for each in kinds for run in each.runs)):
+        return []
+    resource = Resource(entry.group, owner.api_version.rpartition("/")[2], entry.plural, entry.kind)
     try:
-        member = member_of(pod, owner, scope.gates_of(pod)[0])
-    except MALFORMED:
-        member = None
-    return [*((member.gang.name, member.gang.workload) if member else ()), workload_of(pod, owner)[1]]
+        obj = await kube.get(resource, namespace, owner.name)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return []
+    return [maker.name] if obj and (maker := owner_of(obj)) else []
 
 
 async def new_pods(
@@ -74,20 +99,23 @@ async def new_pods(
     """
     wanted = {(each.namespace, each.restarts_as) for each in workloads if each.restarts_as}
     awaited, deadline = set(wanted), clock.elapsed() + _PATIENCE
-    seen, batch = set[str](), list(known)
-    while wanted and (awaited or batch) and clock.elapsed() < deadline:
-        seen |= {pod["metadata"]["uid"] for pod in batch}
-        awaited -= {each for pod in batch for each in _full_names(pod, scope)}
+    seen = {pod["metadata"]["uid"] for pod in known}
+
+    async def of_wanted(pods: Sequence[Json]) -> list[Json]:
+        found = []
+        for pod, its_names in await _with_names(kube, scope, pods):
+            if its := wanted.intersection((pod["metadata"]["namespace"], name) for name in its_names):
+                awaited.difference_update(its)
+                found.append(pod)
+        return found
+
+    batch = await of_wanted(known) if wanted else []
+    while (awaited or batch) and clock.elapsed() < deadline:
         await clock.sleep(_POLL_SECONDS)
         gated = await gated_pods(kube, scope, namespace, None)
-        batch = [
-            pod for pod in gated if pod["metadata"]["uid"] not in seen and wanted & _full_names(pod, scope)
-        ]
+        batch = await of_wanted([pod for pod in gated if pod["metadata"]["uid"] not in seen])
+        seen |= {pod["metadata"]["uid"] for pod in batch}
         yield batch
-
-
-def _full_names(pod: Json, scope: Scope) -> set[tuple[str | None, str]]:
-    return {(pod["metadata"]["namespace"], name) for name in _names(pod, scope)}
 
 
 async def unmark_nodes(kube: Kube, *, dry_run: bool) -> tuple[list[str], list[str]]:

@@ -1,10 +1,12 @@
 """Applies the planner's test for a harmless eviction to one pod, using fresh reads in place of the cache."""
 
-from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.objects import Store
+from huddle_operator.cache.remade import would_be_remade
+from huddle_operator.control.sources import read_kinds
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.resources import JOBS, PODS
 from huddle_operator.raw import Json, dig
-from huddle_operator.read.pods import record_of
+from huddle_operator.read.pods import Scope, record_of
 from huddle_operator.read.workloads.base import owner_of
 
 _JOB_UID = "batch.kubernetes.io/controller-uid"
@@ -17,17 +19,17 @@ async def can_evict(kube: Kube, pod: Json) -> bool:
     A Job's status lags behind its pods. So its pods that have failed or are leaving also count against its
     retries.
     """
-    cache, owner, namespace = ClusterCache(), owner_of(pod), pod["metadata"]["namespace"]
-    lost = 0
+    store, owner, namespace = Store(), owner_of(pod), pod["metadata"]["namespace"]
+    store.kinds, lost = await read_kinds(kube), 0
     if owner and (owner.group, owner.kind) == (JOBS.group, JOBS.kind):
         # Pods first: one that the Job counts between the two reads is then counted twice, rather than never.
         siblings = await kube.items(PODS, namespace, labelSelector=f"{_JOB_UID}={owner.uid}")
         uids = {each["metadata"]["uid"] for each in siblings if _is_uncounted_loss(each)}
         for job in await kube.items(JOBS, namespace, fieldSelector=f"metadata.name={owner.name}"):
-            cache.apply(job)
+            store.put(job)
             uids.update(dig(job, "status", "uncountedTerminatedPods", "failed") or ())
         lost = len(uids)
-    return cache.can_evict([record_of(pod, cache.scope)] * (lost + 1))
+    return would_be_remade([record_of(pod, Scope())] * (lost + 1), store)
 
 
 def _is_uncounted_loss(pod: Json) -> bool:
