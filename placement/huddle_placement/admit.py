@@ -10,13 +10,7 @@ from dataclasses import replace
 
 from huddle_placement.guards import GUARDS
 from huddle_placement.model.ledger import Claim
-from huddle_placement.model.plan import (
-    Eviction,
-    Placed,
-    Proposal,
-    Reason,
-    Waiting,
-)
+from huddle_placement.model.plan import Eviction, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.seams import Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.state import State

@@ -131,9 +131,7 @@ class Pass:
             state.plans.get(key) or self._waiting.get(key) or Waiting(gang, Reason.PREEMPTED)
             for key, gang in self._order.items()
         ]
-        gangs += [
-            plan for key, plan in state.plans.items() if key not in self._order
-        ]  # these were not queued
+        gangs += [plan for key, plan in state.plans.items() if key not in self._order]  # not queued
         decisions = Decisions(state, gangs, tuple(self._swept), searches, self._errors, complete)
         self._state = replace(state, plans=LayeredMap())
         self._waiting, self._order, self._errors, self._swept = {}, {}, [], []

@@ -6,12 +6,7 @@ from dataclasses import dataclass
 
 from huddle_placement.model.gang import LatencyBound
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.model.plan import (
-    Decision,
-    Eviction,
-    Proposal,
-    Waiting,
-)
+from huddle_placement.model.plan import Decision, Eviction, Proposal, Waiting
 from huddle_placement.model.snapshot import Booking
 from huddle_placement.model.state import State
 from huddle_placement.queue.searches import Search

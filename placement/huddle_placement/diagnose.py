@@ -8,7 +8,7 @@ from itertools import groupby
 
 import numpy as np
 
-from huddle_placement.model.cluster import Cluster, Ints, Level, Mask, Node, Tree
+from huddle_placement.model.cluster import Cluster, Ints, Level, Mask, Tree
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Cause, Obstacle, Placed, Reason, Shortage, Waiting
@@ -36,16 +36,8 @@ class _Answer:
 
 def at_best(state: State, gang: Gang) -> State:
     """Return the state with every node back in service, and only daemons and the gang's own pods on them."""
-    cluster = state.cluster
-
-    def mended() -> Cluster:
-        def mend(node: Node) -> Node:
-            taints = tuple(t for t in node.taints if not t.key.startswith("node.kubernetes.io/"))
-            return replace(node, ready=True, cordoned=False, fault="", taints=taints)
-
-        return Cluster(map(mend, cluster.nodes))
-
-    room = state.room.daemons_only(cluster.memo("mended", mended))
+    mended = state.cluster.memo("mended", lambda: Cluster(node.mended() for node in state.cluster.nodes))
+    room = state.room.daemons_only(mended)
     running = (c for node in {pod.fixed for pod in gang.pods} for c in state.room.load(node).claims)
     own = state.bookings.get(gang.reservation)
     room = room.change([*(own.claims() if own else ()), *(c for c in running if c.holder == gang.key)])
@@ -59,10 +51,8 @@ def never_fits(state: State, gang: Gang) -> bool | None:
 
     Its pod affinities and latency bounds are left out, as they depend on other pods.
     """
-    shapes = {id(pod.shape): pod.shape for pod in gang.pods}
-    if any(shape.affinity or shape.bounds for shape in shapes.values()):
-        loose = {key: replace(shape, affinity=(), bounds=()) for key, shape in shapes.items()}
-        gang = replace(gang, pods=tuple(replace(pod, shape=loose[id(pod.shape)]) for pod in gang.pods))
+    if any(pod.shape.affinity or pod.shape.bounds for pod in gang.pods):
+        gang = gang.with_shapes(lambda shape: replace(shape, affinity=(), bounds=()))
     ideal, gang = at_best(state, gang), gang.with_short_limit()
     answer, limit = _known_answer(state, ideal, gang), state.time_limit(gang)
     if answer.never is None and (state.now >= answer.retry_at or limit > answer.tried_for):
@@ -75,11 +65,7 @@ def never_fits(state: State, gang: Gang) -> bool | None:
 def _known_answer(state: State, ideal: State, gang: Gang) -> _Answer:
     """Return the record that like gangs share for many passes, or a new one if the gang is a special case."""
     runs = tuple((shape, len(list(pods))) for shape, pods in groupby(pod.shape for pod in gang.pods))
-    if (
-        any(pod.fixed for pod in gang.pods)
-        or any(s.minds_other_pods for s, _ in runs)
-        or _has_repellers(ideal)
-    ):
+    if gang.runs_in_part or any(s.minds_other_pods for s, _ in runs) or _has_repellers(ideal):
         return _Answer()
     inside = (booking.nodes for booking in ideal.bookings.values())
     question = ("never fits", runs, gang.together, gang.one_per_node, gang.policy.levels, *inside)
@@ -103,7 +89,7 @@ def diagnose(state: State, gang: Gang) -> Waiting:
     Gangs of plain, like pods that ask the same of the same ledger share one diagnosis.
     """
     shape, *others = gang.by_shape
-    if others or not shape.needs_only_room or len(gang.unplaced) < len(gang.pods) or _has_repellers(state):
+    if others or not shape.needs_only_room or gang.runs_in_part or _has_repellers(state):
         return _diagnose(state, gang)
     terms = (gang.together, gang.one_per_node, gang.policy)
     asked = (shape, len(gang.pods), *terms, state.now, state.max_seconds, state.rules_key(gang))
@@ -143,10 +129,8 @@ def _looser(state: State, gang: Gang) -> tuple[tuple[str, str] | None, bool]:
     """
     levels, sure = gang.policy.levels, True
     for level in sorted({rule.level for rule in gang.together}, key=levels.index, reverse=True):
-        others = tuple(rule for rule in gang.together if rule.level != level)
         for coarser in (*reversed(levels[: levels.index(level)]), None):
-            moved = tuple(replace(r, level=coarser) for r in gang.together if r.level == level and coarser)
-            if fits := _fits(state, replace(gang, together=others + moved).with_short_limit()):
+            if fits := _fits(state, gang.loosened(level.name, coarser).with_short_limit()):
                 return (level.name, coarser.name if coarser else ""), sure
             sure &= fits is not None
     return None, sure
@@ -250,11 +234,8 @@ def _blockers(
             takes = dict(claim.resources).get(obstacle.detail, len(claim.cards) or len(claim.needs))
             if takes and not claim.permanent and claim.holder != problem.gang.key:
                 claims.setdefault(claim.holder, []).append(claim)
-                weight[claim.holder] += (
-                    1_000_000
-                    * takes
-                    // max(cluster.nodes[cluster.index[node]].offers(obstacle.detail), takes)
-                )
+                offered = cluster.nodes[cluster.index[node]].offers(obstacle.detail)
+                weight[claim.holder] += 1_000_000 * takes // max(offered, takes)
     nodes = cluster.named(node for obstacle in busy for node in obstacle.nodes)
     most = 1 if problem.gang.one_per_node else len(batch.ranks)
     before = state.capacity(batch.shape)[nodes].clip(max=most).sum()

@@ -15,7 +15,7 @@ import numpy as np
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.loss.footprint import Footprint, footprint_of
-from huddle_placement.loss.forecast import Outlook, outlook
+from huddle_placement.loss.forecast import Futures, futures_of
 from huddle_placement.model.cluster import Ints, Mask
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
@@ -33,7 +33,7 @@ LONGEST_WAIT = 4 * 3600.0
 class _Forecast(NamedTuple):
     footprint: Footprint
     depth: int | None  # of the finest level that must hold the whole gang
-    outlook: Outlook
+    futures: Futures
 
 
 def worth_waiting_until(state: State, plan: Placed, covered_since: float) -> float | None:
@@ -50,7 +50,7 @@ def worth_waiting_until(state: State, plan: Placed, covered_since: float) -> flo
     until = covered_since + grace if covered_since < math.inf else state.now + LONGEST_WAIT
     if until <= state.now or not (found := _forecast(state, plan.gang, until - state.now)):
         return None
-    waits = found.outlook.waits
+    waits = found.futures.waits
     saved = lost / 1000 * np.isfinite(waits).mean()
     return until if saved > found.footprint.gpus * np.minimum(waits, until - state.now).mean() else None
 
@@ -68,7 +68,7 @@ def await_ends(state: State, gang: Gang, why: Waiting | None, memory: RefusalCac
         return
     memory.forecasts += 1
     if found := _forecast(state, gang, LONGEST_WAIT):
-        start = min(state.now + float(np.median(found.outlook.waits)), reclaims_at)
+        start = min(state.now + float(np.median(found.futures.waits)), reclaims_at)
         if start < math.inf and (claims := _claims(_unheld(state, gang), found, start)):
             hold = StarvationHold(
                 start, claims, for_team=True, open_to=None if covered else state.team_of(gang)
@@ -92,11 +92,7 @@ def _is_owed_room(state: State, why: Waiting, memory: RefusalCache, *, will_recl
 
 def _may_hold(state: State, gang: Gang) -> bool:
     """A gang that runs in part or shares cards is left out, as the forecast cannot tell where it would fit."""
-    if (
-        gang.policy.shadow
-        or len(gang.unplaced) < len(gang.pods)
-        or any(shape.asks for shape in gang.by_shape)
-    ):
+    if gang.policy.shadow or gang.runs_in_part or any(shape.asks for shape in gang.by_shape):
         return False
     return sum(hold.for_team for hold in state.holds) < gang.policy.max_holds
 
@@ -108,8 +104,7 @@ def _unheld(state: State, gang: Gang) -> State:
 def _forecast(state: State, gang: Gang, horizon: float) -> _Forecast | None:
     """Return when the gang would have room. It is None if there is enough already, so that more may not help."""
     state = _unheld(state, gang)
-    whole = (gang.policy.levels.index(rule.level) for rule in gang.together if rule.size == len(gang.pods))
-    footprint, depth = footprint_of(state, gang), max(whole, default=None)
+    footprint, depth = footprint_of(state, gang), gang.required_depth
 
     def fits(spreads: Ints) -> Mask:
         fit: Mask = spreads[:, 0] <= len(state.cluster) if depth is None else spreads[:, depth] == 1
@@ -117,12 +112,12 @@ def _forecast(state: State, gang: Gang, horizon: float) -> _Forecast | None:
 
     if fits(footprint.likely_spreads(footprint.room_for(state)[None]))[0]:
         return None
-    return _Forecast(footprint, depth, outlook(state, footprint, horizon, fits))
+    return _Forecast(footprint, depth, futures_of(state, footprint, horizon, fits))
 
 
 def _claims(state: State, forecast: _Forecast, start: float) -> tuple[Claim, ...]:
     """Return claims on the nodes that have room now, and then on those that are likely to have it first."""
-    footprint, rooms = forecast.footprint, forecast.outlook.rooms
+    footprint, rooms = forecast.footprint, forecast.futures.rooms
     gang, tree, depth = footprint.gang, footprint.tree, forecast.depth
     now, soon = footprint.room_for(state), rooms.sum(axis=0)
     held = state.cluster.named(node for hold in state.holds for node in hold.nodes)

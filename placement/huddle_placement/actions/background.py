@@ -20,13 +20,7 @@ from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import ClaimKind
-from huddle_placement.model.plan import (
-    Proposal,
-    Reason,
-    SearchClaim,
-    StarvationHold,
-    Waiting,
-)
+from huddle_placement.model.plan import Proposal, Reason, SearchClaim, StarvationHold, Waiting
 from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import Notes, RefusalCache, is_same
 from huddle_placement.queue.searches import Search
@@ -125,8 +119,5 @@ def _usable(state: State, gang: Gang) -> Mask:
     """Return the nodes that would take one of the gang's pods if they were empty."""
     cluster, nodes = state.cluster, np.zeros(len(state.cluster), np.bool_)
     for shape in gang.by_shape:
-        suitable = allowed(cluster, state.exclusions(gang, shape))
-        for name, amount in shape.requests:
-            suitable &= cluster.allocatable(name) >= amount
-        nodes |= suitable
+        nodes |= allowed(cluster, state.exclusions(gang, shape)) & shape.large_enough_nodes(cluster)
     return nodes

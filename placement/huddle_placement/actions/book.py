@@ -8,9 +8,7 @@ import numpy as np
 from huddle_placement.model.cluster import Cluster, Mask, Node
 from huddle_placement.model.gang import Shape
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.model.plan import (
-    Proposal,
-)
+from huddle_placement.model.plan import Proposal
 from huddle_placement.model.snapshot import Booking, Reservation
 from huddle_placement.model.state import State, allowed
 from huddle_placement.rules.nodes import out_of_service, untolerated
@@ -99,12 +97,11 @@ def _pick(
     need = min(missing, int(spare.sum())) if kept else missing  # a first booking is all or nothing
     quanta = dict.fromkeys(quanta, need)
     idle = cluster.where(idle_in_time)
-    harm = [
-        tree.totals(depth, spare.astype(np.int64)) for depth in range(len(tree.levels) - 1)
-    ]  # the tightest
-    harm.append(~idle[tree.order] * np.int64(len(cluster)))
+    # Among equal spreads, the tightest domains and then the idle nodes are preferred.
+    costs = [tree.totals(depth, spare.astype(np.int64)) for depth in range(len(tree.levels) - 1)]
+    costs.append(~idle[tree.order] * np.int64(len(cluster)))
     for nodes in (spare & idle, spare) if need else ():
-        if found := fewest_domains(tree, nodes.astype(np.int64), need, quanta, anchors, harm):
+        if found := fewest_domains(tree, nodes.astype(np.int64), need, quanta, anchors, costs):
             return (*kept, *(cluster.nodes[node].name for node in found))
     return tuple(kept)
 

@@ -12,19 +12,9 @@ import numpy as np
 from huddle_placement.actions.allocate import require_preferred_level
 from huddle_placement.actions.base import Offers
 from huddle_placement.model.cluster import Resources, is_accelerator
-from huddle_placement.model.gang import (
-    Gang,
-    PodPlacement,
-)
+from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind
-from huddle_placement.model.plan import (
-    SHORT_OF_ROOM,
-    Placed,
-    Proposal,
-    Reason,
-    StarvationHold,
-    Waiting,
-)
+from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Reason, StarvationHold, Waiting
 from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.solve import solve
@@ -55,7 +45,7 @@ def hold(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
 
 
 def _holds_room(state: State, gang: Gang) -> bool:
-    return any(each.claims[0].holder == gang.key for each in state.holds)
+    return any(each.holder == gang.key for each in state.holds)
 
 
 def _choose(state: State, gang: Gang, memory: RefusalCache) -> StarvationHold | None:
@@ -162,8 +152,7 @@ def _counter(state: State, gang: Gang, passing: list[Claim], among: tuple[str, .
     amounts = {name: np.array([dict(r).get(name, 0) for r in kinds], float)[kind] for name in gang.demand}
     inside = cluster.named(among) if among else np.ones(len(cluster), np.bool_)
     wanted = [
-        (shape, len(ranks), np.all([inside, *(rule.nodes(cluster) for rule in shape.node_rules)], axis=0))
-        for shape, ranks in gang.by_shape.items()
+        (shape, len(ranks), inside & shape.selected_nodes(cluster)) for shape, ranks in gang.by_shape.items()
     ]
 
     def enough(ended: int) -> bool:

@@ -13,7 +13,7 @@ from huddle_placement.actions.base import Action, Offers
 from huddle_placement.actions.make_room import MARGIN, may_cause_moves, with_moves
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.loss.footprint import Footprint, footprint_of
-from huddle_placement.loss.forecast import Outlook, expected_run, outlook
+from huddle_placement.loss.forecast import Futures, expected_run, futures_of
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
 from huddle_placement.model.plan import Payoff, Placed, Proposal, Reason, StarvationHold, Waiting
@@ -34,7 +34,7 @@ def at_least_loss(action: Action) -> Action:
     """Return the action with better offers put before each placement that it finds in the free room."""
 
     def weighed(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-        priced = gang.slowdown and 1 < len(gang.pods) == len(gang.unplaced) and not gang.replaces
+        priced = gang.slowdown and len(gang.pods) > 1 and not (gang.runs_in_part or gang.replaces)
         for offer in action(state, gang, why, memory):
             if priced and isinstance(offer, Proposal) and len(offer.plans) == 1 and not offer.all_evictions:
                 for better in _better(state.seen_by(gang).with_patience(), offer.plans[0], memory):
@@ -86,7 +86,7 @@ def _wait(
     if until <= state.now:
         return None
     fewer = min(spread[depth], 2 * footprint.least[depth])  # from twice the least on, the price is the same
-    futures = outlook(state, footprint, until - state.now, lambda spreads: spreads[:, depth] < fewer)
+    futures = futures_of(state, footprint, until - state.now, lambda spreads: spreads[:, depth] < fewer)
     if not 0 < futures.waits.min() < math.inf:  # with no wait, only its other rules can be in the way
         return None
     savings = run * (paid - np.array([footprint.price(row) for row in futures.spreads.tolist()])).clip(0)
@@ -107,7 +107,7 @@ def _wait(
 
 
 def _free_in_awaited(
-    state: State, footprint: Footprint, futures: Outlook, depth: int, count: int
+    state: State, footprint: Footprint, futures: Futures, depth: int, count: int
 ) -> list[Claim]:
     """Return claims on the room that is free already in the domains that the gang waits for."""
     gang, tree = footprint.gang, footprint.tree

@@ -15,7 +15,7 @@ from huddle_placement.actions.victims import EvictionPool, offer_victims
 from huddle_placement.guards.move_limit import moves_left, next_move_at
 from huddle_placement.guards.permission import has_own_permission
 from huddle_placement.loss.footprint import Footprint, footprint_of
-from huddle_placement.loss.forecast import USUAL_RUN, expected_run, outlook
+from huddle_placement.loss.forecast import USUAL_RUN, expected_run, futures_of
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, EvictionCause, Placed, Waiting
 from huddle_placement.model.state import State
@@ -32,17 +32,16 @@ def make_room(state: State, gang: Gang, why: Waiting | None, memory: RefusalCach
     """Clear one domain for a gang that requires one, while enough GPUs stand idle in several."""
     if not (why and why.reason in SHORT_OF_ROOM and gang.together and may_cause_moves(state, gang)):
         return
-    whole = [gang.policy.levels.index(rule.level) for rule in gang.together if rule.size == len(gang.pods)]
-    if whole and state.room.has_in_total(gang.demand):
+    if (depth := gang.required_depth) is not None and state.room.has_in_total(gang.demand):
         if moves_left(state, gang) > 0:
-            find = partial(_instead_of_waiting, gang=gang, depth=max(whole))
+            find = partial(_instead_of_waiting, gang=gang, depth=depth)
             yield from offer_victims(state, replace(why, gang=gang), memory, EvictionCause.MOVED, find)
         else:
             yield replace(why, retry_at=min(why.retry_at, next_move_at(state)))
 
 
 def may_cause_moves(state: State, gang: Gang) -> bool:
-    fresh = len(gang.unplaced) == len(gang.pods) and not gang.replaces
+    fresh = not (gang.runs_in_part or gang.replaces)
     return bool(state.snapshot.restartable) and fresh and not (gang.policy.shadow or has_own_permission(gang))
 
 
@@ -54,7 +53,7 @@ def _instead_of_waiting(pool: EvictionPool, gang: Gang, depth: int) -> Placed | 
     kind = (gang.kind, gang.together, gang.one_per_node, gang.policy, state.rules_key(gang))
     if kind in hopeless:
         return None
-    waits = outlook(state, footprint, USUAL_RUN, lambda spreads: spreads[:, depth] == 1).waits
+    waits = futures_of(state, footprint, USUAL_RUN, lambda spreads: spreads[:, depth] == 1).waits
     gain = footprint.gpus * float(waits.clip(0, USUAL_RUN).mean())
     if not (plan := with_moves(pool, footprint, depth, gain / MARGIN, lambda _: gain)):
         hopeless.add(kind)

@@ -6,15 +6,8 @@ from functools import cache, partial
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.actions.victims import EvictionPool, offer_victims
-from huddle_placement.model.gang import (
-    Gang,
-)
-from huddle_placement.model.plan import (
-    SHORT_OF_ROOM,
-    EvictionCause,
-    Placed,
-    Waiting,
-)
+from huddle_placement.model.gang import Gang
+from huddle_placement.model.plan import SHORT_OF_ROOM, EvictionCause, Placed, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.victims import cheapest

@@ -7,9 +7,7 @@ from itertools import islice
 import numpy as np
 
 from huddle_placement.actions.base import Offers
-from huddle_placement.model.gang import (
-    Gang,
-)
+from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import RefusalCache

@@ -6,6 +6,7 @@ from functools import partial
 from huddle_placement.actions.base import Offers
 from huddle_placement.actions.victims import EvictionPool, offer_victims
 from huddle_placement.admit import admit
+from huddle_placement.guards.permission import has_own_permission
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.plan import SHORT_OF_ROOM, Decision, EvictionCause, Placed, Proposal, Waiting
@@ -17,7 +18,7 @@ from huddle_placement.solver.victims import cheapest
 
 
 def relocate(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    if (gang.may_move or (gang.policy.moves_pods and gang.bounds)) and why and why.reason in SHORT_OF_ROOM:
+    if has_own_permission(gang) and why and why.reason in SHORT_OF_ROOM:
         find = partial(with_fewest_moves, gang=gang)
         yield from offer_victims(state, replace(why, gang=gang), memory, EvictionCause.MOVED, find)
 
@@ -52,9 +53,8 @@ def with_fewest_moves(pool: EvictionPool, gang: Gang) -> Placed | None:
 
 def _resettle(state: State, gangs: list[Gang], deadline: float) -> tuple[list[Placed] | None, bool]:
     """Place each gang in turn. If that fails, also return whether no other arrangement could have worked."""
-    state = after = replace(
-        state, plans=LayeredMap(), holds=(), searching=()
-    )  # the holds are in the room already
+    # The holds are in the room already.
+    state = after = replace(state, plans=LayeredMap(), holds=(), searching=())
     for gang in gangs:
         result: State | Decision = solve(after, gang)
         if isinstance(result, Placed):

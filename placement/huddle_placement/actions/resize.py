@@ -181,7 +181,7 @@ class _Sizes:
         offer = Proposal.of(plan := replace(plan, gang=gang))
         refusals = filter(None, (guard.refuse(state, offer) for guard in state.rulebook.guards))
         # A search that is ahead in the queue will soon end. A new gang waits for that, and keeps its size.
-        is_new = len(gang.unplaced) == len(gang.pods)
+        is_new = not gang.runs_in_part
         return None if any(not (is_new and each.reason is Reason.SOLVING) for each in refusals) else plan
 
     def amount(self, steps: int) -> int:
@@ -200,6 +200,6 @@ class _Sizes:
 
     def _afresh(self, steps: int) -> Gang:
         gang = self._gang.with_steps(steps)
-        if len(gang.unplaced) == len(gang.pods):
+        if not gang.runs_in_part:
             return gang
         return replace(gang, pods=tuple(replace(pod, fixed="") for pod in gang.pods))

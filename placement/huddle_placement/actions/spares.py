@@ -27,7 +27,7 @@ from huddle_placement.teams.standing import pods_under_limits
 
 def allocate_beside_spares(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
     """Place a new gang in a domain that has room for its spares too, if that spreads it no wider."""
-    if why or not gang.spares or memory.notes(gang).search or len(gang.unplaced) < len(gang.pods):
+    if why or not gang.spares or memory.notes(gang).search or gang.runs_in_part:
         return
     state = state.seen_by(gang)
     if memory.recall(state, gang):

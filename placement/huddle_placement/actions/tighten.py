@@ -62,9 +62,7 @@ def _move(state: State, gang: Gang) -> Eviction | None:
     if (paid - footprint.likely_price_afresh(state)) * left <= MARGIN * gang.restart_cost:
         return None
     pool = EvictionPool(state.with_patience())
-    if not all(
-        guard.may_evict(state, gang, gang.key, EvictionCause.MOVED) for guard in state.rulebook.guards
-    ):
+    if not state.may_evict(gang, gang.key, EvictionCause.MOVED):
         return None
     if not (gang.key in pool.claims and pool.allows([gang.key]) and (found := pool.place(gang, [gang.key]))):
         return None

@@ -11,14 +11,7 @@ from huddle_placement.guards.min_run_time import next_unprotected
 from huddle_placement.guards.move_limit import moves_left
 from huddle_placement.model.gang import Gang, Pod, PodPlacement
 from huddle_placement.model.ledger import Claim
-from huddle_placement.model.plan import (
-    Eviction,
-    EvictionCause,
-    Placed,
-    Proposal,
-    Reason,
-    Waiting,
-)
+from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.snapshot import EvictionCandidate
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache, everything

@@ -33,7 +33,7 @@ class Outlooks:
         deadline = state.stopwatch() + seconds
         self._starts = {each.plan.gang.key: each for each in starts(state.snapshot, decisions, deadline)}
         self._complete = state.stopwatch() < deadline
-        self._holds = {hold.claims[0].holder: hold for hold in state.holds if hold.start > -math.inf}
+        self._holds = {hold.holder: hold for hold in state.holds if hold.start > -math.inf}
         self._turns: dict[str, list[Claim]] = {}  # by node, the claims of the gangs that are to start there
         for time, plan in self._starts.values():
             for claim in plan.claims(time):

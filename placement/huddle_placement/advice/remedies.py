@@ -85,9 +85,7 @@ def _in_service(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> S
 
 def _with_more_nodes(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Snapshot:
     cluster = snapshot.room.cluster
-    model = cluster.nodes[cluster.index[remedy.nodes[0]]]
-    taints = tuple(taint for taint in model.taints if not taint.key.startswith("node.kubernetes.io/"))
-    model = replace(model, taints=taints, ready=True, cordoned=False, fault="")
+    model = cluster.nodes[cluster.index[remedy.nodes[0]]].mended()
     names = (f"{model.name}+{n}" for n in range(remedy.count))
     added = (replace(model, name=name, labels={**model.labels, NODE.label: name}) for name in names)
     return _with_nodes(snapshot, [*cluster.nodes, *added])
@@ -113,15 +111,12 @@ def _restarted(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Sn
 
 
 def _tolerating(remedy: Remedy, gang: Gang) -> Gang:
-    shapes = {s: replace(s, tolerations=(*s.tolerations, Toleration(remedy.name))) for s in gang.by_shape}
-    return replace(gang, pods=tuple(replace(pod, shape=shapes[pod.shape]) for pod in gang.pods))
+    return gang.with_shapes(lambda s: replace(s, tolerations=(*s.tolerations, Toleration(remedy.name))))
 
 
 def _loosened(remedy: Remedy, gang: Gang) -> Gang:
     coarser = next((level for level in gang.policy.levels if level.name == remedy.name), None)
-    kept = [rule for rule in gang.together if rule.level.name != remedy.level]
-    moved = [replace(r, level=coarser) for r in gang.together if r.level.name == remedy.level and coarser]
-    return replace(gang, together=(*kept, *moved))
+    return gang.loosened(remedy.level, coarser)
 
 
 _CHANGES: dict[Kind, Callable[[Remedy, Snapshot, Gang, float], Snapshot]] = {

@@ -49,10 +49,11 @@ class _Search:
         self._snapshot = for_trials(snapshot, (gang for gang in snapshot.gangs if gang.key not in hopeless))
         self._gang = next(gang for gang in self._snapshot.gangs if gang.key == key)
         self._ahead = next((place for place, each in enumerate(queue) if each.gang.key == key), 0)
-        self._is_running = len(self._gang.unplaced) < len(self._gang.pods)
 
     def move(self) -> Iterator[Remedy]:
-        if self._is_running and self._gang.restart_cost == math.inf:  # otherwise Huddle moves it unasked
+        if (
+            self._gang.runs_in_part and self._gang.restart_cost == math.inf
+        ):  # otherwise Huddle moves it unasked
             yield from self._first(Remedy(Kind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
@@ -62,14 +63,16 @@ class _Search:
             if self._gang.namespace not in booking.reservation.namespaces:
                 if name in in_the_way and not booking.reservation.maintenance:
                     yield from self._first(Remedy(Kind.END_RESERVATION, nodes=booking.nodes, name=name))
-            elif name != self._gang.reservation and not self._is_running:
+            elif name != self._gang.reservation and not self._gang.runs_in_part:
                 yield from self._first(Remedy(Kind.USE_RESERVATION, name=name))
 
     def nodes(self) -> Iterator[Remedy]:
         short = self._waiting.shortage
         for (cause, detail), mask in self._exclusions().items():
             kind = _FOR_NODES.get(cause)
-            if kind is Kind.TOLERATE and (self._is_running or detail.startswith("node.kubernetes.io/")):
+            if kind is Kind.TOLERATE and (
+                self._gang.runs_in_part or detail.startswith("node.kubernetes.io/")
+            ):
                 continue
             if kind and (plan := self._try(wide := Remedy(kind, nodes=self._names(mask), name=detail))):
                 used = self._names(mask & self._state.cluster.named(spot.node for spot in plan.spots))
@@ -140,7 +143,7 @@ class _Search:
 
     def loosen(self) -> Iterator[Remedy]:
         waiting = self._waiting
-        if waiting.fits_within and not self._is_running and waiting.reason is not Reason.PREFERRED:
+        if waiting.fits_within and not self._gang.runs_in_part and waiting.reason is not Reason.PREFERRED:
             yield from self._first(
                 Remedy(Kind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1])
             )
@@ -151,9 +154,8 @@ class _Search:
             yield remedy
             return
         ahead = takewhile(lambda gang: gang.key != self._gang.key, queue_in(self._snapshot, self._state.now))
-        most = min(sum(len(gang.unplaced) for gang in ahead), len(self._state.cluster)) + len(
-            self._gang.unplaced
-        )
+        pods_ahead = sum(len(gang.unplaced) for gang in ahead)
+        most = min(pods_ahead, len(self._state.cluster)) + len(self._gang.unplaced)
         counts = range(remedy.count + 1, most + 1)
         if counts and self._try(replace(remedy, count=most)):
             least = bisect.bisect_left(

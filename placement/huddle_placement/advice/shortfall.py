@@ -13,12 +13,11 @@ from functools import cache
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
 from huddle_placement.model.cluster import NODE, Cluster, is_accelerator
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.plan import Placed, Reason
 from huddle_placement.model.selectors import NODE_NAME, Selector
+from huddle_placement.model.sizes import linked_ranks
 from huddle_placement.model.state import State
 from huddle_placement.solver.solve import solve
 
@@ -79,19 +78,12 @@ def admits_new_nodes(selector: Selector) -> bool:
 
 def large_enough(cluster: Cluster, shape: Shape) -> tuple[str, ...]:
     """Return the nodes that would take a pod of this shape if they were empty and in service."""
-    masks = [rule.nodes(cluster) for rule in shape.node_rules]
-    masks += [cluster.allocatable(name) >= amount for name, amount in shape.requests]
-    return cluster.names(np.all([np.ones(len(cluster), np.bool_), *masks], axis=0))
+    return cluster.names(shape.large_enough_nodes(cluster))
 
 
 def _groups(gang: Gang) -> list[_Group]:
-    groups: dict[int, _Group] = {rank: (rank,) for rank in range(len(gang.pods))}
-    for run in (run for rule in gang.together for run in rule.runs()):
-        parts = {groups[rank][0]: groups[rank] for rank in run}
-        if len(parts) > 1:
-            merged = tuple(sorted(chain(*parts.values())))
-            groups |= dict.fromkeys(merged, merged)
-    return [group for rank, group in groups.items() if group[0] == rank]
+    runs = (run for rule in gang.together for run in rule.runs())
+    return [group for rank, group in enumerate(linked_ranks(len(gang.pods), runs)) if group[0] == rank]
 
 
 def _groups_by_kind(gang: Gang) -> list[list[_Group]]:

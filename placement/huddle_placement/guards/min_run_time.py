@@ -21,7 +21,6 @@ def next_unprotected(state: State, gang: Gang, cause: EvictionCause) -> tuple[fl
     """Return when the gang may next evict a holder that is too young now, and which holder that is."""
     protections = state.snapshot.protections
     for ends, holder in islice(protections, bisect.bisect(protections, state.now, key=itemgetter(0)), None):
-        then = replace(state, now=ends)
-        if all(guard.may_evict(then, gang, holder, cause) for guard in state.rulebook.guards):
+        if replace(state, now=ends).may_evict(gang, holder, cause):
             return ends, holder
     return None

@@ -27,7 +27,7 @@ _FUTURES = 8
 _HALVINGS = 6  # a wait is found to a 64th of the horizon
 
 
-class Outlook(NamedTuple):
+class Futures(NamedTuple):
     """What each future holds for a gang."""
 
     waits: Floats  # seconds; infinite where nothing better comes within the horizon
@@ -40,19 +40,19 @@ def expected_run(state: State, gang: Gang, elapsed: float = 0.0) -> float:
     samples, factor = _longer_runs(state, gang.namespace, gang.duration, elapsed)
     if samples:
         return factor * sum(samples) / len(samples) - elapsed
-    return (
-        max(elapsed, USUAL_RUN) if math.isinf(gang.duration) else 0.0
-    )  # an overdue gang may end at any time
+    # An overdue gang may end at any time.
+    return max(elapsed, USUAL_RUN) if math.isinf(gang.duration) else 0.0
 
 
-def outlook(state: State, footprint: Footprint, horizon: float, will_do: Callable[[Ints], Mask]) -> Outlook:
+def futures_of(
+    state: State, footprint: Footprint, horizon: float, will_do: Callable[[Ints], Mask]
+) -> Futures:
     """Return how soon the gang would have a spread that will do, if no other gang started meanwhile."""
     resource = footprint.resource
     start = state.snapshot.room
     free_in = start.memo(("free in", resource, state.now), lambda: _free_in(state, resource))
-    free_in = np.where(
-        state.room.free(resource) < start.free(resource), math.inf, free_in
-    )  # taken in this pass
+    taken_in_this_pass = state.room.free(resource) < start.free(resource)
+    free_in = np.where(taken_in_this_pass, math.inf, free_in)
     now, freed = footprint.room_for(state), footprint.if_empty * footprint.usable(state)
 
     def rooms_after(waits: Floats) -> Ints:
@@ -66,7 +66,7 @@ def outlook(state: State, footprint: Footprint, horizon: float, will_do: Callabl
         low, high = np.where(does, low, middle), np.where(does, middle, high)
     last_end = np.where(free_in <= high[:, None], free_in, 0).max(axis=1)
     rooms = rooms_after(high)
-    return Outlook(np.where(comes, last_end, math.inf), rooms, footprint.likely_spreads(rooms))
+    return Futures(np.where(comes, last_end, math.inf), rooms, footprint.likely_spreads(rooms))
 
 
 def _free_in(state: State, resource: str) -> Floats:

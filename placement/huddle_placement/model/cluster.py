@@ -5,7 +5,7 @@ A Cluster never changes, so it caches what it derives. Arrays are indexed by a n
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, TypeVar
 
@@ -57,6 +57,11 @@ class Node:
         if (amount := self.allocatable.get(resource)) is not None:
             return amount
         return PORT_ROOM if resource.startswith(PORT_PREFIX) else 0
+
+    def mended(self) -> "Node":
+        """Return the node as it would be if it were healthy and not cordoned."""
+        taints = tuple(taint for taint in self.taints if not taint.key.startswith("node.kubernetes.io/"))
+        return replace(self, ready=True, cordoned=False, fault="", taints=taints)
 
     def matches(self, selector: Selector) -> bool:
         return all(r.admits(self.name if r.key == NODE_NAME else self.labels.get(r.key)) for r in selector)

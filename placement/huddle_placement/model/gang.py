@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
@@ -82,6 +82,20 @@ class Shape:
         """Whether other pods bear on where it can go only through the resources they take."""
         return not (self.minds_other_pods or self.asks or self.bounds or self.needs) and self.backup is False
 
+    def selected_nodes(self, cluster: Cluster) -> Mask:
+        """Return the nodes that meet all its node rules."""
+        mask = np.ones(len(cluster), np.bool_)
+        for rule in self.node_rules:
+            mask &= rule.nodes(cluster)
+        return mask
+
+    def large_enough_nodes(self, cluster: Cluster) -> Mask:
+        """Return the selected nodes that would have room for one such pod if they were empty."""
+        mask = self.selected_nodes(cluster)
+        for name, amount in self.requests:
+            mask &= cluster.allocatable(name) >= amount
+        return mask
+
 
 @dataclass(frozen=True, slots=True)
 class PodPlacement:
@@ -114,9 +128,8 @@ class Together:
     level: Level
     ranks: tuple[int, ...]
     size: int
-    segment: int = (
-        0  # if the runs are segments, which an elastic gang has whole or not at all: their full size
-    )
+    #: If the runs are segments, their full size. An elastic gang has each segment whole or not at all.
+    segment: int = 0
 
     def runs(self) -> list[tuple[int, ...]]:
         return [self.ranks[i : i + self.size] for i in range(0, len(self.ranks), self.size)]
@@ -222,17 +235,15 @@ class Gang:
     created: float = 0.0
     arrival: int = 0  # orders gangs created in the same second
     duration: float = math.inf
-    slowdown: tuple[
-        float, ...
-    ] = ()  # what crossing each of the policy's levels costs, as a share of its time
+    #: What crossing each of the policy's levels costs, as a share of its run time.
+    slowdown: tuple[float, ...] = ()
     restart_cost: float = math.inf  # the seconds that a restart loses; if finite, Huddle may move the gang
     spares: int = 0  # how many idle nodes to keep beside it
     replica: Replica | None = None
     reservation: str = ""
     team: str = ""  # the Team that it asks for, which counts only if that selects its namespace
-    repair: bool = (
-        False  # its unplaced pods were promised room beside pods that run, or their node has failed
-    )
+    #: Its unplaced pods were promised room beside pods that run, or their node has failed.
+    repair: bool = False
     starting: bool = False  # it has yet to run whole, and its first placement holds a seat for each pod
     held_nodes: tuple[str, ...] = ()  # what an earlier pass held for it while it starved
     may_move: frozenset[str] = frozenset()  # holders that an administrator lets it displace
@@ -240,13 +251,12 @@ class Gang:
     replaces: frozenset[str] = frozenset()  # ids of the claims that a new placement replaces
     elastic: Elastic | None = None  # then `pods` may be fewer than it wants
     resized_from: tuple[Pod, ...] = ()  # the `pods` that it has in the snapshot, if a pass has added steps
+    order: NodeOrder | None = None
 
     @property
     def queued_pods(self) -> tuple[Pod, ...]:
         """The `pods` of the gang in the snapshot. They tell by identity whether a decision is still about it."""
         return self.resized_from or self.pods
-
-    order: NodeOrder | None = None
 
     @cached_property
     def bounds(self) -> tuple[LatencyBound, ...]:
@@ -263,6 +273,17 @@ class Gang:
     @cached_property
     def unplaced(self) -> list[int]:
         return [rank for rank, pod in enumerate(self.pods) if not pod.fixed]
+
+    @property
+    def runs_in_part(self) -> bool:
+        """Whether some of its pods have been released already."""
+        return len(self.unplaced) < len(self.pods)
+
+    @property
+    def required_depth(self) -> int | None:
+        """The depth of the finest level at which the whole gang must be in one domain, if there is one."""
+        whole = (rule.level for rule in self.together if rule.size == len(self.pods))
+        return max(map(self.policy.levels.index, whole), default=None)
 
     @cached_property
     def by_shape(self) -> dict[Shape, list[int]]:
@@ -309,9 +330,19 @@ class Gang:
         """Return the same gang with a tenth of its time limit, for a question on the side."""
         return replace(self, policy=replace(self.policy, time_limit=self.policy.time_limit / 10))
 
-    def confined(self, nodes: tuple[str, ...], source: str) -> "Gang":
-        """The same gang, allowed on these nodes only."""
-        rule = NodeRule(source, ((Requirement(NODE_NAME, "In", nodes),),))
+    def with_shapes(self, change: Callable[[Shape], Shape]) -> "Gang":
+        """Return the same gang with each shape changed. Pods that shared a shape still share one."""
         shapes = {id(pod.shape): pod.shape for pod in self.pods}
-        narrow = {key: replace(shape, node_rules=(*shape.node_rules, rule)) for key, shape in shapes.items()}
-        return replace(self, pods=tuple(replace(pod, shape=narrow[id(pod.shape)]) for pod in self.pods))
+        changed = {key: change(shape) for key, shape in shapes.items()}
+        return replace(self, pods=tuple(replace(pod, shape=changed[id(pod.shape)]) for pod in self.pods))
+
+    def confined(self, nodes: tuple[str, ...], source: str) -> "Gang":
+        """Return the same gang, allowed on these nodes only."""
+        rule = NodeRule(source, ((Requirement(NODE_NAME, "In", nodes),),))
+        return self.with_shapes(lambda shape: replace(shape, node_rules=(*shape.node_rules, rule)))
+
+    def loosened(self, level: str, coarser: Level | None) -> "Gang":
+        """Return the same gang with its rules on the named level moved to a coarser one, or else dropped."""
+        kept = [rule for rule in self.together if rule.level.name != level]
+        moved = [replace(r, level=coarser) for r in self.together if r.level.name == level and coarser]
+        return replace(self, together=(*kept, *moved))

@@ -219,10 +219,12 @@ class StarvationHold:
     start: float  # infinite if a pod in the way has no known end
     claims: tuple[Claim, ...]
     not_before: float = -math.inf  # the start of an earlier hold that it queues behind
-    for_team: bool = (
-        False  # it is kept because the gang's team is owed room, and not because the gang starves
-    )
+    for_team: bool = False  # the gang's team is owed the room; the gang itself need not starve
     open_to: Path | None = None  # a team whose gangs may use the room all the same
+
+    @property
+    def holder(self) -> str:
+        return self.claims[0].holder
 
     @property
     def nodes(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ The queue sees only the core, and any step that has room already. So nothing is 
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -52,7 +52,7 @@ def divide(
     """
     segments = (Group(run, rule.segment) for rule in together if rule.segment for run in rule.runs())
     groups = [*groups, *segments]
-    unit_of = _units(len(pods), groups)
+    unit_of = linked_ranks(len(pods), (group.ranks for group in groups))
     units = sorted({unit[0]: unit for unit in unit_of}.values())
     has_room = {unit[0] for unit in units if any(pods[rank].node for rank in unit)}
     core: set[int] = set()
@@ -77,10 +77,10 @@ def divide(
     )
 
 
-def _units(count: int, groups: Collection[Group]) -> list[tuple[int, ...]]:
-    """Return, for each rank, all the ranks that come and go with it. Groups that overlap make one unit."""
+def linked_ranks(count: int, groups: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:
+    """Return, for each rank, all the ranks that share a group with it. Groups that overlap count as one."""
     members = [[rank] for rank in range(count)]
-    for ranks, _ in groups:
+    for ranks in groups:
         largest, *others = sorted({id(members[r]): members[r] for r in ranks}.values(), key=len, reverse=True)
         for rank in chain(*others):
             largest.append(rank)

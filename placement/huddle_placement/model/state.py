@@ -87,8 +87,7 @@ class State:
         """
 
         def outranks(hold: StarvationHold) -> bool:
-            holder, cause = hold.claims[0].holder, EvictionCause.PREEMPTED
-            return all(guard.may_evict(self, gang, holder, cause) for guard in self.rulebook.guards)
+            return self.may_evict(gang, hold.holder, EvictionCause.PREEMPTED)
 
         holds = tuple(filterfalse(outranks, self.holds)) if gang.policy.preempts else self.holds
         return self if len(holds) == len(self.holds) else replace(self, holds=holds)
@@ -110,7 +109,11 @@ class State:
         claims = self.room.special_claims.values()
         return self.change(remove=[c for c in claims if c.leaving and c.ends_at > self.now])
 
-    # What the rules say
+    # What the guards and the rules say
+
+    def may_evict(self, gang: Gang, holder: str, cause: EvictionCause) -> bool:
+        """Return whether every guard lets the gang have this holder evicted."""
+        return all(guard.may_evict(self, gang, holder, cause) for guard in self.rulebook.guards)
 
     def exclusions(self, gang: Gang, shape: Shape) -> list[Exclusion]:
         return [found for rule in self.rulebook.rules for found in rule.exclusions(self, gang, shape)]

@@ -14,11 +14,7 @@ import numpy as np
 from huddle_placement.model.cluster import Ints
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.model.plan import (
-    EvictionCause,
-    Reason,
-    Waiting,
-)
+from huddle_placement.model.plan import EvictionCause, Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State, allowed
 from huddle_placement.model.teams import Path
@@ -152,10 +148,7 @@ class RefusalCache:
             free = {name: state.room.free_in_total(name) for name in gang.demand}
             waiting = replace(waiting, retry_at=min(waiting.retry_at, state.now + notes.pause()))
         kinds = [(self._tokens.setdefault(s, object()), s, len(ranks)) for s, ranks in gang.by_shape.items()]
-        whole = [
-            gang.policy.levels.index(rule.level) for rule in gang.together if rule.size == len(gang.pods)
-        ]
-        depth = max(whole) if whole and len(gang.unplaced) == len(gang.pods) else None
+        depth = None if gang.runs_in_part else gang.required_depth
         refusal = _Refusal(gang, waiting, state.now, kinds, depth, free)
         refusal.seen = _fingerprint(state, refusal)
         notes.refusal = refusal

@@ -85,10 +85,6 @@ def _members(cluster: Cluster, gang: Gang) -> _Members | None:
 
 
 def _room_when_empty(cluster: Cluster, shape: Shape) -> Ints:
-    suits = np.all(
-        [np.ones(len(cluster), np.bool_), *(rule.nodes(cluster) for rule in shape.node_rules)], axis=0
-    )
-    room_for: Ints = suits * np.min(
-        [cluster.allocatable(n) // amount for n, amount in shape.requests], axis=0
-    )
+    by_resource = [cluster.allocatable(name) // amount for name, amount in shape.requests]
+    room_for: Ints = shape.selected_nodes(cluster) * np.min(by_resource, axis=0)
     return room_for

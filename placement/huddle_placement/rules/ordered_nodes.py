@@ -96,7 +96,7 @@ def _deliver(room: LedgerView, gang: Gang, order: NodeOrder, new: Mask) -> Deliv
     used: dict[str, Ints] = {}  # by the pods of the earlier shapes
     for shape, count in order.lacking if new.any() else ():
         alone = gang.one_per_node or any(term.key == NODE.label for term in shape.anti_affinity)
-        suits = np.all([new, *(rule.nodes(cluster) for rule in shape.node_rules)], axis=0)
+        suits = new & shape.selected_nodes(cluster)
         room_for = (suits & ~(chosen & gang.one_per_node)) * (1 if alone else count)
         for name, amount in shape.requests:
             room_for = np.minimum(room_for, (room.free(name) - used.get(name, 0)).clip(0) // amount)

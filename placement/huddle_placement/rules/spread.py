@@ -35,8 +35,8 @@ class SpreadConstraints(Rule):
 def _counted_nodes(cluster: Cluster, shape: Shape, skew: SpreadConstraint) -> Mask:
     """Return the nodes whose domains the constraint compares."""
     mask = allowed(cluster, untolerated(cluster, shape) if skew.honours_taints else ())
-    for rule in shape.node_rules if skew.honours_affinity else ():
-        mask &= rule.nodes(cluster)
+    if skew.honours_affinity:
+        mask &= shape.selected_nodes(cluster)
     for other in shape.skews:
         mask &= cluster.partition(other.term.key) >= 0
     return mask

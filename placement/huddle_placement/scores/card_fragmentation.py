@@ -144,9 +144,8 @@ def _worth(free: Ints, host: Ints, mix: dict[_Kind, int]) -> Floats:
 
     states, state_of = np.unique(free, return_inverse=True)
     free_cores, free_memory = np.divmod(states[:, None], _BASE)
-    copies = np.floor(
-        np.minimum(free_cores / np.maximum(cores, 1), free_memory / memory)
-    )  # by state and kind
+    # By state and kind.
+    copies = np.floor(np.minimum(free_cores / np.maximum(cores, 1), free_memory / memory))
     tally = np.zeros((len(free), len(states)))  # how many cards in each state a node has
     np.add.at(tally, (np.arange(len(free))[:, None], state_of.reshape(free.shape)), 1)
 
