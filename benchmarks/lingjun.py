@@ -28,6 +28,6 @@ def shape() -> Site:
 
 def site(path: Path, block: str = "") -> Site:
     """All of it, or one block. Each host is given 8 GPUs."""
-    hosts = traces.topology(traces.read_table(str(path))).hosts
+    hosts = traces.topology(traces.parse_trace(path.read_text(), path.name)).hosts
     kept = [traces.Host(host.name, host.path[-2:]) for host in hosts if block in ("", host.path[-2])]
     return of_hosts(("block", "rack"), kept, 8)

@@ -171,8 +171,8 @@ def run(options: Options) -> str:
     node_file, pod_file = options.file(NODES), options.file(PODS)
     if not node_file or not pod_file:
         return skipped(TITLE, PODS if node_file else NODES)
-    nodes = traces.openb_nodes(traces.read_table(str(node_file)))
-    pods = traces.openb_pods(traces.read_table(str(pod_file)))
+    nodes = traces.openb_nodes(traces.parse_trace(node_file.read_text(), node_file.name))
+    pods = traces.openb_pods(traces.parse_trace(pod_file.read_text(), pod_file.name))
     seeds = SEEDS[:1] if options.quick else SEEDS
     fractional = [pod for pod in pods if pod.gpus and pod.gpu_milli < 1000]
     header = [

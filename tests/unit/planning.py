@@ -6,6 +6,7 @@ import json
 import tempfile
 
 from huddle_operator.cli.main import execute
+from huddle_operator.files.runs import RunRecord, read_record
 from huddle_operator.sandbox.nodes import node, position
 from huddle_operator.sandbox.workloads import pod
 
@@ -52,3 +53,8 @@ def with_meta(obj, **metadata):
 def where(gang):
     assert gang["state"] == "Placed", gang["message"]
     return [each["node"] for each in gang["pods"]]
+
+
+def read_runs(source):
+    """The runs of a file, in its order."""
+    return [line for _, line in read_record(source) if isinstance(line, RunRecord)]

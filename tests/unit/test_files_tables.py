@@ -6,7 +6,9 @@ import pytest
 
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
+from huddle_operator.files.tables import Table
 from huddle_operator.files.traces import Host, ItpJob, OpenbNode, OpenbPod, Topology, parse_trace
+from huddle_operator.offline.histories import read_trace
 
 HEADER = "job_id,submission_time,duration,num_gpu\n"
 SEMICOLONS = HEADER.replace(",", ";")
@@ -71,7 +73,8 @@ def test_openb_nodes_saved_by_excel(tmp_path: Path) -> None:
     (file := tmp_path / "f").write_bytes(
         "sn;cpu_milli;memory_mib;gpu;model\r\né;1;2;8;T4\r\nb;3;4;0".encode("cp1252")
     )
-    table = traces.read_table(str(file))
+    table = read_trace(str(file))
+    assert isinstance(table, Table)
     assert traces.format_of(table) == "openb-nodes"
     assert traces.openb_nodes(table) == [OpenbNode("é", 1, 2, 8, "T4"), OpenbNode("b", 3, 4, 0, "")]
 

@@ -12,13 +12,14 @@ from huddle_operator import clock
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cli.main import execute
 from huddle_operator.errors import HuddleError, InputError
-from huddle_operator.files.runs import GangLine, GapLine, NodesLine, read_record, read_runs
+from huddle_operator.files.runs import GangLine, GapLine, NodesLine, read_record
 from huddle_operator.read.workloads.table import BUILT_IN
 from huddle_operator.runs.journal import open_journal
 from huddle_operator.runs.recorder import Recording
 from huddle_operator.sandbox import dra
 from huddle_operator.sandbox.nodes import node, position, tree
 from huddle_operator.sandbox.workloads import job, pod
+from tests.unit.planning import read_runs
 
 QUEUE = {"kueue.x-k8s.io/queue-name": "speech"}
 N1, N2, N3 = "b1-r1-n1", "b1-r1-n2", "b1-r2-n1"

@@ -7,7 +7,8 @@ import pytest
 
 from huddle_operator.cli.main import execute
 from huddle_operator.errors import InputError
-from huddle_operator.files.runs import encode, read_runs
+from huddle_operator.files.runs import encode
+from tests.unit.planning import read_runs
 
 HEADER = "job_id,submission_time,duration,num_gpu,declared_duration,restart_cost"
 PRICED = "--topology 2x1x2 --slowdown block=10%"

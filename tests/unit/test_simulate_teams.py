@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from huddle_operator.cli.main import execute
-from huddle_operator.files.runs import read_runs
+from tests.unit.planning import read_runs
 
 COLUMNS = "job_id,team,submission_time,duration,num_gpu,min_gpu,priority,restart_cost"
 

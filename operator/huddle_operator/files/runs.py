@@ -170,11 +170,6 @@ def _whole(fields: Json) -> Json:
     return fields
 
 
-def read_runs(source: str) -> list[RunRecord]:
-    """Return the runs of a file in its order."""
-    return [line for _, line in read_record(source) if isinstance(line, RunRecord)]
-
-
 def read_record(source: str) -> Iterator[tuple[int, Line]]:
     """Yield each line of a known kind with its number, without holding the file in memory.
 

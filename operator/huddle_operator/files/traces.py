@@ -8,8 +8,7 @@ from typing import Literal
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
 from huddle_operator.files.records import Record, records
-from huddle_operator.files.tables import HeaderFinder, Row, Table, fold, parse_table, read_table_text
-from huddle_operator.files.text import name_of
+from huddle_operator.files.tables import HeaderFinder, Row, Table, fold, parse_table
 
 Format = Literal["itp", "openb-pods", "openb-nodes", "topology"]
 
@@ -83,12 +82,8 @@ class Topology:
     hosts: tuple[Host, ...]
 
 
-def read_table(source: str) -> Table:
-    """Read a trace or a topology. `format_of` then says which function can convert the table."""
-    return parse_trace(read_table_text(source), name_of(source))
-
-
 def parse_trace(text: str, source: str, *finders: HeaderFinder) -> Table:
+    """Parse a trace or a topology. `format_of` then says which function can convert the table."""
     return parse_table(text, source, *finders, _known_header)
 
 
