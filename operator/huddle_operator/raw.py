@@ -19,6 +19,12 @@ def group_of(obj: Json) -> str:
     return str(obj.get("apiVersion") or "").rpartition("/")[0]
 
 
+def has_condition(obj: Json, *types: str) -> bool:
+    """Return whether the object's status has a true condition of one of these types."""
+    conditions = dig(obj, "status", "conditions") or ()
+    return any(each.get("type") in types and each.get("status") == "True" for each in conditions)
+
+
 def describe(obj: Json) -> str:
     """Name an object for a message, as in `Job ml/train`."""
     meta = obj.get("metadata")

@@ -4,8 +4,7 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.cache.history import NAME, unpack
-from huddle_operator.control.outputs.history import CONFIG_MAPS
-from huddle_operator.kube.resources import LEASES
+from huddle_operator.kube.resources import CONFIG_MAPS, LEASES
 from tests.cluster.harness import blocks, custom, job
 from tests.cluster.test_controllers import running_anew
 from tests.cluster.test_stopping import told

@@ -7,6 +7,8 @@ PREFIX = f"{GROUP}/"
 SYSTEM_NAMESPACE = "huddle-system"
 
 HOSTNAME = "kubernetes.io/hostname"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"  # a label that the API server puts on every namespace
+DEFAULT_SCHEDULER = "default-scheduler"
 #: The node labels that `huddle import topology` writes are this prefix and a level. The levels run fine to coarse.
 TOPOLOGY_PREFIX = f"topology.{PREFIX}"
 TOPOLOGY_LEVELS = ("rack", "block", "zone", "level-4", "level-5", "level-6", "level-7", "level-8")

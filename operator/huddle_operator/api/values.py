@@ -84,6 +84,11 @@ def timestamp(text: object) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def timestamp_or(text: object, default: float) -> float:
+    """Convert a time that may be absent."""
+    return timestamp(text) if text else default
+
+
 def rfc3339(seconds: float, timespec: str = "seconds") -> str:
     moment = datetime.fromtimestamp(min(seconds, _LATEST), UTC)
     return moment.isoformat(timespec=timespec).replace("+00:00", "Z")

@@ -166,7 +166,7 @@ class ClusterCache:
         self._mark_stale(readers)
         if key[:2] == NAMESPACE[:2]:
             found = self.store.get(NAMESPACE, "", key[3])
-            labels = {"kubernetes.io/metadata.name": key[3], **(dig(found, "metadata", "labels") or {})}
+            labels = {names.NAMESPACE_NAME: key[3], **(dig(found, "metadata", "labels") or {})}
             if self.namespaces.get(key[3]) == labels and found:
                 return False
             self.namespaces = self.namespaces | {key[3]: labels}  # a copy, as a build may be reading the old
@@ -292,7 +292,7 @@ class ClusterCache:
         namespaces = self.namespaces
         if not self.live:  # files need not list their namespaces
             used = {pod.namespace for pod in self.pods.values()}
-            namespaces = {name: {"kubernetes.io/metadata.name": name} for name in used} | namespaces
+            namespaces = {name: {names.NAMESPACE_NAME: name} for name in used} | namespaces
         if moved := self.teams.refresh(namespaces, self.cluster, self.levels, now):
             self._mark_stale([key for key in self.gang_states if key.partition("/")[0] in moved])
 

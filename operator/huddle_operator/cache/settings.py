@@ -32,9 +32,9 @@ def chosen_spec(store: Store, namespaces: Namespaces, pods: Sequence[Json]) -> t
             raise InputError(f"{names.POLICY}: {cause}")
         return name, policies[name].spec
     namespace = pods[0]["metadata"]["namespace"]
-    its_labels = namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace}
+    its_labels = namespaces.get(namespace) or {names.NAMESPACE_NAME: namespace}
     traits = (
-        (p["metadata"].get("labels") or {}, p["spec"].get("schedulerName") or "default-scheduler")
+        (p["metadata"].get("labels") or {}, p["spec"].get("schedulerName") or names.DEFAULT_SCHEDULER)
         for p in pods
     )
     covering = (policy_for(policies.values(), its_labels, *each) for each in traits) if policies else ()

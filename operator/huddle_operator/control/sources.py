@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.resources import Resource
+from huddle_operator.kube.resources import CONFIG_MAPS
 from huddle_operator.read import devices, workloads
 from huddle_operator.read.kinds import (
     BUDGET,
@@ -60,7 +60,7 @@ def is_dispensable(source: Source) -> bool:
 async def read_kinds(kube: Kube) -> Table:
     """Return the cluster's table of kinds. A user who may not read the added ones gets those that are built in."""
     try:
-        config_map = await kube.get(Resource("", "v1", CONFIG_MAP.plural, CONFIG_MAP.kind), *ADDED_KINDS[2:])
+        config_map = await kube.get(CONFIG_MAPS, *ADDED_KINDS[2:])
     except ApiError as error:
         if error.status != 403:
             raise

@@ -42,7 +42,7 @@ def standing_of(record: GangRecord, membership: Membership) -> Standing | None:
     if not membership.live:
         return before
     return Standing(
-        since=values.rfc3339(min(membership.created, _seconds(before and before.since, math.inf))),
+        since=values.rfc3339(min(membership.created, values.timestamp_or(before and before.since, math.inf))),
         priority=membership.priority,
         kueue=kueue.manages(membership.live[0].labels),
         grace_restored_at=before.grace_restored_at if before else None,
@@ -54,8 +54,8 @@ def grace_of(record: GangRecord, membership: Membership, policy: PolicySpec, now
     status = record.status
     if not status.stopped and _must_make_way(record, membership):
         return None
-    since = min(_seconds(status.absence and status.absence.since, now), now)
-    emptied = min(_seconds(status.absence and status.absence.emptied, now), now)
+    since = min(values.timestamp_or(status.absence and status.absence.since, now), now)
+    emptied = min(values.timestamp_or(status.absence and status.absence.emptied, now), now)
     seconds = values.duration(policy.restart_grace)
     seconds = max(seconds, _LEAST_FOR_A_MOVE) if status.stopped else seconds - _used(status.standing, since)
     lingering = any(pod.place for pod in membership.leaving)
@@ -91,7 +91,9 @@ def keep(
 def end(state: GangState, record: GangRecord, now: float, *, in_time: bool) -> None:
     """Charge the gang for the grace that it has used. One that has lost its room starts with a full grace."""
     if (absence := record.status.absence) and (standing := state.standing):
-        used = _used(standing, values.timestamp(absence.since)) + max(now - _seconds(absence.emptied, now), 0)
+        used = _used(standing, values.timestamp(absence.since)) + max(
+            now - values.timestamp_or(absence.emptied, now), 0
+        )
         restored_at = _text(now + _RECOVERY * used) if in_time else None
         state.standing = standing.model_copy(update={"grace_restored_at": restored_at})
 
@@ -114,11 +116,7 @@ def _must_make_way(record: GangRecord, membership: Membership) -> bool:
 
 def _used(standing: Standing | None, when: float) -> float:
     """Return the seconds of grace that the gang had used, and not yet earned back, at that time."""
-    return max(_seconds(standing and standing.grace_restored_at, when) - when, 0) / _RECOVERY
-
-
-def _seconds(text: object, default: float) -> float:
-    return values.timestamp(text) if isinstance(text, str) else default
+    return max(values.timestamp_or(standing and standing.grace_restored_at, when) - when, 0) / _RECOVERY
 
 
 def _text(seconds: float) -> str:

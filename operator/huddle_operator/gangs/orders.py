@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from huddle_operator.api import values
+from huddle_operator.api import names, values
 from huddle_operator.api.gang import NodeRequest
 from huddle_operator.api.policy import AutoscaleSpec
 from huddle_operator.gangs.records import GangRecord
@@ -19,7 +19,7 @@ def autoscale_for(state: GangState, namespaces: Namespaces) -> AutoscaleSpec | N
     if not state.applied or state.applied.policy.shadow:
         return None
     spec, namespace = state.applied.spec, state.id.namespace
-    labels = namespaces.get(namespace) or {"kubernetes.io/metadata.name": namespace}
+    labels = namespaces.get(namespace) or {names.NAMESPACE_NAME: namespace}
     return (
         spec.autoscale if spec.namespace_selector is None or spec.namespace_selector.matches(labels) else None
     )

@@ -2,12 +2,11 @@
 
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import Resource
-from huddle_operator.raw import Json, dig
+from huddle_operator.raw import Json, has_condition
 
 
 def established(crd: Json) -> bool:
-    conditions = dig(crd, "status", "conditions") or ()
-    return any(each["type"] == "Established" and each["status"] == "True" for each in conditions)
+    return has_condition(crd, "Established")
 
 
 async def find(kube: Kube, group: str, kind: str, plural: str) -> Resource | None:

@@ -8,7 +8,7 @@ from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.kube.client import Kube
 from huddle_operator.kube.resources import PODS
-from huddle_operator.raw import Json, dig
+from huddle_operator.raw import Json, dig, has_condition
 
 LABEL, LABEL_VALUE = "app.kubernetes.io/name", "huddle-probe"
 PORT_NAME = "http"  # the echo has the same number, in UDP
@@ -31,7 +31,6 @@ class Peer:
 
 def peer_of(pod: Json) -> Peer | None:
     """Return the pod's address if it is a probe that is ready, and otherwise None."""
-    conditions = dig(pod, "status", "conditions") or ()
     ports = [
         port["containerPort"]
         for container in pod["spec"]["containers"]
@@ -42,7 +41,7 @@ def peer_of(pod: Json) -> Peer | None:
     if (
         dig(pod, "metadata", "labels", LABEL) == LABEL_VALUE
         and not dig(pod, "metadata", "deletionTimestamp")
-        and any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+        and has_condition(pod, "Ready")
         and node
         and host
         and ports

@@ -15,10 +15,8 @@ class QuotaAdmission:
             self._quotas.setdefault(obj["metadata"]["namespace"], []).append((obj, Headroom([quota_of(obj)])))
         for pod in pods:
             for obj, headroom in self._quotas.get(pod["metadata"]["namespace"], ()):
-                if not dig(obj, "status", "used") and dig(pod, "status", "phase") not in (
-                    "Succeeded",
-                    "Failed",
-                ):
+                ended = dig(pod, "status", "phase") in ("Succeeded", "Failed")
+                if not (ended or dig(obj, "status", "used")):
                     headroom.take(usage_of(pod), 1)
 
     def refusal(self, pod: Json) -> str:
@@ -35,6 +33,6 @@ class QuotaAdmission:
     def finish(self, now: float) -> None:
         """Give the cache each quota with the `status.used` that it would have by now."""
         for obj, headroom in (each for quotas in self._quotas.values() for each in quotas):
-            hard, left = quota_of({**obj, "status": None}).left, headroom.left()[obj["metadata"]["name"]]
+            hard, left = quota_of(obj).hard, headroom.left()[obj["metadata"]["name"]]
             used = {name: f"{hard[name] - left[name]}{'m' if scale_of(name) > 1 else ''}" for name in hard}
             self._cache.apply({**obj, "status": {"used": used}}, now)

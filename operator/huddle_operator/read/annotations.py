@@ -74,6 +74,6 @@ def check_complete(settings: Mapping[str, Any], pods: Sequence[Json], owner: Jso
     on_pods = {key for pod in pods for key in stated(pod)}
     if names.MAX_WAIT in on_pods and names.PREFERRED_LEVEL not in settings:
         raise InputError(f"{names.MAX_WAIT} needs {names.PREFERRED_LEVEL}")
-    for key in names.USER_KEYS if owner else ():
+    for key in names.USER_KEYS:
         if owner and key not in on_pods and mark(owner, key):
             raise InputError(f"{key} is on the {owner['kind']} itself; move it to the pod template")

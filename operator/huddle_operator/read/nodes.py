@@ -36,7 +36,7 @@ def node_of(obj: Json, templates: devices.Templates | None = None) -> Node:
         cards=cards,
         card_fault=card_fault,
         fault="an autoscaler is removing it" if leaving else "",
-        created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
+        created=values.timestamp_or(meta.get("creationTimestamp"), 0.0),
     )
 
 

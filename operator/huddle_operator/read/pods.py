@@ -140,13 +140,13 @@ def record_of(pod: Json, scope: Scope, member: Member | None = None, kinds: Tabl
         rank=index_in(pod, names.RANK),
         requests=() if finished else _shared(requests_of(pod)),
         priority=spec.get("priority") or 0,
-        created=values.timestamp(meta["creationTimestamp"]) if meta.get("creationTimestamp") else 0.0,
+        created=values.timestamp_or(meta.get("creationTimestamp"), 0.0),
         started=_bound_at(meta, status) if node else math.inf,
         node=node,
         pin=pin,
         unlikely=unlikely,
         finished=finished,
-        deleted_at=values.timestamp(deleted) if deleted else math.inf,
+        deleted_at=values.timestamp_or(deleted, math.inf),
         ends_at=values.timestamp(started) + deadline if deadline and started else math.inf,
         permanent=owner is not None and owner.kind in ("DaemonSet", "Node"),
         repels=required_terms(spec, "podAntiAffinity") or None,
@@ -166,13 +166,13 @@ def _bound_at(meta: Json, status: Json) -> float:
         c.get("lastTransitionTime") for c in status.get("conditions") or () if c.get("type") == "PodScheduled"
     )
     text = next(scheduled, None) or status.get("startTime") or meta.get("creationTimestamp")
-    return values.timestamp(text) if text else math.inf
+    return values.timestamp_or(text, math.inf)
 
 
 def _may_be_bound(spec: Json, status: Json) -> bool:
     """Return whether kube-scheduler looks after this pod and has not refused it."""
     refused = any(c.get("reason") == "Unschedulable" for c in status.get("conditions") or ())
-    return not refused and spec.get("schedulerName") in (None, "default-scheduler")
+    return not refused and spec.get("schedulerName") in (None, names.DEFAULT_SCHEDULER)
 
 
 def by_holder(pods: Iterable[PodRecord]) -> dict[str, list[PodRecord]]:

@@ -69,9 +69,9 @@ def reservation_of(model: ReservationModel, levels: tuple[Level, ...]) -> Reserv
         spec.node_selector.compile() if spec.node_selector else None,
         levels,
         find_level(levels, spec.required_level, field) if spec.required_level else None,
-        values.timestamp(spec.start) if spec.start else -math.inf,
-        values.timestamp(spec.end) if spec.end else math.inf,
-        values.timestamp(created) if created else math.inf,
+        values.timestamp_or(spec.start, -math.inf),
+        values.timestamp_or(spec.end, math.inf),
+        values.timestamp_or(created, math.inf),
         spec.fill.compile() if spec.fill else None,
         spec.maintenance,
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from huddle_operator.api import values
-from huddle_operator.errors import InputError
+from huddle_operator.errors import within
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.requests import totals_of
 from huddle_operator.read.selectors import required_terms
@@ -81,10 +81,8 @@ def quota_of(obj: Json) -> Quota:
 
 
 def _amounts(quantities: Json | None, field: str) -> dict[str, int]:
-    try:
+    with within(field):
         return {name: values.quantity(value, scale_of(name)) for name, value in (quantities or {}).items()}
-    except InputError as error:
-        raise InputError(f"{field}: {error}") from None
 
 
 def scale_of(name: str) -> int:

@@ -17,7 +17,6 @@ from huddle_operator.raw import Json
 OPT_IN_LABEL, OPT_IN = names.PREFIX + "webhook", "enabled"
 PROFILES_LABEL, PROFILES_ALLOWED = names.PREFIX + "network-profiles", "allowed"
 
-DEFAULT_SCHEDULER = "default-scheduler"
 _MIRROR = "kubernetes.io/config.mirror"
 _LONGEST_ERROR = 1024
 
@@ -94,7 +93,7 @@ def _check_allowed(pod: Json, profile: Profile, view: AdmissionInputs) -> None:
 def _with_policy(pod: Json, view: AdmissionInputs) -> Json:
     if _has_its_node(pod):
         return pod
-    scheduler = mapping(pod, "spec").get("schedulerName") or DEFAULT_SCHEDULER
+    scheduler = mapping(pod, "spec").get("schedulerName") or names.DEFAULT_SCHEDULER
     selecting = (policy for policy in view.policies if policy.spec.selectivity > 0)
     policy = policy_for(selecting, view.namespace_labels, mapping(pod, "metadata", "labels"), scheduler)
     asked = annotations_of(pod).get(names.POLICY)
@@ -102,7 +101,7 @@ def _with_policy(pod: Json, view: AdmissionInputs) -> Json:
         return pod
     pod = with_gate(pod)
     if policy.spec.scheduler_names:  # after this the policy no longer selects the pod, so the pod names it
-        pod["spec"]["schedulerName"] = DEFAULT_SCHEDULER
+        pod["spec"]["schedulerName"] = names.DEFAULT_SCHEDULER
         annotate(pod, names.POLICY, asked or policy.name)
     return pod
 

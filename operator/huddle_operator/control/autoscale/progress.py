@@ -87,7 +87,7 @@ def _awaiting(
 def _deadline(request: NodeRequest, terms: AutoscaleSpec, now: float) -> float:
     def after(time: str | None, seconds: float) -> float:
         """A time in the future is forged, and earns no more waiting."""
-        start = values.timestamp(time) if time else 0.0
+        start = values.timestamp_or(time, 0.0)
         return start + seconds if start <= now + _CLOCK_SKEW else 0.0
 
     last = max(

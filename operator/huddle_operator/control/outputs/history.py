@@ -9,11 +9,10 @@ from huddle_operator.cache.history import KEY, NAME, pack, unpack
 from huddle_operator.control.leader import Leader
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError
-from huddle_operator.kube.resources import Resource
+from huddle_operator.kube.resources import CONFIG_MAPS
 
 log = logging.getLogger(__name__)
 
-CONFIG_MAPS = Resource("", "v1", "configmaps", "ConfigMap")
 #: Runs are saved at most this often, in seconds. A move is saved at once, as `maxMovesPerHour` counts it.
 _INTERVAL = 60.0
 

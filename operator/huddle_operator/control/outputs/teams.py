@@ -93,7 +93,7 @@ class Meters:
         if (known := self._meters.get(name)) and known.uid == uid:
             return known
         status = TeamStatus.model_validate(obj.get("status") or {})
-        until = min(values.timestamp(status.metered_at), now) if status.metered_at else now
+        until = min(values.timestamp_or(status.metered_at, now), now)
         kept = 0.5 ** ((now - until) / HALF_LIFE)
         past |= {(name, each.name): each.past_use * unit(each.name) * kept for each in status.resources}
         return _Meter(uid, dict(status.gpu_hours), until)

@@ -27,7 +27,7 @@ from huddle_operator.control.stopping.telling import announce
 from huddle_operator.gangs.state import GangState
 from huddle_operator.kube import discovery
 from huddle_operator.kube.client import ApiError
-from huddle_operator.raw import dig
+from huddle_operator.raw import dig, has_condition
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.suspension import KUEUE
 from huddle_operator.read.workloads.kueue import PREFIX
@@ -104,7 +104,7 @@ class QuotaReturns:
         waiting = {
             (each.obj["metadata"]["namespace"], dig(each.obj, "spec", "queueName"))
             for each in await switches.targets(self._kube, KUEUE, None, "")
-            if not (each.has_quota or KUEUE.is_stopped(each.obj) or each.holds("Finished"))
+            if not (each.has_quota or KUEUE.is_stopped(each.obj) or has_condition(each.obj, "Finished"))
         }
         kind = (
             await discovery.find(self._kube, KUEUE.kind.group, "LocalQueue", "localqueues")

@@ -7,7 +7,7 @@ from huddle_operator.api import names
 from huddle_operator.kube import discovery
 from huddle_operator.kube.client import ApiError, Kube
 from huddle_operator.kube.resources import Resource
-from huddle_operator.raw import Json, describe, dig
+from huddle_operator.raw import Json, describe, dig, has_condition
 from huddle_operator.read.suspension import KUEUE, Switch
 from huddle_operator.read.workloads.base import Owner, owner_of
 
@@ -41,11 +41,7 @@ class Target(NamedTuple):
     @property
     def has_quota(self) -> bool:
         """Whether it is a Workload for which Kueue has reserved quota."""
-        return self.switch is KUEUE and self.holds("QuotaReserved")
-
-    def holds(self, condition: str) -> bool:
-        conditions = dig(self.obj, "status", "conditions") or ()
-        return any(each.get("type") == condition and each.get("status") == "True" for each in conditions)
+        return self.switch is KUEUE and has_condition(self.obj, "QuotaReserved")
 
 
 async def locate(kube: Kube, switch: Switch, namespace: str, workload: Owner) -> Target | None:

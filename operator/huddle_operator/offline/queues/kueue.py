@@ -13,7 +13,6 @@ from huddle_operator.offline.queues.draft import EVERYWHERE, Draft, Pool, Quanti
 from huddle_operator.raw import Json, describe, group_of
 
 GROUP = "kueue.x-k8s.io"
-_NAME = "kubernetes.io/metadata.name"
 #: What the API server fills in. These are not worth a remark.
 _DEFAULTS = {
     "queueingStrategy": ["BestEffortFIFO"],
@@ -215,12 +214,17 @@ def _add_namespaces(
     tested = {requirement.key for requirement in selector.compile()}
     if not users:
         draft.selector = _as_written(selector) if tested or users is None else None
-    elif tested <= {_NAME} or users <= labels.keys():
+    elif tested <= {names.NAMESPACE_NAME} or users <= labels.keys():
         draft.namespaces = {
-            name for name in users if selector.matches({**(labels.get(name) or {}), _NAME: name})
+            name
+            for name in users
+            if selector.matches({**(labels.get(name) or {}), names.NAMESPACE_NAME: name})
         }
     else:
-        tests = [*selector.match_expressions, Expression(key=_NAME, operator="In", values=sorted(users))]
+        tests = [
+            *selector.match_expressions,
+            Expression(key=names.NAMESPACE_NAME, operator="In", values=sorted(users)),
+        ]
         draft.selector = _as_written(selector.model_copy(update={"match_expressions": tests}))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from huddle_operator.api import names
 from huddle_operator.raw import dig
 from huddle_operator.read import selectors
 from huddle_operator.read.needs.base import PodInput
@@ -16,6 +17,6 @@ def read(pod: PodInput, shape: Shape) -> Shape:
         rules.append(NodeRule("node affinity", selectors.node_terms(required)))
     if pod.policy.node_selector:
         rules.append(NodeRule("policy's node selector", (pod.policy.node_selector.compile(),)))
-    if (scheduler := spec.get("schedulerName") or "default-scheduler") != "default-scheduler":
+    if (scheduler := spec.get("schedulerName") or names.DEFAULT_SCHEDULER) != names.DEFAULT_SCHEDULER:
         pod.note_unmodelled(f"the rules of scheduler {scheduler}, which must bind the pods")
     return replace(shape, node_rules=tuple(rules), tolerations=selectors.tolerations_of(spec))

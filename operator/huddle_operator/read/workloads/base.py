@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 from huddle_operator.api import values
 from huddle_operator.errors import InputError
-from huddle_operator.raw import Json, dig, group_of
+from huddle_operator.raw import Json, dig, group_of, has_condition
 from huddle_operator.read.workloads.stamps import Stamp
 
 _VOLCANO_ENDS = ("Completing", "Completed", "Failed", "Aborting", "Aborted", "Terminating", "Terminated")
@@ -231,19 +231,14 @@ def is_over(obj: Json) -> bool:
     return bool(
         obj["metadata"].get("deletionTimestamp")
         or has_succeeded(obj)
-        or _has_condition(obj, "Failed", "FailureTarget")
+        or has_condition(obj, "Failed", "FailureTarget")
         or dig(obj, "status", "terminalState")  # JobSet
         or (isinstance(state := dig(obj, "status", "state"), dict) and state.get("phase") in _VOLCANO_ENDS)
     )
 
 
 def has_succeeded(obj: Json) -> bool:
-    return _has_condition(obj, "Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
-
-
-def _has_condition(obj: Json, *types: str) -> bool:
-    conditions = dig(obj, "status", "conditions") or ()
-    return any(each.get("type") in types and each.get("status") == "True" for each in conditions)
+    return has_condition(obj, "Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
 
 
 def current(lookup: Lookup, kind: ResourceKind, name: str, uid: str) -> Json | None:

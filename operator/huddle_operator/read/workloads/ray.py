@@ -58,4 +58,4 @@ def _submitted(cluster: Json, lookup: Lookup) -> float:
     job = lookup(RAY_JOB, owner.name) if owner and owner[:2] == RAY_JOB[:2] else None
     created = dig(job, "metadata", "creationTimestamp")
     is_its_own = owner and dig(job, "metadata", "uid") == owner.uid
-    return values.timestamp(created) if created and is_its_own else math.inf
+    return values.timestamp_or(created, math.inf) if is_its_own else math.inf
