@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from huddle_operator.api import names, values
-from huddle_operator.control.device_handoff.handshake import LOCK_SECONDS, Handshakes
+from huddle_operator.control.device_handoff.handoffs import LOCK_SECONDS, PluginHandoffs
 from huddle_operator.errors import InputError
 from huddle_operator.kube.client import ApiError
 from huddle_operator.kube.resources import EVENTS, LEASES, NAMESPACES, NODES, PODS
@@ -79,7 +79,7 @@ async def phase_becomes(cluster: Cluster, plugin: Plugin, name: str, phase: str)
     return await cluster.until(check, f"the bind phase of {name} to be {phase}")
 
 
-# The handshake alone
+# The hand-offs alone
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Releaser:
     """Stands in for the rest of the operator."""
 
     cluster: Cluster
-    handshakes: Handshakes
+    handoffs: PluginHandoffs
 
     async def release(
         self,
@@ -116,23 +116,23 @@ class Releaser:
             await self.cluster.kube.patch(PODS, self.cluster.namespace, name, change)
             return True
 
-        await self.handshakes.around(made, asks, host, instead or patch)
+        await self.handoffs.hand_over(made, asks, host, instead or patch)
 
 
 @asynccontextmanager
 async def releaser(cluster: Cluster, lock_seconds: float = LOCK_SECONDS) -> AsyncIterator[Releaser]:
-    handshakes = Handshakes(cluster.kube, lock_seconds)
+    handoffs = PluginHandoffs(cluster.kube, lock_seconds)
     watch = Watch(
-        cluster.kube, PODS, lambda p: handshakes.observe(p, False), lambda p: handshakes.observe(p, True)
+        cluster.kube, PODS, lambda p: handoffs.observe(p, False), lambda p: handoffs.observe(p, True)
     )
     watching = asyncio.create_task(watch.run())
     try:
         async with asyncio.timeout(60):  # far less than a lock lasts
             await watch.synced.wait()
-            yield Releaser(cluster, handshakes)
+            yield Releaser(cluster, handoffs)
     finally:
         watching.cancel()
-        await handshakes.close()
+        await handoffs.close()
 
 
 @each_plugin

@@ -7,7 +7,7 @@ import pytest
 from huddle_operator.errors import InputError
 from huddle_operator.files import traces
 from huddle_operator.files.tables import Table
-from huddle_operator.files.traces import Host, ItpJob, OpenbNode, OpenbPod, Topology, parse_trace
+from huddle_operator.files.traces import Host, OpenbNode, OpenbPod, Topology, TraceJob, parse_trace
 from huddle_operator.offline.histories import read_trace
 
 HEADER = "job_id,submission_time,duration,num_gpu\n"
@@ -33,7 +33,7 @@ TREE = "host,block,rack\nh1,b1,r1\nh2,b1,r2\nh3,b2,r1\n"
 def test_ordinary_variants_give_the_same_jobs(text: str) -> None:
     table = parse_trace(text, "f")
     assert traces.format_of(table) == "itp"
-    assert traces.itp_jobs(table) == [ItpJob("a", 1200, 7.5, 8), ItpJob("b", 1300, 60, 1)]
+    assert traces.itp_jobs(table) == [TraceJob("a", 1200, 7.5, 8), TraceJob("b", 1300, 60, 1)]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def with_policies(**specs: Json) -> AdmissionInputs:
 
 
 @pytest.mark.parametrize(
-    ("bare", "view", "cause"),
+    ("bare", "inputs", "cause"),
     [
         (asking(), FORBIDDEN, f"must label it {PROFILES_LABEL}=allowed"),
         (
@@ -74,9 +74,9 @@ def with_policies(**specs: Json) -> AdmissionInputs:
     ],
 )
 def test_a_pod_that_cannot_have_its_profile_gets_only_the_cause(
-    bare: Json, view: AdmissionInputs, cause: str
+    bare: Json, inputs: AdmissionInputs, cause: str
 ) -> None:
-    result, (warning,) = admit(bare, view)
+    result, (warning,) = admit(bare, inputs)
     applied, error = marks(result)
     assert (applied, result["spec"]) == (None, bare["spec"])
     assert cause in str(error)
@@ -129,21 +129,21 @@ def test_some_pods_are_never_gated() -> None:
 @pytest.mark.parametrize("gates", [(), (names.GATE,)])
 @pytest.mark.parametrize(("asked", "policy"), [({}, "takeover"), ({names.POLICY: "mine"}, "mine")])
 def test_a_scheduler_name_is_taken_over(gates: tuple[str, ...], asked: dict[str, str], policy: str) -> None:
-    view = with_policies(takeover={"schedulerNames": ["volcano"]})
-    result = admit(pod("p", gates=gates, annotations=asked, schedulerName="volcano"), view).obj
+    inputs = with_policies(takeover={"schedulerNames": ["volcano"]})
+    result = admit(pod("p", gates=gates, annotations=asked, schedulerName="volcano"), inputs).obj
     assert result == pod("p", annotations={names.POLICY: policy}, schedulerName="default-scheduler")
-    assert admit(result, view).obj == result
+    assert admit(result, inputs).obj == result
 
 
 @dataclass
-class Views:
+class InputSource:
     cached: AdmissionInputs
     fresh: AdmissionInputs | None = None
 
-    def view(self, namespace: str) -> AdmissionInputs:
+    def inputs_for(self, namespace: str) -> AdmissionInputs:
         return self.cached
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs:
+    async def fresh_inputs_for(self, namespace: str, profile: str | None) -> AdmissionInputs:
         if self.fresh is None:
             raise RuntimeError("the cache was meant to be enough")
         return self.fresh
@@ -161,10 +161,11 @@ def request(obj: Any, **fields: str) -> Json:
 
 
 @pytest.mark.parametrize(
-    "views", [Views(ALLOWED), Views(FORBIDDEN, ALLOWED), Views(AdmissionInputs("ml", {}), ALLOWED)]
+    "source",
+    [InputSource(ALLOWED), InputSource(FORBIDDEN, ALLOWED), InputSource(AdmissionInputs("ml", {}), ALLOWED)],
 )
-async def test_the_patch_gives_the_admitted_pod_though_the_cache_be_behind(views: Views) -> None:
-    response = (await review(request(asking()), views, names.SYSTEM_NAMESPACE))["response"]
+async def test_the_patch_gives_the_admitted_pod_though_the_cache_be_behind(source: InputSource) -> None:
+    response = (await review(request(asking()), source, names.SYSTEM_NAMESPACE))["response"]
     patched = jsonpatch.apply_patch(asking(), json.loads(base64.b64decode(response.pop("patch"))))
     assert patched == admit(asking(), ALLOWED).obj
     assert response == {"uid": "u", "allowed": True, "patchType": "JSONPatch"}
@@ -174,13 +175,15 @@ async def test_the_patch_gives_the_admitted_pod_though_the_cache_be_behind(views
     "fields", [{"operation": "UPDATE"}, {"namespace": "own"}, {"subResource": "binding"}]
 )
 async def test_other_requests_pass_unchanged(fields: dict[str, str]) -> None:
-    answer = await review(request(asking(), **fields), Views(ALLOWED), "own")
+    answer = await review(request(asking(), **fields), InputSource(ALLOWED), "own")
     assert answer["response"] == {"uid": "u", "allowed": True}
 
 
 @pytest.fixture
 async def client() -> AsyncIterator[TestClient[web.Request, web.Application]]:
-    async with TestClient(TestServer(application(Views(ALLOWED), "own", healthy=lambda: False))) as running:
+    async with TestClient(
+        TestServer(application(InputSource(ALLOWED), "own", healthy=lambda: False))
+    ) as running:
         yield running
 
 

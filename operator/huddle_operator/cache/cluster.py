@@ -187,7 +187,7 @@ class ClusterCache:
             pod = self._in_stored_gang(record_of(obj, self.scope, member, self.kinds))
         except MALFORMED as error:
             if node := dig(obj, "spec", "nodeName"):
-                self.nodes.blame(uid, node, f"{describe(obj)} cannot be read")
+                self.nodes.close_node(uid, node, f"{describe(obj)} cannot be read")
             raise InputError(f"{describe(obj)}: {error}") from None
         old = self.pods.get(uid)
         if old == pod or (old and old.gate and not old.gated and pod.gated):
@@ -205,7 +205,7 @@ class ClusterCache:
         return True
 
     def _drop_pod(self, uid: str) -> None:
-        self.nodes.acquit(uid)
+        self.nodes.reopen_node(uid)
         if pod := self.index.pop(uid):
             self._pod_changed(pod)
             if not pod.gate:
@@ -330,7 +330,7 @@ class ClusterCache:
             yield
         except Exception as error:
             self.failures.report(pod.holder, error, "working out a pod's room")
-            self.nodes.blame(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name} cannot be read")
+            self.nodes.close_node(pod.uid, pod.place, f"pod {pod.namespace}/{pod.name} cannot be read")
 
     def _node_traits(self) -> object:
         """Return all about the nodes that bears on how every gang is read."""

@@ -42,13 +42,14 @@ class Inventory:
             self._templates = templates
             self._changed |= self.objects.keys()
 
-    def blame(self, uid: str, node: str, cause: str) -> None:
-        """Keep new pods off a node until `acquit`, because this pod takes an unknown amount of it."""
+    def close_node(self, uid: str, node: str, cause: str) -> None:
+        """Keep new pods off a node until `reopen_node`, because this pod takes an unknown amount of it."""
         if uid not in self._faults:
             self._faults[uid] = node, cause
             self._changed.add(node)
 
-    def acquit(self, uid: str) -> None:
+    def reopen_node(self, uid: str) -> None:
+        """Undo `close_node` for this pod, if it has closed a node."""
         if uid in self._faults:
             self._changed.add(self._faults.pop(uid)[0])
 

@@ -14,10 +14,10 @@ from functools import partial
 from huddle_operator import clock
 from huddle_operator.api.gang import Victim
 from huddle_operator.control import metrics
-from huddle_operator.control.device_handoff.handshake import Handshakes
+from huddle_operator.control.device_handoff.handoffs import PluginHandoffs
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs.gang_objects import GangObjects
-from huddle_operator.control.stopping.stopper import Stopper, together
+from huddle_operator.control.stopping.stopper import Stopper, few_at_a_time
 from huddle_operator.control.victims import describe_refusal, refused_victims
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
@@ -40,8 +40,8 @@ _RETRY_SECONDS = 5.0  # after a refusal that asking again at once would not cure
 
 
 class Commits:
-    def __init__(self, leader: Leader, objects: GangObjects, handshakes: Handshakes) -> None:
-        self._leader, self._objects, self._handshakes = leader, objects, handshakes
+    def __init__(self, leader: Leader, objects: GangObjects, handoffs: PluginHandoffs) -> None:
+        self._leader, self._objects, self._handoffs = leader, objects, handoffs
         self._patching = asyncio.Semaphore(_PATCHES_AT_ONCE)
         self._pinner = replace(leader.kube, attempts=_ATTEMPTS)
         self.busy = leader.watches.committing
@@ -103,7 +103,7 @@ class Commits:
         async def store() -> None:
             nonlocal undo
             self._objects.withheld.difference_update(stopped)
-            await together(map(self._objects.commit, stopped))
+            await few_at_a_time(map(self._objects.commit, stopped))
             self._objects.withheld.discard(key)
             await self._objects.commit(key)  # the commit point
             undo = None
@@ -173,7 +173,7 @@ class Commits:
         async def release(record: PodRecord, pod: Pod, spot: PodPlacement) -> None:
             if (node := self._leader.cache.cluster.node(spot.node)) and record.raw:
                 try:
-                    await self._handshakes.around(
+                    await self._handoffs.hand_over(
                         record.raw, pod.shape.asks, node, partial(pin, record, pod, spot)
                     )
                 except Exception as error:

@@ -11,7 +11,7 @@ from huddle_operator.control.acceptance import Acceptance
 from huddle_operator.control.autoscale.marks import Marks
 from huddle_operator.control.cluster_metrics import ClusterMetrics
 from huddle_operator.control.commit import Commits
-from huddle_operator.control.device_handoff.handshake import Handshakes
+from huddle_operator.control.device_handoff.handoffs import PluginHandoffs
 from huddle_operator.control.handlers import run_kopf, stop_on_signals
 from huddle_operator.control.health import serving
 from huddle_operator.control.latency_maps import refresh_maps
@@ -102,23 +102,23 @@ async def _work(kube: Kube, settings: Settings, lease: Lease, stop: asyncio.Even
 async def _lead(
     leader: Leader, lease: Lease, marks: Marks, cluster_metrics: ClusterMetrics, interval: float
 ) -> None:
-    objects, handshakes = GangObjects(leader, lease.confirm), Handshakes(leader.kube)
+    objects, handoffs = GangObjects(leader, lease.confirm), PluginHandoffs(leader.kube)
     await _replay(objects)
     await (history := HistoryStore(leader)).load()
     leader.watches.observers["Gang"] = [objects.observe]
     await takeover.catch_up(leader.watches, leader.cache)
     if not leader.cache.shadow:
         leader.spawn(history.run())
-        leader.watches.observers["Pod"].append(handshakes.observe)
-        await _resume_handshakes(leader, handshakes)
+        leader.watches.observers["Pod"].append(handoffs.observe)
+        await _resume_handoffs(leader, handoffs)
     cluster_metrics.leader = leader
     leader.spawn(objects.run())
     leader.spawn(refresh_maps(leader))
     leader.spawn(keep_team_statuses(leader))
     try:
-        await Planner(leader, objects, Commits(leader, objects, handshakes), marks, interval).run()
+        await Planner(leader, objects, Commits(leader, objects, handoffs), marks, interval).run()
     finally:
-        await handshakes.close()
+        await handoffs.close()
 
 
 async def _replay(objects: GangObjects) -> None:
@@ -132,9 +132,9 @@ async def _replay(objects: GangObjects) -> None:
         await clock.sleep(1)
 
 
-async def _resume_handshakes(leader: Leader, handshakes: Handshakes) -> None:
+async def _resume_handoffs(leader: Leader, handoffs: PluginHandoffs) -> None:
     """Take over the pods that the last leader was handing to a device plugin."""
     async for record in sliced(list(leader.cache.pods.values())):
         allocating = record.gate and not record.finished and ALLOCATING in (record.granted or {}).values()
         if allocating and (pod := await leader.kube.get(PODS, record.namespace, record.name)):
-            handshakes.observe(pod, False)
+            handoffs.observe(pod, False)

@@ -33,7 +33,9 @@ _QOS_CLASSES = {name.casefold(): name for name in ("LS", "BE", "Burstable", "Gua
 
 
 @dataclass(frozen=True, slots=True)
-class ItpJob:
+class TraceJob:
+    """One job of an ITP trace, or of any history that `histories` reads."""
+
     id: str
     submitted: float  # seconds
     duration: float
@@ -92,9 +94,9 @@ def format_of(table: Table) -> Format:
     return _nearest_format(table.header) or "topology"
 
 
-def itp_jobs(table: Table) -> list[ItpJob]:
+def itp_jobs(table: Table) -> list[TraceJob]:
     return [
-        ItpJob(
+        TraceJob(
             row.name(),
             row.number("submission_time"),
             row.number("duration"),

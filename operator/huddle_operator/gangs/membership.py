@@ -61,7 +61,7 @@ class Membership:
         self.gated = [pod for pod in self.live if pod.gated]
         self.released_pods = [pod for pod in self.live if not pod.gated]
         #: The pods whose annotations are the gang's. Newer pods overrule older ones, so that a gang can grow.
-        self.speaking = [pod.json for pod in self.gated] or self._newest_first()
+        self.deciding_pods = [pod.json for pod in self.gated] or self._newest_first()
         self.seats = [Seat(f"={pod.name}", pod=pod) for pod in self.live]  # until `take_seats`
         live = {pod.uid for pod in self.live}
         #: Huddle's pods that still exist, and that are going or are about to be deleted.
@@ -120,11 +120,12 @@ class Membership:
         return max((index_in(pod.json, names.GANG_SIZE) or 0 for pod in self.released_pods), default=0)
 
     def read_expected_pods(self, lookup: Lookup) -> None:
-        self.expected_pods = self.origin.adapter.expected_pods(self.origin.gang, self.speaking, lookup)
+        self.expected_pods = self.origin.adapter.expected_pods(self.origin.gang, self.deciding_pods, lookup)
         members = [pod.member for pod in self.ours if pod.member] or [self.origin]
         bases = {member.base.gang: member.base for member in members if member.base}
         parts = [
-            (base, base.adapter.expected_pods(base.gang, self.speaking, lookup)) for base in bases.values()
+            (base, base.adapter.expected_pods(base.gang, self.deciding_pods, lookup))
+            for base in bases.values()
         ]
         if parts and all(member.base for member in members) and all(r.roles for _, r in parts):
             self.expected_pods = _joined(self.expected_pods, sorted(parts, key=lambda part: part[0].gang))
@@ -141,7 +142,7 @@ class Membership:
         A suspended workload has vacancies only if it is known to have had pods, and so `resumes`.
         """
         expected_pods, present = self.expected_pods, len(self.live)
-        stated = stated_size(self.speaking, names.GANG_SIZE)
+        stated = stated_size(self.deciding_pods, names.GANG_SIZE)
         if (largest := max(stated or expected_pods.count or 0, present)) > names.MAX_GANG_SIZE:
             raise NotReady("GangTooLarge", f"{largest} pods is over the limit of {names.MAX_GANG_SIZE}")
         if stated and present > stated and not self.released_pods:
@@ -186,7 +187,7 @@ class Membership:
         silent = {
             id(each.role.template): each.role for each in self.vacancies if each.role.name not in present
         }
-        return self.speaking + [
+        return self.deciding_pods + [
             from_template(role.template, role.name, namespace) for role in silent.values() if role.template
         ]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from huddle_operator.api import names, values
 from huddle_operator.errors import MALFORMED, InputError, within
 from huddle_operator.files.histories.history import NEVER_RAN, NO_GPU, UNFINISHED, History, collect
-from huddle_operator.files.traces import ItpJob
+from huddle_operator.files.traces import TraceJob
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read.requests import totals_of
 from huddle_operator.read.workloads.base import number
@@ -26,7 +26,7 @@ def from_objects(objects: Sequence[Json], source: str) -> History:
     priorities = {(obj["kind"], str(obj["metadata"].get("name"))): obj.get("value") for obj in classes}
     unknown: set[str] = set()
 
-    def read() -> Iterator[ItpJob | str]:
+    def read() -> Iterator[TraceJob | str]:
         for obj in jobs:
             with within(f"{source}: {describe(obj)}"):
                 try:
@@ -51,7 +51,7 @@ def from_objects(objects: Sequence[Json], source: str) -> History:
     return history
 
 
-def _job(job: Json, priority: int) -> ItpJob | str:
+def _job(job: Json, priority: int) -> TraceJob | str:
     template, status = dig(job, "spec", "template") or {}, job.get("status") or {}
     parallelism = number(job, "spec", "parallelism", default=1)
     pods = min(parallelism, number(job, "spec", "completions", default=parallelism))
@@ -67,7 +67,7 @@ def _job(job: Json, priority: int) -> ItpJob | str:
     marks = _marks(job)
     namespace = job["metadata"].get("namespace") or "default"
     deadline = number(job, "spec", "activeDeadlineSeconds", default=0) or math.inf
-    return ItpJob(
+    return TraceJob(
         f"{namespace}.{job['metadata']['name']}",
         submitted,
         max(values.timestamp(end) - values.timestamp(status["startTime"]), 0),

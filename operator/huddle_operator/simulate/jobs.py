@@ -130,7 +130,7 @@ def of_gpus(site: Site, name: str, submitted: float, duration: float, gpus: int,
     return Job(name, submitted, duration, pods, _whole_gpus(site.gpu, each), pods * each)
 
 
-def _itp_job(job: traces.ItpJob, site: Site) -> Job:
+def _itp_job(job: traces.TraceJob, site: Site) -> Job:
     gpus = job.gpus or job.nodes * site.gpus_per_node
     whole = of_gpus(site, job.id, job.submitted, job.duration, gpus, job.nodes)
     return replace(

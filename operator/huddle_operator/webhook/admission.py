@@ -38,13 +38,13 @@ def usable(obj: Json) -> Profile | str:
         return str(error)
 
 
-def admit(pod: Json, view: AdmissionInputs) -> Changed:
+def admit(pod: Json, inputs: AdmissionInputs) -> Changed:
     """Return a changed copy of the pod, and warnings for whoever created it."""
-    pod, warnings = _with_asked_profile(clone(pod), view)
-    return Changed(_with_policy(pod, view), warnings)
+    pod, warnings = _with_asked_profile(clone(pod), inputs)
+    return Changed(_with_policy(pod, inputs), warnings)
 
 
-def _with_asked_profile(pod: Json, view: AdmissionInputs) -> Changed:
+def _with_asked_profile(pod: Json, inputs: AdmissionInputs) -> Changed:
     annotations = annotations_of(pod)
     name = annotations.get(names.NETWORK_PROFILE)
     if name is None:
@@ -53,9 +53,9 @@ def _with_asked_profile(pod: Json, view: AdmissionInputs) -> Changed:
     if annotations.get(names.PROFILE_APPLIED) == name:  # by `huddle inject`, perhaps with other parameters
         return Changed(pod, [])
     try:
-        profile = _find(name, view)
+        profile = _find(name, inputs)
         if has_gpus(pod, profile):
-            _check_allowed(pod, profile, view)
+            _check_allowed(pod, profile, inputs)
         return with_profile(pod, profile)
     except InputError as error:
         cause = "; ".join(str(error).splitlines())
@@ -64,13 +64,13 @@ def _with_asked_profile(pod: Json, view: AdmissionInputs) -> Changed:
         return Changed(pod, [f"the network profile was not applied: {cause}"])
 
 
-def _find(name: str, view: AdmissionInputs) -> Profile:
-    if isinstance(found := view.profiles.get(name), str):
+def _find(name: str, inputs: AdmissionInputs) -> Profile:
+    if isinstance(found := inputs.profiles.get(name), str):
         raise InputError(found)
     if found:
         return found
     if name not in builtin_profiles():
-        raise InputError(unknown_profile(name, view.profiles))
+        raise InputError(unknown_profile(name, inputs.profiles))
     return _builtin(name)
 
 
@@ -79,25 +79,25 @@ def _builtin(name: str) -> Profile:
     return resolve(builtin_profiles()[name])
 
 
-def _check_allowed(pod: Json, profile: Profile, view: AdmissionInputs) -> None:
+def _check_allowed(pod: Json, profile: Profile, inputs: AdmissionInputs) -> None:
     if _MIRROR in annotations_of(pod):
         raise InputError("a static pod runs from its node's file; use `huddle inject` on that")
-    refusal = f"profile {profile.name} is not allowed in namespace {view.namespace}"
+    refusal = f"profile {profile.name} is not allowed in namespace {inputs.namespace}"
     if (selector := profile.spec.namespace_selector) is not None:
-        if not selector.matches(view.namespace_labels):
+        if not selector.matches(inputs.namespace_labels):
             raise InputError(f"{refusal}: the profile's namespaceSelector does not select it")
-    elif view.namespace_labels.get(PROFILES_LABEL) != PROFILES_ALLOWED:
+    elif inputs.namespace_labels.get(PROFILES_LABEL) != PROFILES_ALLOWED:
         raise InputError(f"{refusal}: an administrator must label it {PROFILES_LABEL}={PROFILES_ALLOWED}")
 
 
-def _with_policy(pod: Json, view: AdmissionInputs) -> Json:
+def _with_policy(pod: Json, inputs: AdmissionInputs) -> Json:
     if _has_its_node(pod):
         return pod
     scheduler = mapping(pod, "spec").get("schedulerName") or names.DEFAULT_SCHEDULER
-    selecting = (policy for policy in view.policies if policy.spec.selectivity > 0)
-    policy = policy_for(selecting, view.namespace_labels, mapping(pod, "metadata", "labels"), scheduler)
+    selecting = (policy for policy in inputs.policies if policy.spec.selectivity > 0)
+    policy = policy_for(selecting, inputs.namespace_labels, mapping(pod, "metadata", "labels"), scheduler)
     asked = annotations_of(pod).get(names.POLICY)
-    if not policy or next((one for one in view.policies if one.name == asked), policy).spec.shadow:
+    if not policy or next((one for one in inputs.policies if one.name == asked), policy).spec.shadow:
         return pod
     pod = with_gate(pod)
     if policy.spec.scheduler_names:  # after this the policy no longer selects the pod, so the pod names it

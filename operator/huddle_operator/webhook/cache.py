@@ -32,22 +32,22 @@ class Cache:
             Watch(kube, PROFILES, self._on_profile, self._on_profile_gone),
         )
 
-    def view(self, namespace: str) -> AdmissionInputs:
+    def inputs_for(self, namespace: str) -> AdmissionInputs:
         return AdmissionInputs(
             namespace, self._labels.get(namespace, {}), list(self._policies.values()), self._profiles
         )
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs:
-        """Return `view` with the namespace and one profile read again, as they may be newer than the cache."""
-        view = self.view(namespace)
+    async def fresh_inputs_for(self, namespace: str, profile: str | None) -> AdmissionInputs:
+        """Return the inputs with the namespace and one profile read again, as they may be newer than the cache."""
+        inputs = self.inputs_for(namespace)
         try:
             if obj := await self._kube.get(NAMESPACES, None, namespace):
-                view = replace(view, namespace_labels=obj["metadata"].get("labels") or {})
+                inputs = replace(inputs, namespace_labels=obj["metadata"].get("labels") or {})
             if profile and profile[0].isalnum() and (obj := await self._kube.get(PROFILES, None, profile)):
-                view = replace(view, profiles={**view.profiles, profile: usable(obj)})
+                inputs = replace(inputs, profiles={**inputs.profiles, profile: usable(obj)})
         except ApiError as error:
             log.warning("deciding from the cache: %s", error)
-        return view
+        return inputs
 
     def _on_namespace(self, obj: Json) -> None:
         self._labels[_name(obj)] = obj["metadata"].get("labels") or {}

@@ -18,18 +18,20 @@ log = logging.getLogger(__name__)
 _MOST_WARNINGS = 8
 
 
-class Views(Protocol):
-    def view(self, namespace: str) -> AdmissionInputs: ...
+class InputSource(Protocol):
+    """Gives what admission needs to know of the cluster. `cache.Cache` is one."""
 
-    async def fresh_view(self, namespace: str, profile: str | None) -> AdmissionInputs: ...
+    def inputs_for(self, namespace: str) -> AdmissionInputs: ...
+
+    async def fresh_inputs_for(self, namespace: str, profile: str | None) -> AdmissionInputs: ...
 
 
-async def review(request: Json, views: Views, own_namespace: str) -> Json:
+async def review(request: Json, source: InputSource, own_namespace: str) -> Json:
     """Return the answer to the `request` of an AdmissionReview."""
     response: Json = {"uid": request["uid"], "allowed": True}
     try:
         if _is_new_pod(request) and request["namespace"] != own_namespace:
-            pod, warnings = await _decide(request["object"], request["namespace"], views)
+            pod, warnings = await _decide(request["object"], request["namespace"], source)
             if patch := jsonpatch.make_patch(request["object"], pod).patch:
                 response |= {
                     "patchType": "JSONPatch",
@@ -51,15 +53,15 @@ def _is_new_pod(request: Json) -> bool:
     )
 
 
-async def _decide(pod: Json, namespace: str, views: Views) -> Changed:
-    view = views.view(namespace)
-    changed = admit(pod, view)
+async def _decide(pod: Json, namespace: str, source: InputSource) -> Changed:
+    inputs = source.inputs_for(namespace)
+    changed = admit(pod, inputs)
     # The API server calls only for a namespace with the label, so a cache that lacks it is behind.
-    if view.namespace_labels.get(OPT_IN_LABEL) != OPT_IN or names.PROFILE_ERROR in annotations_of(
+    if inputs.namespace_labels.get(OPT_IN_LABEL) != OPT_IN or names.PROFILE_ERROR in annotations_of(
         changed.obj
     ):
         changed = admit(
-            pod, await views.fresh_view(namespace, annotations_of(pod).get(names.NETWORK_PROFILE))
+            pod, await source.fresh_inputs_for(namespace, annotations_of(pod).get(names.NETWORK_PROFILE))
         )
     if cause := annotations_of(changed.obj).get(names.PROFILE_ERROR):
         log.warning("%s did not get its network profile: %s", describe(pod), cause)

@@ -15,7 +15,7 @@ from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import Kube
 from huddle_operator.webhook.cache import Cache
 from huddle_operator.webhook.keeper import Keeper
-from huddle_operator.webhook.review import Views, review
+from huddle_operator.webhook.review import InputSource, review
 
 log = logging.getLogger(__name__)
 
@@ -25,14 +25,14 @@ MAX_REVIEW_BYTES = 8 * 2**20
 _STALE_SECONDS = 300
 
 
-def application(views: Views, own_namespace: str, healthy: Callable[[], bool]) -> web.Application:
+def application(source: InputSource, own_namespace: str, healthy: Callable[[], bool]) -> web.Application:
     async def mutate(request: web.Request) -> web.Response:
         try:
             asked = orjson.loads(await request.read())["request"]
             asked["uid"]
         except (ValueError, KeyError, TypeError):
             raise web.HTTPBadRequest(text="expected an AdmissionReview with request.uid\n") from None
-        answer = await review(asked, views, own_namespace)
+        answer = await review(asked, source, own_namespace)
         return web.Response(body=orjson.dumps(answer), content_type="application/json")
 
     async def health(_: web.Request) -> web.Response:

@@ -63,7 +63,9 @@ class Stopper:
         evicted = [pod for pod in pods if pod.uid not in suspended]
         if pending := [each for each in suspensions if not each.target.switch.is_stopped(each.target.obj)]:
             await check_budgets(self._cache, [*evicted, *(pod for each in pending for pod in each.pods)])
-            await together(switches.suspend(self._kube, t, its[0].holder, dry_run=True) for t, its in pending)
+            await few_at_a_time(
+                switches.suspend(self._kube, t, its[0].holder, dry_run=True) for t, its in pending
+            )
 
         def begun(holder: str) -> None:
             if holder in notices and not disturbances[holder].begun:
@@ -77,7 +79,7 @@ class Stopper:
 
         # Evictions come first, as a budget may still refuse one.
         await evict(self._leader.kube, evicted, after_dry_run=after_checks, on_gone=gone)
-        await together(self._suspend(target, its, taker, begun) for target, its in suspensions)
+        await few_at_a_time(self._suspend(target, its, taker, begun) for target, its in suspensions)
         if staying := await self._still_running(suspended):
             log.warning(
                 "evicting %d pods that a suspension did not stop", len(staying), extra={"gang": taker}
@@ -96,7 +98,7 @@ class Stopper:
         groups = [
             (w, its) for pods in holders for w, its in by_workload(pods, self._cache.store).items() if w
         ]
-        targets = await together(switches.locate(self._kube, *workload) for workload, _ in groups)
+        targets = await few_at_a_time(switches.locate(self._kube, *workload) for workload, _ in groups)
         return [_Suspension(target, its) for target, (_, its) in zip(targets, groups, strict=True) if target]
 
     async def _suspend(
@@ -130,7 +132,7 @@ class Stopper:
             await clock.sleep(5 * POLL_SECONDS)
 
 
-async def together(requests: Iterable[Awaitable[T]]) -> list[T]:
+async def few_at_a_time(requests: Iterable[Awaitable[T]]) -> list[T]:
     """Make the requests a few at a time. If one fails, raise its error once all have ended."""
     slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 

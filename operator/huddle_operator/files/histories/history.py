@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from huddle_operator.errors import InputError
-from huddle_operator.files.traces import ItpJob
+from huddle_operator.files.traces import TraceJob
 
 # Why a reader passes over a record.
 NEVER_RAN, UNFINISHED, NO_GPU = "never started", "had not ended", "used no GPU"
@@ -14,16 +14,16 @@ _REPEATED = "repeated an earlier one"
 
 @dataclass(frozen=True, slots=True)
 class History:
-    jobs: list[ItpJob]
+    jobs: list[TraceJob]
     remarks: list[str]  # what was left out or assumed
 
 
-def collect(source: str, found: Iterable[ItpJob | str], remarks: Sequence[str] = ()) -> History:
+def collect(source: str, found: Iterable[TraceJob | str], remarks: Sequence[str] = ()) -> History:
     """Gather the jobs, and count the reasons that a reader gives in place of the others.
 
     A job that was queued again has several records. Each is a job of its own, with its own name.
     """
-    jobs: dict[ItpJob, ItpJob] = {}
+    jobs: dict[TraceJob, TraceJob] = {}
     left_out, runs = Counter[str](), Counter[str]()
     for job in found:
         if isinstance(job, str) or job in jobs:

@@ -12,7 +12,7 @@ from huddle_operator.files.histories.history import NEVER_RAN, NO_GPU, UNFINISHE
 from huddle_operator.files.records import Record, records
 from huddle_operator.files.tables import Table
 from huddle_operator.files.times import Times
-from huddle_operator.files.traces import ItpJob
+from huddle_operator.files.traces import TraceJob
 
 _HELIOS_TIMES = ("submit_time", "start_time", "end_time")
 
@@ -31,7 +31,7 @@ def helios(table: Table) -> History:
     return collect(table.source, (_helios_job(row, times) for row in rows))
 
 
-def _helios_job(row: Record, times: Times) -> ItpJob | str:
+def _helios_job(row: Record, times: Times) -> TraceJob | str:
     if not (gpus := row.whole("gpu_num")):
         return NO_GPU
     submitted = _submitted(row, "submit_time", times)
@@ -46,7 +46,7 @@ def _helios_job(row: Record, times: Times) -> ItpJob | str:
         raise row.error("end_time", f"{shown(row.text('end_time'))} is before start_time")
     team = row.text("vc" if "vc" in row.columns else "user")
     nodes = row.whole("node_num") if row.text("node_num") else 0
-    return ItpJob(row.name(), submitted, duration, gpus, team=team, nodes=nodes)
+    return TraceJob(row.name(), submitted, duration, gpus, team=team, nodes=nodes)
 
 
 def _submitted(row: Record, title: str, times: Times) -> float:
@@ -65,9 +65,9 @@ def philly_table(table: Table) -> History:
     rows = list(records(table, "Philly", ("timestamp", *numeric), ("cluster",), (*numeric, "gpu_time")))
     times = Times(row.text("timestamp") for row in rows)
 
-    def job(number: int, row: Record) -> ItpJob | str:
+    def job(number: int, row: Record) -> TraceJob | str:
         said = (_submitted(row, "timestamp", times), row.number("duration"), gpus := row.whole("num_gpus"))
-        return ItpJob(f"job-{number}", *said, team=row.text("cluster")) if gpus else NO_GPU
+        return TraceJob(f"job-{number}", *said, team=row.text("cluster")) if gpus else NO_GPU
 
     return collect(table.source, (job(number, row) for number, row in enumerate(rows, start=1)))
 
@@ -96,7 +96,7 @@ def is_philly_log(entries: list[Any]) -> bool:
 def philly_log(entries: list[Any], source: str) -> History:
     """Read Philly's `cluster_job_log`. A job runs for as long as all of its attempts did."""
 
-    def jobs() -> Iterator[ItpJob | str]:
+    def jobs() -> Iterator[TraceJob | str]:
         times = Times(str(entry.get("submitted_time")) for entry in entries if isinstance(entry, dict))
         for number, entry in enumerate(entries, start=1):
             try:
@@ -108,7 +108,7 @@ def philly_log(entries: list[Any], source: str) -> History:
     return collect(source, jobs())
 
 
-def _philly_job(job: _PhillyJob, times: Times) -> ItpJob | str:
+def _philly_job(job: _PhillyJob, times: Times) -> TraceJob | str:
     spans = [(times.parse(each.start_time or ""), times.parse(each.end_time or "")) for each in job.attempts]
     if (submitted := times.parse(job.submitted_time)) is None or all(start is None for start, _ in spans):
         return NEVER_RAN
@@ -116,4 +116,4 @@ def _philly_job(job: _PhillyJob, times: Times) -> ItpJob | str:
         return UNFINISHED
     duration = sum(max(end - start, 0) for start, end in spans if start is not None and end is not None)
     gpus = max(sum(len(server.gpus) for server in attempt.detail) for attempt in job.attempts)
-    return ItpJob(job.jobid, submitted, duration, gpus, team=job.vc) if gpus else NO_GPU
+    return TraceJob(job.jobid, submitted, duration, gpus, team=job.vc) if gpus else NO_GPU

@@ -11,7 +11,7 @@ from huddle_operator.files.records import Record, records
 from huddle_operator.files.tables import Table
 from huddle_operator.files.text import line_at
 from huddle_operator.files.times import Times
-from huddle_operator.files.traces import ItpJob
+from huddle_operator.files.traces import TraceJob
 
 COMMAND = (
     "sacct -aXDP -S 2026-01-01 -o JobID,Account,Priority,Submit,Start,Elapsed,Timelimit,NNodes,AllocTRES"
@@ -59,7 +59,7 @@ def read(table: Table) -> History:
     return collect(table.source, (_job(row, times, by_node) for row in rows), remarks)
 
 
-def _job(row: Record, times: Times, by_node: bool) -> ItpJob | str:
+def _job(row: Record, times: Times, by_node: bool) -> TraceJob | str:
     submitted, start, end = (row.parsed(title, times.parse) for title in _TIMES)
     if submitted is None:
         raise row.error("Submit", "the job has no time of submission")
@@ -80,7 +80,7 @@ def _job(row: Record, times: Times, by_node: bool) -> ItpJob | str:
         return NO_GPU
     priority = row.whole("Priority") if row.text("Priority") else 0
 
-    return ItpJob(
+    return TraceJob(
         row.name(),
         submitted,
         duration,

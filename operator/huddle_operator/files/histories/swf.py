@@ -8,7 +8,7 @@ from itertools import islice
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError
 from huddle_operator.files.histories.history import NEVER_RAN, History, collect
-from huddle_operator.files.traces import ItpJob
+from huddle_operator.files.traces import TraceJob
 
 _FIELDS = 18
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d*)?", re.ASCII)
@@ -31,7 +31,7 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
             yield number, fields
 
 
-def _jobs(text: str, source: str) -> Iterator[ItpJob | str]:
+def _jobs(text: str, source: str) -> Iterator[TraceJob | str]:
     for line, fields in _lines(text):
         if len(fields) != _FIELDS:
             raise InputError(
@@ -49,4 +49,4 @@ def _jobs(text: str, source: str) -> Iterator[ItpJob | str]:
             yield NEVER_RAN
             continue
         team = f"group-{group:.0f}" if group >= 0 else ""
-        yield ItpJob(fields[0], submitted, ran, processors, limit if limit > 0 else math.inf, team=team)
+        yield TraceJob(fields[0], submitted, ran, processors, limit if limit > 0 else math.inf, team=team)

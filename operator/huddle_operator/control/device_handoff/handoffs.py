@@ -20,7 +20,9 @@ from weakref import WeakValueDictionary
 from huddle_operator import clock
 from huddle_operator.api.values import rfc3339
 from huddle_operator.control.device_handoff import node_lock
-from huddle_operator.control.device_handoff.handoff import (
+from huddle_operator.control.device_handoff.harmless import can_evict
+from huddle_operator.control.device_handoff.node_lock import Lock
+from huddle_operator.control.device_handoff.stages import (
     PluginHandoff,
     Stage,
     bind_phase,
@@ -29,8 +31,6 @@ from huddle_operator.control.device_handoff.handoff import (
     stage_of,
     was_admitted,
 )
-from huddle_operator.control.device_handoff.harmless import can_evict
-from huddle_operator.control.device_handoff.node_lock import Lock
 from huddle_operator.control.outputs import events
 from huddle_operator.errors import HuddleError, InputError
 from huddle_operator.kube.client import ApiError, Kube, pause
@@ -52,7 +52,9 @@ UNLOCK_SECONDS = 10.0
 PLENTY = "1T"
 
 
-class Handshakes:
+class PluginHandoffs:
+    """Starts hand-offs, and follows each to its end."""
+
     def __init__(self, kube: Kube, lock_seconds: float = LOCK_SECONDS) -> None:
         self._kube, self._lock_seconds = kube, lock_seconds
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by node
@@ -60,7 +62,7 @@ class Handshakes:
         self._tasks: defaultdict[str, dict[asyncio.Task[None], PluginHandoff]] = defaultdict(dict)  # by node
         self._evicting = asyncio.Lock()  # two pods of a Job must not both count on its last retry
 
-    async def around(
+    async def hand_over(
         self, pod: Json, asks: Sequence[CardRequest], node: Node, release: Callable[[], Awaitable[bool]]
     ) -> None:
         """Wait until the node is free for a hand-off, lock it, and call `release`.
