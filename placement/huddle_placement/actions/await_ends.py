@@ -8,7 +8,7 @@ The hold is chosen again in every pass, so it follows the room that does come fr
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,12 +22,21 @@ from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, StarvationHold, Waiting
 from huddle_placement.model.price import scarce_resource
 from huddle_placement.model.state import State
+from huddle_placement.model.teams import Path
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.teams.prospects import is_behind
 from huddle_placement.teams.standing import standing_of
 
 #: A gang that borrows waits for others to end only if they are likely to within so many seconds.
 LONGEST_WAIT = 4 * 3600.0
+
+
+@dataclass(slots=True)
+class _Turns:
+    """What the current pass has done so far."""
+
+    teams: set[Path] = field(default_factory=set)  # those that have had a gang short of room
+    forecasts: int = 0
 
 
 class _Forecast(NamedTuple):
@@ -64,9 +73,10 @@ def await_ends(state: State, gang: Gang, why: Waiting | None, memory: RefusalCac
         return
     covered = memory.notes(gang).covered_since < math.inf
     reclaims_at = min(why.patient_until, why.protected[0] if covered and why.protected else math.inf)
-    if not _is_owed_room(state, why, memory, will_reclaim=reclaims_at < math.inf):
+    turns = memory.this_pass.of(_Turns)
+    if not _is_owed_room(state, why, turns, will_reclaim=reclaims_at < math.inf):
         return
-    memory.forecasts += 1
+    turns.forecasts += 1
     if found := _forecast(state, gang, LONGEST_WAIT):
         start = min(state.now + float(np.median(found.futures.waits)), reclaims_at)
         if start < math.inf and (claims := _claims(_unheld(state, gang), found, start)):
@@ -77,15 +87,15 @@ def await_ends(state: State, gang: Gang, why: Waiting | None, memory: RefusalCac
             yield replace(why, held_nodes=hold.nodes)
 
 
-def _is_owed_room(state: State, why: Waiting, memory: RefusalCache, *, will_reclaim: bool) -> bool:
+def _is_owed_room(state: State, why: Waiting, turns: _Turns, *, will_reclaim: bool) -> bool:
     """The cheapest tests come first. A pass makes as few forecasts as it may make holds."""
     gang = why.gang
-    if memory.forecasts >= gang.policy.max_holds or why.reason not in SHORT_OF_ROOM or why.held_nodes:
+    if turns.forecasts >= gang.policy.max_holds or why.reason not in SHORT_OF_ROOM or why.held_nodes:
         return False
     if not (state.snapshot.teams and state.room.free_in_total(scarce_resource(gang.demand)) > 0):
         return False
-    is_first = (team := state.team_of(gang)) not in memory.had_turn
-    memory.had_turn.add(team)
+    is_first = (team := state.team_of(gang)) not in turns.teams
+    turns.teams.add(team)
     owed = will_reclaim or (is_first and is_behind(state, standing_of(state, gang)))
     return owed and _may_hold(state, gang)
 

@@ -10,7 +10,7 @@ it loses room that it had found, it is allowed more searches with a claim.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -22,8 +22,17 @@ from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import ClaimKind
 from huddle_placement.model.plan import Proposal, Reason, SearchClaim, StarvationHold, Waiting
 from huddle_placement.model.state import State, allowed
-from huddle_placement.queue.refusals import Notes, RefusalCache, is_same
+from huddle_placement.queue.notes import Notes
+from huddle_placement.queue.refusals import RefusalCache, is_same
 from huddle_placement.queue.searches import Search
+
+
+@dataclass(slots=True)
+class _Searches:
+    """How the gang's earlier searches ended."""
+
+    lost: int = 0  # the result came too late, as others had taken the room
+    failed: int = 0  # it found nothing
 
 
 def continued_in_background(action: Action) -> Action:
@@ -56,10 +65,11 @@ def resume(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) 
         if search.error:
             raise search.error
         found = [offer for offer in (*search.offers, search.best_so_far) if isinstance(offer, Proposal)]
-        notes.failed_searches += not found
+        past = notes.actions.of(_Searches)
+        past.failed += not found
         for offer in found:
             yield from _with_needed_victims(state.without_outranked_holds(gang).seen_by(gang), offer)
-        notes.lost_searches += bool(found)  # reached only if none was admitted
+        past.lost += bool(found)  # reached only if none was admitted
 
 
 def _with_needed_victims(state: State, offer: Proposal) -> Offers:
@@ -98,8 +108,8 @@ def _timed(action: Action, state: State, gang: Gang, why: Waiting | None, memory
 
 def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
     assert notes.search is not None
-    best = notes.search.best_so_far
-    hopeless = not best and notes.failed_searches >= 4**notes.lost_searches
+    best, past = notes.search.best_so_far, notes.actions.of(_Searches)
+    hopeless = not best and past.failed >= 4**past.lost
     if hopeless and notes.refusal and is_same(notes.refusal.gang, gang):
         yield replace(notes.refusal.waiting, unexplained=False)
         return
@@ -108,7 +118,7 @@ def _meanwhile(state: State, gang: Gang, notes: Notes) -> Offers:
         held = tuple(replace(claim, kind=ClaimKind.STARVATION) for claim in claims)
         holds = (StarvationHold(-math.inf, held),) if held else ()
         nodes = state.cluster.memo(("usable", notes.search.token), partial(_usable, state, gang))
-        below = math.inf if notes.lost_searches else gang.priority
+        below = math.inf if past.lost else gang.priority
         yield Proposal(
             gang, holds=holds, searching=(SearchClaim(gang.key, nodes, below, state.team_of(gang)),)
         )

@@ -10,6 +10,7 @@ from huddle_placement.admit import admit
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Motive, Placed, Reason, Waiting
 from huddle_placement.model.state import State
+from huddle_placement.queue.notes import FailedSearch
 from huddle_placement.queue.refusals import RefusalCache, everything
 from huddle_placement.solver.solve import solve
 
@@ -18,7 +19,7 @@ def heal(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) ->
     """Offer the gang's restart. If it has a restart cost and stays all the same, add the cause to its refusal."""
     if not (why and gang.repair and (why.reason in SHORT_OF_ROOM or why.reason is Reason.NEVER_FITS)):
         return
-    if len(gang.unplaced) == len(gang.pods) or gang.restart_cost == math.inf:
+    if not gang.runs_in_part or gang.restart_cost == math.inf:
         return
     if not (whole := movable(state, gang.key)):
         cause = "its policy is in shadow mode" if gang.policy.shadow else "it would not survive being stopped"
@@ -52,15 +53,14 @@ def _repair_time(state: State, gang: Gang) -> float:
 def _destination(state: State, whole: Gang, memory: RefusalCache) -> Placed | Waiting:
     """A search that found nothing is repeated only after a change or, if it ran out of time, after a pause."""
     notes, inputs = memory.notes(whole), (everything(state.seen_by(whole), whole), whole.pods)
-    tried, retry_at = notes.no_other_place
-    if state.now < retry_at and (tried == inputs or math.isfinite(retry_at)):
-        reason = Reason.UNDECIDED if math.isfinite(retry_at) else Reason.NO_ROOM
-        return Waiting(whole, reason, retry_at=retry_at)
-    if math.isfinite(retry_at):  # the short try was not enough
+    failed = notes.in_vain.get(Motive.BROKEN, FailedSearch())
+    timed_out = math.isfinite(failed.retry_at)
+    if failed.stands(inputs, state.now):
+        return Waiting(whole, Reason.UNDECIDED if timed_out else Reason.NO_ROOM, retry_at=failed.retry_at)
+    if timed_out:  # the short try was not enough
         state = replace(state, max_seconds=math.inf)
-    notes.no_other_place = None, math.inf
+    notes.in_vain.pop(Motive.BROKEN, None)
     if isinstance(found := other_place(state, whole), Placed):
         return found
-    retry_at = state.now + notes.pause() if found.reason is Reason.UNDECIDED else math.inf
-    notes.no_other_place = inputs, retry_at
-    return replace(found, retry_at=retry_at)
+    failed = notes.note_in_vain(Motive.BROKEN, inputs, state.now, timed_out=found.reason is Reason.UNDECIDED)
+    return replace(found, retry_at=failed.retry_at)

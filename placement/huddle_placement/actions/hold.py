@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from operator import attrgetter
 
@@ -24,6 +24,12 @@ from huddle_placement.solver.victims import Candidate, cheapest
 _SEARCH_SECONDS = 60.0
 #: An overdue pod may never end, so it counts as this many times its size among pods with no known end.
 _OVERDUE_WEIGHT = 4
+
+
+@dataclass(slots=True)
+class _LastSearch:
+    at: float = -math.inf
+    start: float = math.inf  # of the hold that it found
 
 
 def hold(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
@@ -51,11 +57,11 @@ def _holds_room(state: State, gang: Gang) -> bool:
 def _choose(state: State, gang: Gang, memory: RefusalCache) -> StarvationHold | None:
     """Keep the nodes held before, unless they no longer do or a search finds some that come free sooner."""
     before = soonest(state, gang, among=gang.held_nodes) if gang.held_nodes else None
-    searched, start = (notes := memory.notes(gang)).hold_searched
-    if before and state.now < searched + _SEARCH_SECONDS and before.start <= start:
+    last = memory.notes(gang).actions.of(_LastSearch)
+    if before and state.now < last.at + _SEARCH_SECONDS and before.start <= last.start:
         return before
     found = soonest(state, gang, rival=before) or before
-    notes.hold_searched = state.now, found.start if found else math.inf
+    last.at, last.start = state.now, found.start if found else math.inf
     return found
 
 

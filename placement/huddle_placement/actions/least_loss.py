@@ -5,7 +5,7 @@ Other gangs may move out of its way. Or it may wait, if a better place should co
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,11 @@ _PATIENCE, _LONGEST_WAIT = 2.0, 12 * 3600.0
 _LEAST_SAVING = 120.0  # seconds; for less, a gang neither waits nor has others moved
 _SOONEST_REVIEW = 60.0  # seconds
 _MOST_BLOCKS = 4  # that are tried in place of the tightest
+
+
+@dataclass(slots=True)
+class _Wait:
+    until: float | None = None  # the end of the gang's one wait for a better placement
 
 
 def at_least_loss(action: Action) -> Action:
@@ -53,7 +58,7 @@ def _better(state: State, tightest: Placed, memory: RefusalCache) -> Offers:
     paid = footprint.price(spread)
     run = expected_run(state, gang) if paid else 0.0
     if paid * run >= _LEAST_SAVING and not gang.policy.shadow:
-        first_look = memory.notes(gang).waits_until is None
+        first_look = memory.notes(gang).actions.of(_Wait).until is None
         wait = _wait(state, footprint, tightest, run, memory)
         to_beat = wait[0].saving - wait[0].wait if wait else 0.0
         # Once waiting has beaten moves, they are not tried again until it stops paying.
@@ -80,9 +85,10 @@ def _wait(
 ) -> tuple[Payoff, tuple[Claim, ...]] | None:
     """Return what waiting pays and the room to keep meanwhile. A starving gang takes what it can get."""
     gang, spread = footprint.gang, footprint.spread(tightest)
-    paid, depth, notes = footprint.price(spread), _dearest_level(footprint, spread), memory.notes(gang)
-    notes.waits_until = notes.waits_until or state.now + min(_PATIENCE * paid * run, _LONGEST_WAIT)
-    until = min(notes.waits_until, gang.starves_at)
+    paid, depth = footprint.price(spread), _dearest_level(footprint, spread)
+    allowed = memory.notes(gang).actions.of(_Wait)
+    allowed.until = allowed.until or state.now + min(_PATIENCE * paid * run, _LONGEST_WAIT)
+    until = min(allowed.until, gang.starves_at)
     if until <= state.now:
         return None
     fewer = min(spread[depth], 2 * footprint.least[depth])  # from twice the least on, the price is the same

@@ -28,7 +28,7 @@ def vacated(state: State, holder: str) -> State:
     """Return the state once the holder's pods and holds have gone, except any pod that is stuck terminating."""
     leaving = (c for c in state.room.special_claims.values() if c.holder == holder and c.leaving)
     own = EvictionPool(state).claims.get(holder, ())
-    state = replace(state, holds=tuple(hold for hold in state.holds if hold.claims[0].holder != holder))
+    state = replace(state, holds=tuple(hold for hold in state.holds if hold.holder != holder))
     return state.change(remove=[*own, *(claim for claim in leaving if claim.ends_at > state.now)])
 
 

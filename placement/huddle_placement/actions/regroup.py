@@ -1,7 +1,7 @@
 """Makes room for a gang by placing the gangs just admitted differently. None of them is spread wider."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -17,6 +17,11 @@ from huddle_placement.solver.solve import solve
 _MOST_GANGS = 16
 
 
+@dataclass(slots=True)
+class _Spent:
+    seconds: float = 0.0  # on regrouping, in the current pass
+
+
 def regroup(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
     """All such tries of one pass share one time limit."""
     if not (state.plans and why and why.reason in SHORT_OF_ROOM) or gang.policy.shadow:
@@ -26,9 +31,10 @@ def regroup(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
     if not (state.room.has_in_total(gang.demand) and is_plain(gang)):  # moving gangs frees nothing in total
         return
     state = state.with_holds(state.holds).with_patience()  # no gang may move onto a hold
-    began, left = state.stopwatch(), state.time_limit(gang) - memory.regroup_seconds
+    spent = memory.this_pass.of(_Spent)
+    began, left = state.stopwatch(), state.time_limit(gang) - spent.seconds
     plans = _rearranged(state, gang, began + left) if left > 0 else None
-    memory.regroup_seconds += state.stopwatch() - began
+    spent.seconds += state.stopwatch() - began
     if plans:
         yield Proposal(gang, tuple(plans))
 

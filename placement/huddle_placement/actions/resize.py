@@ -8,7 +8,7 @@ import bisect
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from huddle_placement.actions.allocate import require_preferred_level
@@ -33,6 +33,14 @@ _RESTARTS = 10
 _MOST_SPREADS = 8  # that are weighed against each other
 
 
+@dataclass(slots=True)
+class _Chosen:
+    """The steps with which a gang would start in one state."""
+
+    state: State | None = None
+    steps: int = 0
+
+
 def at_best_size(action: Action) -> Action:
     """Return the action applied to the best size of a new elastic gang. If that is refused, its minimum is next."""
 
@@ -52,14 +60,15 @@ def _starting_size(state: State, gang: Gang, memory: RefusalCache) -> Gang:
     if not (gang.elastic and gang.elastic.steps) or any(pod.node for pod in gang.pods):
         return gang
     notes = memory.notes(gang)
+    chosen = notes.actions.of(_Chosen)
     if notes.search and notes.search.gang.queued_pods is gang.pods:
-        return gang.with_steps(notes.size[1]) if notes.search.gang.resized_from else gang
-    if notes.size[0] is not state:  # several actions ask in turn
+        return gang.with_steps(chosen.steps) if notes.search.gang.resized_from else gang
+    if chosen.state is not state:  # several actions ask in turn
         seen = state.seen_by(gang)
         may_fit = seen.room.has_in_total(gang.demand) and not memory.recall(seen, gang)
         steps = _Sizes(seen.with_patience(), gang).best(0, _most_steps(seen, gang)) if may_fit else None
-        notes.size = state, steps or 0
-    return gang.with_steps(notes.size[1])
+        chosen.state, chosen.steps = state, steps or 0
+    return gang.with_steps(chosen.steps)
 
 
 def _most_steps(state: State, gang: Gang) -> int:

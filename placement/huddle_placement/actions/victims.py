@@ -14,6 +14,7 @@ from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.snapshot import EvictionCandidate
 from huddle_placement.model.state import State
+from huddle_placement.queue.notes import FailedSearch
 from huddle_placement.queue.refusals import RefusalCache, everything
 from huddle_placement.rules.cards import SharedCards
 from huddle_placement.rules.resources import ResourceRequests
@@ -226,8 +227,8 @@ def offer_victims(
         protected,
         moves_left(state, gang) if cause is EvictionCause.RECLAIMED else 0,
     )
-    tried, retry_at = notes.no_victims.get(cause, (None, math.inf))
-    if not (state.now < retry_at and (tried == inputs or math.isfinite(retry_at))):
+    failed = notes.in_vain.get(cause, FailedSearch())
+    if not failed.stands(inputs, state.now):
         pool = EvictionPool(later := present.after_evictions(), shrinking=cause is not EvictionCause.MOVED)
         # The pods that are leaving, and the holds that give way, may free enough.
         soon = pool.place(gang, ()) if later is not present or yielding is not state else None
@@ -236,9 +237,8 @@ def offer_victims(
         elif pool.timed_out and state.is_hurried(gang):
             yield Waiting(gang, Reason.UNDECIDED)
             return
-        retry_at = state.now + notes.pause() if pool.timed_out else math.inf
-        notes.no_victims[cause] = inputs, retry_at
+        failed = notes.note_in_vain(cause, inputs, state.now, timed_out=pool.timed_out)
     if protected:
-        yield replace(why, retry_at=min(why.retry_at, retry_at, protected[0]), protected=protected)
-    elif retry_at < why.retry_at:
-        yield replace(why, retry_at=retry_at)
+        yield replace(why, retry_at=min(why.retry_at, failed.retry_at, protected[0]), protected=protected)
+    elif failed.retry_at < why.retry_at:
+        yield replace(why, retry_at=failed.retry_at)

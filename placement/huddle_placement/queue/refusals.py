@@ -4,9 +4,8 @@ A proven refusal stands for as long as nothing that bears on it changes, so a ga
 skipped. A time-out or an error proves nothing, and is tried again after a pause that doubles each time.
 """
 
-import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,78 +13,16 @@ import numpy as np
 from huddle_placement.model.cluster import Ints
 from huddle_placement.model.gang import Gang, Shape
 from huddle_placement.model.ledger import LedgerView
-from huddle_placement.model.plan import EvictionCause, Reason, Waiting
+from huddle_placement.model.plan import Reason, Waiting
 from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import State, allowed
-from huddle_placement.model.teams import Path
+from huddle_placement.queue.notes import ActionNotes, Notes, Refusal
 from huddle_placement.queue.searches import Search
 
 #: An explanation that has gone stale is kept for this long per waiting gang. This bounds the time spent on them.
 _SECONDS_A_GANG = 0.05
 _REFRESHES_A_PASS = 2  # of stale explanations, which a new gang would have to wait for
 _REFRESH_SECONDS = 0.1
-_FIRST_PAUSE, _LONGEST_PAUSE = 5.0, 600.0
-
-
-@dataclass(slots=True)
-class _Refusal:
-    """Why a gang did not fit in the free room."""
-
-    gang: Gang
-    waiting: Waiting
-    made: float
-    kinds: list[tuple[object, Shape, int]]  # a token that is quicker to hash than the shape, and its pods
-    depth: int | None  # of the finest level that must hold the whole gang
-    free: dict[str, float] | None  # after a time-out: how much was free of what the gang asks for
-    seen: Hashable = None
-    stale: Waiting | None = None  # the refusal, with the time at which to explain it again
-
-
-@dataclass(slots=True)
-class Notes:
-    """All that is remembered of one gang."""
-
-    refusal: _Refusal | None = None
-    no_victims: dict[EvictionCause, tuple[object, float]] = field(default_factory=dict)  # with a retry time
-    no_other_place: tuple[object, float] = (None, math.inf)  # for a broken gang; also with a retry time
-    error: Waiting | None = None
-    failures: int = 0  # time-outs and errors
-    search: Search | None = None
-    explaining: Search | None = None  # a search for a better explanation that has yet to begin
-    lost_searches: int = 0  # whose result came too late, as others had taken the room
-    failed_searches: int = 0  # that found nothing
-    waits_until: float | None = None  # the end of its wait for a better placement
-    size: tuple[State | None, int] = (
-        None,
-        0,
-    )  # the steps with which an elastic gang would start, in that state
-    #: After a failed search for its fair share: when to search again, the ledger's digest, and the prospect.
-    rest: tuple[float, int, tuple[float, str]] = (-math.inf, 0, (math.inf, ""))
-    delayed: tuple[Waiting, object, Waiting] | None = (
-        None  # a refusal, a prospect of reclaim, and both in one
-    )
-    covered_since: float = math.inf  # from when its team's guarantee has had room for it
-    patient_until: float | None = None  # the end of its one wait for gangs to end, in place of reclaiming
-    hold_searched: tuple[float, float] = (-math.inf, math.inf)  # when, and the hold's start then
-
-    def delay(self, why: Waiting, prospect: tuple[float, str]) -> Waiting:
-        """Return the refusal with the time of the next try at reclaim, and any holder whose age that waits for.
-
-        The result is kept, as a long queue makes copying it costly.
-        """
-        if not (self.delayed and self.delayed[0] is why and self.delayed[1] == prospect):
-            protected = prospect if prospect[1] else None
-            self.delayed = (
-                why,
-                prospect,
-                replace(why, retry_at=min(why.retry_at, prospect[0]), protected=protected),
-            )
-        return self.delayed[2]
-
-    def pause(self) -> float:
-        """Count one more failure, and return how long to wait before the next try."""
-        self.failures += 1
-        return min(_FIRST_PAUSE * 2.0 ** min(self.failures - 1, 10), _LONGEST_PAUSE)
 
 
 class RefusalCache:
@@ -96,15 +33,13 @@ class RefusalCache:
         self._tokens: dict[Shape, object] = {}
         self._searches: list[Search] = []
         self._refreshes = 0
-        self.regroup_seconds = 0.0  # spent in the current pass
+        self.this_pass = ActionNotes()  # each pass begins with none
         #: For gangs that are alike, in the current pass: when reclaim may succeed, and whose age that waits for.
         self.prospects: dict[Hashable, tuple[float, str]] = {}
-        self.had_turn: set[Path] = set()  # the teams that have had a gang short of room in the current pass
-        self.forecasts = 0  # made in the current pass, to collect room for a team's gang
 
     def begin_pass(self, snapshot: Snapshot) -> None:
         self._refreshes = 0 if snapshot.partial else _REFRESHES_A_PASS
-        self.regroup_seconds, self.prospects, self.had_turn, self.forecasts = 0.0, {}, set(), 0
+        self.this_pass, self.prospects = ActionNotes(), {}
         if snapshot.partial:
             return
         for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:
@@ -149,7 +84,7 @@ class RefusalCache:
             waiting = replace(waiting, retry_at=min(waiting.retry_at, state.now + notes.pause()))
         kinds = [(self._tokens.setdefault(s, object()), s, len(ranks)) for s, ranks in gang.by_shape.items()]
         depth = None if gang.runs_in_part else gang.required_depth
-        refusal = _Refusal(gang, waiting, state.now, kinds, depth, free)
+        refusal = Refusal(gang, waiting, state.now, kinds, depth, free)
         refusal.seen = _fingerprint(state, refusal)
         notes.refusal = refusal
         return waiting
@@ -188,7 +123,7 @@ class RefusalCache:
             return None
         return self._stale(state, refusal) if state.snapshot.explain else refusal.waiting
 
-    def _stale(self, state: State, refusal: _Refusal) -> Waiting | None:
+    def _stale(self, state: State, refusal: Refusal) -> Waiting | None:
         """Return the refusal of a gang that still does not fit, unless it is its turn for a new explanation."""
         due = refusal.made + _SECONDS_A_GANG * len(self._notes)
         if state.now >= due and self._refreshes > 0:
@@ -221,7 +156,7 @@ def _room_for(state: State, gang: Gang, key: Hashable, shape: Shape) -> tuple[In
     return state.room.memo(key, derive)
 
 
-def _fingerprint(state: State, refusal: _Refusal) -> Hashable:
+def _fingerprint(state: State, refusal: Refusal) -> Hashable:
     """Return a value that is equal only if nothing has changed that bears on whether the gang fits."""
     room, gang = state.room, refusal.gang
     if not all(shape.needs_only_room for _, shape, _ in refusal.kinds):
@@ -240,7 +175,7 @@ def _repelling(room: LedgerView) -> int:
     return hash(frozenset((claim.id, claim.node) for claim in room.special_claims.values() if claim.repels))
 
 
-def _plainly_short(state: State, refusal: _Refusal) -> bool:
+def _plainly_short(state: State, refusal: Refusal) -> bool:
     """Return whether the pods of some one shape cannot fit, even with the others left out."""
     gang, depth, rules = refusal.gang, refusal.depth, state.rules_key(refusal.gang)
 
