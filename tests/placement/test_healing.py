@@ -204,6 +204,14 @@ def test_a_short_borrower_finishes_unless_it_overruns():
     assert site.decide(now=301).gangs[0].victims == ("b",)
 
 
+def test_a_spare_is_replaced_when_a_window_is_extended_to_it():
+    site = Site(3, 1).run("a", R1[0], spare_nodes=[R1[1]])
+    snapshot = site.decide(reservations=(window(0, R2[0]),)).state.snapshot
+    assert spares(decide(snapshot, 1)) == {"a": [R1[1]]}
+    extended = replace(snapshot, reservations=(window(0, R2[0], R1[1]),))
+    assert spares(decide(extended, 2)) == {"a": [R1[2]]}
+
+
 def test_a_starving_gang_can_hold_the_spares_of_a_gang_that_will_end():
     site = Site(3).run("a", *R1[:2], ends_at=HOUR, spare_nodes=R1[2:])
     (big,) = site.decide(gang("big", 3, policy=replace(POLICY, hold_after=0))).gangs

@@ -1,8 +1,11 @@
 """What a slowdown, a restart cost and the history change about a decision."""
 
+import gc
 import time
+import tracemalloc
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from huddle_placement.cycle import decide
@@ -224,3 +227,36 @@ def test_a_gang_that_a_repair_has_spread_is_priced_again():
 
     assert not moves("b1-r1-n1", "b1-r1-n2")
     assert [move.destination.spread for move in moves("b1-r1-n1", "b2-r1-n1")] == [(1, 1, 2)]
+
+
+def test_a_gang_that_outlives_its_reservation_does_not_price_a_like_gang():
+    over = Reservation("over", frozenset({"ml"}), 4, end=MINUTE)
+    old_claims, evictable = running(
+        priced("old", 4, restart_cost=HOUR, reservation="over"), *(f"b3-r1-n{n}" for n in range(1, 5))
+    )
+    claims = [*old_claims, *busy("soon", "b1-r1-n1", "b2-r1-n1", ends_at=12 * MINUTE)]
+    empty = Snapshot(state(nodes([4], [4], [4]), claims).room, (), time.perf_counter, (over,), evictable)
+    by_name(decide(empty, 2 * MINUTE))
+    assert (
+        by_name(decide(replace(empty, gangs=(priced("g", 4),)), 2 * MINUTE))["g"].reason is Reason.WAIT_PAYS
+    )
+
+
+def test_passes_over_an_unchanged_ledger_keep_no_old_forecasts():
+    cluster = [replace(node, cordoned=node.name > "b3") for node in nodes([4], [4], [1000])]
+    room = state(cluster, busy("soon", "b1-r1-n1", "b2-r1-n1", ends_at=12 * MINUTE)).room
+    snapshot = Snapshot(room, (priced("g", 4),), time.perf_counter)
+
+    def bytes_in_arrays_after(times):
+        for now in times:
+            assert decide(snapshot, now).gangs[0].reason is Reason.WAIT_PAYS
+        gc.collect()
+        traces = tracemalloc.take_snapshot().traces
+        return sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
+
+    tracemalloc.start()
+    try:
+        early, late = bytes_in_arrays_after(range(2)), bytes_in_arrays_after(range(2, 12))
+    finally:
+        tracemalloc.stop()
+    assert 0 < late < 1.5 * early

@@ -114,8 +114,9 @@ def _still_serves(state: State, gang: Gang, node: str) -> bool:
     if not gang.largest_shape.needs_only_room or node not in state.cluster.index:
         return False
     rules = replace(state, spares={}).rules_key(gang)
+    booked = state.room.memo("booked", lambda: hash(tuple(each.nodes for each in state.bookings.values())))
     known = state.cluster.memo("usable as spares", Memo)
-    usable = known.memo((gang, rules), lambda: _usable(state, gang))
+    usable = known.memo((gang, rules, booked), lambda: _usable(state, gang))
     return bool(usable[state.cluster.index[node]]) and _can_be_had(state, gang, node)
 
 

@@ -98,5 +98,5 @@ def footprint_of(state: State, gang: Gang) -> Footprint:
         room_for *= allowed(ideal.cluster, barred)
         return room_for, least_domains(tree, room_for, pods)
 
-    key = ("footprint", shape, pods, gang.one_per_node, gang.policy.levels)
+    key = ("footprint", shape, pods, gang.one_per_node, gang.policy.levels, gang.reservation)
     return Footprint(gang, tree, resource, shape, pods, *ideal.room.memo(key, on_empty_cluster))

@@ -50,9 +50,11 @@ def futures_of(
     """Return how soon the gang would have a spread that will do, if no other gang started meanwhile."""
     resource = footprint.resource
     start = state.snapshot.room
-    free_in = start.memo(("free in", resource, state.now), lambda: _free_in(state, resource))
+    latest = start.memo("free in", dict[str, tuple[float, Floats]])  # a ledger may last for many passes
+    if (known := latest.get(resource)) is None or known[0] != state.now:
+        known = latest[resource] = state.now, _free_in(state, resource)
     taken_in_this_pass = state.room.free(resource) < start.free(resource)
-    free_in = np.where(taken_in_this_pass, math.inf, free_in)
+    free_in = np.where(taken_in_this_pass, math.inf, known[1])
     now, freed = footprint.room_for(state), footprint.if_empty * footprint.usable(state)
 
     def rooms_after(waits: Floats) -> Ints:
