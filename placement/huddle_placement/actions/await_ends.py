@@ -88,7 +88,10 @@ def await_ends(state: State, gang: Gang, why: Waiting | None, memory: RefusalCac
 
 
 def _is_owed_room(state: State, why: Waiting, turns: _Turns, *, will_reclaim: bool) -> bool:
-    """The cheapest tests come first. A pass makes as few forecasts as it may make holds."""
+    """Return whether room may be collected for the gang.
+
+    The cheapest tests come first. A pass makes as few forecasts as it may make holds.
+    """
     gang = why.gang
     if turns.forecasts >= gang.policy.max_holds or why.reason not in SHORT_OF_ROOM or why.held_nodes:
         return False
@@ -101,7 +104,10 @@ def _is_owed_room(state: State, why: Waiting, turns: _Turns, *, will_reclaim: bo
 
 
 def _may_hold(state: State, gang: Gang) -> bool:
-    """A gang that runs in part or shares cards is left out, as the forecast cannot tell where it would fit."""
+    """Return whether one more hold for a team is allowed, and would be of use to this gang.
+
+    A gang that runs in part or shares cards is left out, as the forecast cannot tell where it would fit.
+    """
     if gang.policy.shadow or gang.runs_in_part or any(shape.asks for shape in gang.by_shape):
         return False
     return sum(hold.for_team for hold in state.holds) < gang.policy.max_holds

@@ -14,7 +14,10 @@ from huddle_placement.solver.solve import solve
 
 
 def give_back(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """A short borrower is left to finish. A movable one restarts elsewhere, or queues if it has no other place."""
+    """Offer the repair on spares that their borrowers must leave.
+
+    A short borrower is left to finish. A movable one restarts elsewhere, or queues if it has no other place.
+    """
     if not (why and why.reason in SHORT_OF_ROOM and (lent_to := borrowers(state, gang))):
         return
     pool, cause = EvictionPool(state.seen_by(gang).after_evictions().with_patience()), EvictionCause.PREEMPTED

@@ -11,7 +11,7 @@ from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Motive, Placed, Reason, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.notes import FailedSearch
-from huddle_placement.queue.refusals import RefusalCache, everything
+from huddle_placement.queue.refusals import RefusalCache, all_inputs
 from huddle_placement.solver.solve import solve
 
 
@@ -51,8 +51,11 @@ def _repair_time(state: State, gang: Gang) -> float:
 
 
 def _destination(state: State, whole: Gang, memory: RefusalCache) -> Placed | Waiting:
-    """A search that found nothing is repeated only after a change or, if it ran out of time, after a pause."""
-    notes, inputs = memory.notes(whole), (everything(state.seen_by(whole), whole), whole.pods)
+    """Return another place for the whole gang, or why there is none.
+
+    A search that found nothing is repeated only after a change or, if it ran out of time, after a pause.
+    """
+    notes, inputs = memory.notes(whole), (all_inputs(state.seen_by(whole), whole), whole.pods)
     failed = notes.in_vain.get(Motive.BROKEN, FailedSearch())
     timed_out = math.isfinite(failed.retry_at)
     if failed.stands(inputs, state.now):

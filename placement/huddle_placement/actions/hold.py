@@ -33,7 +33,7 @@ class _LastSearch:
 
 
 def hold(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """A gang holds room once it has starved, and at once if it is a repair that mostly runs already."""
+    """Hold room for a gang once it has starved, and at once for a repair that mostly runs already."""
     if why is None or gang.policy.shadow:
         return
     solving = why.reason is Reason.SOLVING and gang.held_nodes and not _holds_room(state, gang)

@@ -46,7 +46,7 @@ def may_cause_moves(state: State, gang: Gang) -> bool:
 
 
 def _instead_of_waiting(pool: EvictionPool, gang: Gang, depth: int) -> Placed | None:
-    """The gain is the time for which the gang's GPUs would have stood idle."""
+    """Return a placement after moves that cost less than the gang's GPUs would lose by standing idle."""
     state = pool.state
     footprint = footprint_of(state, gang)
     hopeless = state.room.memo(("no moves", state.now), set[object])  # a long queue has many gangs alike

@@ -15,7 +15,7 @@ from huddle_placement.solver.solve import solve
 
 
 def move_drifted(state: State) -> Iterator[Proposal]:
-    """Only one pod is moved at a time, so that two never count on the same place."""
+    """Report the drifted pods, and move only one, so that two never count on the same place."""
     drifted = [(pod, bound) for pod in still_running(state) if (bound := _broken_bound(state, pod))]
     movers = filter(None, (state.snapshot.evictable.get(pod.gang.key) for pod, _ in drifted))
     wake_at = min(

@@ -11,7 +11,7 @@ from huddle_placement.solver.solve import solve
 
 
 def move_on_request(state: State) -> Iterator[Proposal]:
-    """A request that cannot be met now stands, and is tried again in each pass."""
+    """Propose each requested move. One that cannot be made now is tried again in each pass."""
     for holder, nodes in sorted(state.snapshot.requested_moves.items()):
         victim, pool = state.snapshot.evictable.get(holder), EvictionPool(state)
         if not (victim and (gang := victim.restart) and holder in pool.claims) or holder in state.plans:

@@ -23,7 +23,7 @@ class _Spent:
 
 
 def regroup(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """All such tries of one pass share one time limit."""
+    """Offer new places for the latest plans and the gang together. All tries of a pass share one time limit."""
     if not (state.plans and why and why.reason in SHORT_OF_ROOM) or gang.policy.shadow:
         return
     if why.reason is Reason.UNDECIDED and state.is_hurried(gang):  # harder still together with others
@@ -65,7 +65,7 @@ def _enough_in_reach(state: State, gang: Gang, earlier: Sequence[Placed]) -> boo
 
 
 def _gang_first(state: State, earlier: Sequence[Placed], first: Placed) -> list[Placed] | None:
-    """The quick try: the gang takes its best place, and the others take theirs around it."""
+    """Return plans in which the gang has its best place and the others fit around it. This is quick."""
     plans = [first]
     for old in earlier:
         state = state.change(plans[-1].claims(state.now))

@@ -198,7 +198,7 @@ class _Sizes:
         return self._afresh(steps).demand[self._resource] or len(self._gang.with_steps(steps).pods)
 
     def work(self, steps: int) -> float:
-        """The size must fit, or be the one at which the gang runs."""
+        """Return the GPUs of that size, less what its spread costs. The size must fit, or be the present one."""
         if not any(self._gang.slowdown):
             return self.amount(steps)
         gang = self._gang.with_steps(steps)

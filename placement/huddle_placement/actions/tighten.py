@@ -18,7 +18,7 @@ _MOST_TRIES = 16  # in one pass
 
 
 def tighten(state: State) -> Iterator[Proposal]:
-    """Only one gang is moved in a pass. Its restart brings on the next pass."""
+    """Propose the restart of one gang that gains by it. That restart brings on the next pass."""
     if not state.snapshot.restartable or state.snapshot.partial:
         return
     for gang in _worth_a_look(state)[:_MOST_TRIES]:

@@ -19,7 +19,7 @@ _RETRY_SECONDS = 30.0  # after a search that ran out of time
 
 
 def vacate(state: State) -> Iterator[Proposal]:
-    """The gangs that must leave get room ahead of the queue. One that finds none holds the room that frees first."""
+    """Move the gangs that must leave, ahead of the queue. One with no place holds the room that frees first."""
     windows = [booking for booking in state.bookings.values() if booking.reservation.maintenance]
     for booking in sorted(windows, key=lambda each: each.reservation.start):
         occupants, wake_at = [], math.inf

@@ -15,7 +15,7 @@ from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposa
 from huddle_placement.model.snapshot import EvictionCandidate
 from huddle_placement.model.state import State
 from huddle_placement.queue.notes import FailedSearch
-from huddle_placement.queue.refusals import RefusalCache, everything
+from huddle_placement.queue.refusals import RefusalCache, all_inputs
 from huddle_placement.rules.cards import SharedCards
 from huddle_placement.rules.resources import ResourceRequests
 from huddle_placement.solver.solve import solve
@@ -217,7 +217,7 @@ def offer_victims(
     yielding, protected = state.without_outranked_holds(gang), next_unprotected(state, gang, cause)
     present = yielding.seen_by(gang)
     inputs = (
-        everything(present, gang),
+        all_inputs(present, gang),
         gang.pods,
         gang.policy,
         gang.may_move,

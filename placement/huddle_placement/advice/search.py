@@ -57,7 +57,10 @@ class _Search:
             yield from self._first(Remedy(Kind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
-        """A gang is told to use its own namespace's reservation, and never to end that or a maintenance window."""
+        """Yield the use of a reservation of the gang's namespace, or the end of another. No maintenance window ends.
+
+        A gang is told to use its own namespace's reservation, and never to end that or a maintenance window.
+        """
         in_the_way = {detail for cause, detail in self._exclusions() if cause is Cause.RESERVED}
         for name, booking in sorted(self._state.bookings.items()):
             if self._gang.namespace not in booking.reservation.namespaces:
@@ -112,7 +115,7 @@ class _Search:
             yield remedy
 
     def add_nodes(self) -> Iterator[Remedy]:
-        """The new nodes are like the roomiest that the gang could use in the domain that is short."""
+        """Yield new nodes like the roomiest that the gang could use in the domain that is short."""
         short, gang = self._waiting.shortage, self._gang
         if short is None or short.seat or gang.reservation:
             return

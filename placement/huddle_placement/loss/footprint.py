@@ -85,7 +85,7 @@ class Footprint:
 
 
 def footprint_of(state: State, gang: Gang) -> Footprint:
-    """The gang must have no pod that runs already."""
+    """Return the footprint of a gang that has no running pod."""
     resource, tree = scarce_resource(gang.demand), state.cluster.tree(gang.policy.levels)
     each = {shape: dict(shape.requests).get(resource, 0) for shape in gang.by_shape}
     shape = max(each, key=lambda shape: (each[shape] * len(gang.by_shape[shape]), len(gang.by_shape[shape])))

@@ -302,7 +302,7 @@ class Gang:
 
     @cached_property
     def starves_at(self) -> float:
-        """From when room may be held for it."""
+        """The time from which room may be held for it."""
         large = len(self.pods) >= self.policy.hold_min_pods
         return self.created + self.policy.hold_after if large else math.inf
 

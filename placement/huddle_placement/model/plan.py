@@ -65,6 +65,8 @@ class Eviction:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
+    """A placement of a gang, with how good it is proven to be and who must go for it."""
+
     gang: Gang
     spots: tuple[PodPlacement, ...]  # by rank
     spread: tuple[int, ...]  # domains used, by level

@@ -11,7 +11,10 @@ from huddle_placement.model.cluster import Ints, Tree, is_accelerator
 
 
 def price(slowdown: Sequence[float], used: Sequence[int], least: Sequence[int]) -> float:
-    """All three are by level. `least` is the fewest domains that could hold the gang on an empty cluster."""
+    """Return the share by which a run on `used` domains is longer.
+
+    Each argument is by level. `least` is the fewest domains that could hold the gang on an empty cluster.
+    """
     return sum(share * excess(n, fewest) for share, n, fewest in zip(slowdown, used, least, strict=False))
 
 

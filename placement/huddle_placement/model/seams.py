@@ -33,6 +33,7 @@ class Rule:
         return None
 
     def exclusions(self, state: State, gang: Gang, shape: Shape) -> Iterable[Exclusion]:
+        """Return the nodes that pods of this shape may not use, each set with its cause."""
         return ()
 
     def cache_key(self, state: State, gang: Gang) -> Hashable:
@@ -90,6 +91,7 @@ class Guard:
         return True
 
     def refuse(self, state: State, proposal: Proposal) -> Waiting | None:
+        """Return why the proposal may not be admitted, or None if this guard allows it."""
         return None
 
 

@@ -24,6 +24,8 @@ _PATIENCE = 10
 
 @dataclass(frozen=True, slots=True)
 class State:
+    """The snapshot, with all that the pass has admitted so far."""
+
     snapshot: Snapshot  # what the pass was given
     rulebook: Rulebook
     now: float
@@ -58,6 +60,7 @@ class State:
         return self.max_seconds < gang.policy.time_limit
 
     def with_patience(self) -> "State":
+        """Return the state with a longer limit on each solve, for work that cannot continue on a worker."""
         return replace(self, max_seconds=self.max_seconds * _PATIENCE)
 
     # Other views of the ledger

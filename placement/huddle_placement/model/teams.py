@@ -75,7 +75,7 @@ class Teams:
     """
 
     def __init__(self, teams: Iterable[Team], disbanded: Mapping[str, float] | None = None) -> None:
-        """A namespace that several teams select belongs to the first, unless a gang names another."""
+        """Index the teams. A namespace that several teams select belongs to the first, unless a gang names another."""
         self.by_name = {team.name: team for team in teams}
         #: When each namespace lost a team. What ran there by then is never reclaimed.
         self.disbanded = disbanded or {}

@@ -29,6 +29,7 @@ class Left(NamedTuple):
 
 
 def remaining(cards: Sequence[Card], grants: Iterable[CardGrant]) -> tuple[Left, ...]:
+    """Return what is left of each card after these grants."""
     left = {card.id: Left(card.slots, card.cores, card.memory, card.cpus, None) for card in cards}
     for grant in grants:
         if grant.card in left:
@@ -94,6 +95,7 @@ def share(card: Card, request: CardRequest) -> CardGrant | str:
 
 
 def takes(card: Card, left: Left, grant: CardGrant) -> bool:
+    """Return whether what is left of the card has room for the grant."""
     idle = left.policy is None
     if left.slots < 1 or grant.cores > left.cores or grant.memory > left.memory or grant.cpus > left.cpus:
         return False

@@ -141,7 +141,7 @@ def is_same(old: Gang, new: Gang) -> bool:
     return old.pods is new.pods and old.reservation == new.reservation and same_policy
 
 
-def everything(state: State, gang: Gang) -> Hashable:
+def all_inputs(state: State, gang: Gang) -> Hashable:
     """Return a value that is equal only while the nodes, all claims and the rules' other inputs are the same."""
     return state.cluster, state.room.digest, state.rules_key(gang)
 
@@ -160,7 +160,7 @@ def _fingerprint(state: State, refusal: Refusal) -> Hashable:
     """Return a value that is equal only if nothing has changed that bears on whether the gang fits."""
     room, gang = state.room, refusal.gang
     if not all(shape.needs_only_room for _, shape, _ in refusal.kinds):
-        return everything(state, gang)
+        return all_inputs(state, gang)
     rules = state.rules_key(gang)
     parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(room))]
     for token, shape, _ in refusal.kinds:

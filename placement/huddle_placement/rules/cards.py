@@ -47,7 +47,7 @@ class SharedCards(Rule):
         return [Exclusion(Cause.CARDS, why, state.cluster.named(them)) for why, them in names.items()]
 
     def grant(self, state: State, gang: Gang, spots: list[PodPlacement]) -> None:
-        """Where no cards are found, the spots stay bare and `check` refuses them."""
+        """Add the card grants to the spots. Where no cards are found, the spots stay bare and `check` refuses them."""
         sharers: dict[str, list[int]] = {}
         for rank in (rank for shape, ranks in gang.by_shape.items() if shape.asks for rank in ranks):
             sharers.setdefault(spots[rank].node, []).append(rank)

@@ -61,7 +61,7 @@ class _Closed(NamedTuple):
 
 
 def _closed_to(state: State, gang: Gang) -> _Closed:
-    """Gangs on the same terms share the answer, so a long queue does not go through the spares each time."""
+    """Return the spares that the gang may not use. Gangs on the same terms share the answer."""
     if not state.spares or _can_give_back(gang):
         return _Closed()
 

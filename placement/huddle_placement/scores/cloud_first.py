@@ -6,6 +6,6 @@ from huddle_placement.model.state import State
 
 
 def cloud_first(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
-    """This outweighs the scores that come before it."""
+    """Charge for each node outside the cloud. This outweighs the scores that come before it."""
     if gang.policy.cloud is not None and not shape.bounds:
         costs[-1] += ~state.cluster.matching(gang.policy.cloud) * (1 + costs[-1].max(initial=0))

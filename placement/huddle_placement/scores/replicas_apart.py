@@ -10,7 +10,10 @@ from huddle_placement.model.state import State
 
 
 def replicas_apart(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
-    """This outweighs the scores before it. Gangs of another revision count only in a tie, as they will go."""
+    """Charge for the other gangs of the workload in each domain.
+
+    This outweighs the scores before it. Gangs of another revision count only in a tie, as they will go.
+    """
     if (own := gang.replica) is None:
         return
 

@@ -6,7 +6,7 @@ from huddle_placement.model.state import State
 
 
 def own_spares_first(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
-    """This outweighs the scores that come before it."""
+    """Charge for others' spares, and a repair for all but its own. This outweighs the scores that come before it."""
     if not state.spares:
         return
     cluster, step = state.cluster, 1 + costs[-1].max(initial=0)
