@@ -11,7 +11,7 @@ import sys
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 
 from huddle_operator.api import names, values
 from huddle_operator.api.devices import DeviceProfile
@@ -22,6 +22,7 @@ from huddle_operator.cache.deadlines import Deadlines
 from huddle_operator.cache.dependencies import Dependencies
 from huddle_operator.cache.device_claims import DeviceClaims
 from huddle_operator.cache.failover import Backups, lost_claims
+from huddle_operator.cache.gangs import GangIndex, reusing
 from huddle_operator.cache.history import Learner
 from huddle_operator.cache.nodes import Inventory
 from huddle_operator.cache.objects import Store
@@ -46,10 +47,8 @@ from huddle_operator.read.workloads import member_of
 from huddle_operator.read.workloads.base import GangId, Lookup, Member, ResourceKind
 from huddle_operator.read.workloads.table import Table
 from huddle_placement.model.cluster import Cluster, Level
-from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind, Ledger, LedgerView
 from huddle_placement.model.round_trips import RoundTrips
-from huddle_placement.model.snapshot import MonitoredPod
 
 QUIET_SECONDS = 5.0
 #: What every gang with pods still to place depends on.
@@ -81,12 +80,9 @@ class ClusterCache:
 
         # These are keyed by gang.
         self.records: dict[str, GangRecord] = {}
-        self.gang_states: dict[str, GangState] = {}  # of the gangs that have or await pods of Huddle's
-        self.queue: dict[str, Gang] = {}  # the gangs that are ready, and have pods to place
-        self.growing: dict[str, Gang] = {}  # the elastic gangs that run, and have pods left out
-        self.monitored: dict[str, list[MonitoredPod]] = {}
-        self.with_spares: dict[str, Gang] = {}  # the gangs that have spare nodes, or should have
-        self.ordering: dict[str, Gang] = {}  # the waiting gangs that have asked for new nodes
+        self._gangs = gangs = GangIndex()
+        self.gang_states, self.queue, self.growing = gangs.states, gangs.queue, gangs.growing
+        self.with_spares, self.ordering, self.monitored = gangs.with_spares, gangs.ordering, gangs.monitored
         self.victims: dict[str, frozenset[str]] = {}  # the UIDs that each record lists
         self.requested_moves: dict[str, tuple[str, ...]] = {}  # the nodes that `move-to` names
         self.arrivals: dict[str, int] = {}
@@ -370,7 +366,7 @@ class ClusterCache:
             except Exception as error:
                 return error
             if old and old.gang and new and new.gang:
-                new.gang = _reusing(old.gang, new.gang)
+                new.gang = reusing(old.gang, new.gang)
             return new
 
         return build
@@ -382,15 +378,10 @@ class ClusterCache:
 
     def install(self, key: str, built: Built, now: float) -> None:
         """Replace the gang's state and its claims in one step."""
-        old = self.gang_states.pop(key, None)
+        old = self._gangs.pop(key)
         if isinstance(built, Exception):
             self.failures.add(key, built, "reading this gang", now)
             built = self._unreadable(key, old)
-        self.queue.pop(key, None)
-        self.growing.pop(key, None)
-        self.monitored.pop(key, None)
-        self.with_spares.pop(key, None)
-        self.ordering.pop(key, None)
         self._holder_changed(key)
         if built:
             self._keep(key, built, now)
@@ -412,17 +403,7 @@ class ClusterCache:
         if failure := self.failures.current(key, now):
             state.not_ready = NotReadyReason(failures.REASON, failure.message)
             state.wake_at = min(state.wake_at, failure.retry_at)
-        self.gang_states[key] = state
-        if state.monitored:
-            self.monitored[key] = state.monitored
-        if state.gang and ((state.gang.spares and state.claims) or self.spares_of(key)):
-            self.with_spares[key] = state.gang
-        if state.gang and state.needs_placing:
-            self.queue[key] = state.gang
-        if state.gang and state.could_grow:
-            self.growing[key] = state.gang
-        if state.gang and state.gang.order and state.needs_placing:
-            self.ordering[key] = state.gang
+        self._gangs.add(key, state, has_spares=bool(self.spares_of(key)))
         if state.not_ready or state.needs_placing:
             self._dependencies.note(key, _NAMESPACES_AND_RESERVATIONS)
             if state.gang:
@@ -516,11 +497,3 @@ class ClusterCache:
 def _backups_of(namespace: str, workload: str) -> tuple[str, ...]:
     """Name the backup room that a workload's lost pods leave, as something that a gang can depend on."""
     return "backups", namespace, workload
-
-
-def _reusing(old: Gang, new: Gang) -> Gang:
-    """Return the old gang if nothing has changed, because the planner knows an unchanged gang by identity."""
-    changed = {field.name for field in fields(Gang) if getattr(old, field.name) != getattr(new, field.name)}
-    if changed == {"held_nodes"}:
-        return replace(new, pods=old.pods)
-    return new if changed else old

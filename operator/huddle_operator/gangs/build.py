@@ -18,7 +18,7 @@ from huddle_operator.api import names, values
 from huddle_operator.api.gang import Entry, Granted, Hold
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import MALFORMED, InputError, NotReady
-from huddle_operator.gangs import absence, elastic, promises
+from huddle_operator.gangs import absence, elastic, inheritance, owners, promises
 from huddle_operator.gangs.charges import charge, held_spot, pinned_at
 from huddle_operator.gangs.inputs import Inputs
 from huddle_operator.gangs.membership import Membership
@@ -38,7 +38,7 @@ from huddle_operator.read.shapes import Shaper
 from huddle_operator.read.slowdown import slowdown_by_level
 from huddle_operator.read.teams import queue_named_by
 from huddle_operator.read.workloads import member_from_key
-from huddle_operator.read.workloads.base import Member, Owner, owner_of
+from huddle_operator.read.workloads.base import Member
 from huddle_operator.words import counted
 from huddle_placement.model.gang import Gang, NodeRule, Pod, PodPlacement, Policy, Replica, Shape, Together
 from huddle_placement.model.ledger import Claim, seat_claim_id
@@ -82,6 +82,8 @@ def assemble(inputs: Inputs, key: str, members: list[PodRecord], now: float) -> 
 
 
 class _Builder:
+    """Fills in one GangState. In its methods, `seats`, `specs` and `pods` run in parallel, in rank order."""
+
     def __init__(self, inputs: Inputs, origin: Member, members: list[PodRecord], now: float) -> None:
         self.inputs, self.now, gang_id = inputs, now, origin.gang
         self.lookup = inputs.lookup_for(gang_id)
@@ -103,7 +105,6 @@ class _Builder:
         self._placed = any(entry.pod in uids for entry in self.record.entries.values())
         self.entries: dict[str, Entry] = dict(self.record.entries) if self.running or self._placed else {}
         self._stored = self.record.entries
-        self._inherited: set[str] = set()  # the entries that pods of other names have taken over
         self._may_return = False  # whether it has had pods before, and its workload will make more
 
     def run(self) -> None:
@@ -142,16 +143,8 @@ class _Builder:
         state, membership = self.state, self.membership
         membership.read_expected_pods(self.lookup)
         owner, before = membership.expected_pods.owner, self.record.owner
-        state.owner = owner or _common_owner(membership.ours)
-        if (
-            owner
-            and (above := owner_of(owner))
-            and above.kind in ("TrainJob", "RayJob", "RayService", "SparkApplication")
-        ):
-            state.workload = above.kind, above.name
-        elif owner and state.id.kind == "Pod" and not membership.ours:
-            state.workload = owner["kind"], owner["metadata"]["name"]
-        if owner and before and not self.running and _has_replaced(owner, before):
+        owners.set_owner(state, membership)
+        if owner and before and not self.running and owners.has_replaced(owner, before):
             self.record, state.lapsed = GangRecord(), dict(self._stored)
         else:
             self._may_return = membership.is_wanted and state.id.key in self.inputs.records
@@ -200,6 +193,7 @@ class _Builder:
             self.entries = {}
 
     def _find_overdue(self, deadline: float) -> None:
+        """Note the pinned pods that are still unbound past the deadline, or whose node has gone."""
         state = self.state
         for pod in self.membership.released_pods:
             if not pod.node and pod.gate:
@@ -212,19 +206,19 @@ class _Builder:
                     state.wake_at = min(state.wake_at, due)
 
     def _build(self, applied: ResolvedPolicy, settings: dict[str, Any], *, kept: bool) -> None:
+        """Give the state its gang and its seats. `kept` says that it keeps its room between two runs."""
         state, membership, granted = self.state, self.membership, self._granted()
         may_grow = autoscale_for(state, self.inputs.namespaces) is not None
         absentees = Absentees(self.inputs, state.id, membership, self.now, may_grow=may_grow)
         hold = self._hold(bool(absentees.batches))
-        expected = self._expected(absentees, granted, hold, applied.spec.hold_deadline, kept=kept)
+        expected = self._seat_absent(absentees, granted, hold, applied.spec.hold_deadline, kept=kept)
         if expected.refusal and not self.running:
             state.not_ready, self.entries = state.not_ready or expected.refusal, {}
             return
         seats = (
             in_rank_order(state.seats + expected.seats, membership.members) if expected.seats else state.seats
         )
-        self._follow_renamed(seats)
-        self._inherit_unnumbered(seats)
+        inherited = inheritance.pass_on(self.entries, seats)
         specs = [seat.pod.json if seat.pod else expected.specs[seat.key] for seat in seats]
         pods = self._pods(seats, specs, applied)
         growing = False
@@ -250,7 +244,7 @@ class _Builder:
             pods, None if division.has_enough else hold, growing=growing, exact=exact
         )
         if exact and self.running and not self.record.status.stopped:
-            used = {seat.key for seat in seats}.union(() if division.has_enough else self._inherited)
+            used = {seat.key for seat in seats}.union(() if division.has_enough else inherited)
             state.lapsed = {seat: entry for seat, entry in self._stored.items() if seat not in used}
         if division.has_enough:
             state.missing = 0
@@ -314,7 +308,7 @@ class _Builder:
             return None
         return promises.renewed(hold, len(membership.released_pods) + membership.succeeded, self.now)
 
-    def _expected(
+    def _seat_absent(
         self, absentees: Absentees, granted: Granted, hold: Hold | None, deadline: str, *, kept: bool
     ) -> Expected:
         if not absentees.batches:
@@ -328,29 +322,6 @@ class _Builder:
         expires = promises.expiry(hold, values.duration(deadline)) if hold and expected.seats else math.inf
         self.state.wake_at = min(self.state.wake_at, expected.wake_at, expires)
         return expected
-
-    def _follow_renamed(self, seats: list[Seat]) -> None:
-        """Let a pod keep the entry that it got while Huddle did not yet read its kind's roles and indexes."""
-        by_pod = {key.partition("/=")[2]: key for key in self.entries if "/=" in key}
-        for seat in seats if by_pod else ():
-            if seat.pod and seat.key not in self.entries and (key := by_pod.get(seat.pod.name)):
-                self._inherited.add(key)
-                self.entries[seat.key] = self.entries.pop(key)
-
-    def _inherit_unnumbered(self, seats: list[Seat]) -> None:
-        """Let a pod with no index take over the entry of one that is gone, or that was only expected."""
-        if not self.entries:
-            return
-        keys = {seat.key for seat in seats}
-        spare: dict[str, list[str]] = {}
-        for key in reversed(self.entries):
-            if "/=" in key and key not in keys:
-                spare.setdefault(key.partition("/=")[0], []).append(key)
-        for seat in seats if spare else ():
-            waiting = seat.index is None and seat.key not in self.entries and (not seat.pod or seat.pod.gated)
-            if waiting and spare.get(seat.role.name):
-                self._inherited.add(key := spare[seat.role.name].pop())
-                self.entries[seat.key] = self.entries[key]
 
     def _pods(self, seats: list[Seat], specs: list[Json], applied: ResolvedPolicy) -> list[Pod]:
         overdue = self.state.overdue
@@ -378,6 +349,7 @@ class _Builder:
         return pods
 
     def _off_slotted_nodes(self, shape: Shape) -> Shape:
+        """Keep a pod that wants whole GPUs off the nodes that count HAMi's slots as GPUs."""
         slotted = self.inputs.nodes.slotted
         if slotted and not shape.asks and "nvidia.com/gpu" in dict(shape.requests):
             return self.inputs.cluster.memo(
@@ -505,22 +477,3 @@ def _check_pipelines(settings: dict[str, Any], pods: int, *, running: bool) -> N
 def _avoiding(shape: Shape, nodes: tuple[str, ...], source: str) -> Shape:
     rule = NodeRule(source, ((Requirement(NODE_NAME, "NotIn", nodes),),))
     return replace(shape, node_rules=(*shape.node_rules, rule))
-
-
-def _has_replaced(obj: Json, earlier: Owner) -> bool:
-    """Return whether the workload is a new one with the name of an earlier one."""
-    meta = obj["metadata"]
-    same_name = (obj["kind"], meta["name"]) == (earlier.kind, earlier.name)
-    return same_name and (meta.get("uid") or earlier.uid) != (earlier.uid or meta.get("uid"))
-
-
-def _common_owner(pods: list[PodRecord]) -> Json | None:
-    """Return the controller that all the pods share, as an object with just a name and a UID."""
-    owners = {pod.owner for pod in pods}
-    if len(owners) != 1 or (owner := owners.pop()) is None:
-        return None
-    return {
-        "apiVersion": owner.api_version,
-        "kind": owner.kind,
-        "metadata": {"name": owner.name, "uid": owner.uid},
-    }
