@@ -52,9 +52,8 @@ _SLICE = 0.1  # seconds; a pass can rearrange only the plans of one slice, so th
 _BACKLOG = 32  # a pass that has placed this many gangs is draining a backlog
 _FIRST_TRY = 0.02  # seconds; a solve that needs longer goes on in the background
 _PODS_A_PLAN = 10  # checking any plan costs about as much as checking this many more pods
-_SWITCH_INTERVAL = (
-    0.0005  # seconds; the event loop waits this long for the interpreter after each system call
-)
+#: The event loop waits this many seconds for the interpreter after each system call.
+_SWITCH_INTERVAL = 0.0005
 _BREATHER = 0.05  # seconds; the longest that the planner pauses only to let events in
 
 

@@ -126,9 +126,8 @@ def _of_pod_sets(
             with within(_KAI_SEGMENT_SIZE):
                 size = values.count(asked.get(_KAI_SEGMENT_SIZE, ""), least=1)
             level = find_level(levels, word, _KAI_SEGMENT_LEVEL)
-            yield from _segments(
-                seats, places, size, level, _KAI_SEGMENT_SIZE, whole=False
-            )  # the last may be short
+            # KAI's last segment may be short.
+            yield from _segments(seats, places, size, level, _KAI_SEGMENT_SIZE, whole=False)
         for word, size in _slices(asked, seats[places[0]].role.size):
             yield from _segments(
                 seats, places, size, find_level(levels, word, _SLICE_LEVEL), _SLICE_SIZE, whole

@@ -77,9 +77,8 @@ class Watch:
             # The kind is gone, our version is too old, or our version is from a store that was since restored.
             if self.error.status in (404, 410, 504):
                 self.synced.clear()
-            if (
-                self.error.status == 404
-            ):  # the server is answering, so a restart of this process would not help
+            if self.error.status == 404:
+                # The server is answering, so a restart of this process would not help.
                 self.heard = clock.elapsed()
             self._on_current()
             level = logging.DEBUG if failures % 60 else logging.WARNING

@@ -116,9 +116,8 @@ def _to_expand(
     owners = ((key.partition("/")[0], record.owner) for key, record in cache.records.items())
     present |= {(namespace, owner.kind, owner.name) for namespace, owner in owners if owner}
     for _, obj in objects:
-        if (
-            owner := owner_of(obj)
-        ) and owner.kind not in _PLANNED_WHOLE:  # what it has made is planned instead
+        if (owner := owner_of(obj)) and owner.kind not in _PLANNED_WHOLE:
+            # What the owner has made is planned instead.
             present.add((obj["metadata"].get("namespace", ""), owner.kind, owner.name))
     found, pods = [], 0
     for source, obj in objects:

@@ -36,11 +36,10 @@ def queue_named_by(owner: Json | None, pods: Iterable[Json]) -> str:
 
 
 def queue_in(labels: Mapping[str, str]) -> str:
-    return (
-        ""
-        if labels.keys().isdisjoint(_QUEUE_KEYS)
-        else queue_named_by(None, [{"metadata": {"labels": labels}}])
-    )
+    """Return the queue that a pod's labels name for another scheduler, or an empty string."""
+    if labels.keys().isdisjoint(_QUEUE_KEYS):
+        return ""
+    return queue_named_by(None, [{"metadata": {"labels": labels}}])
 
 
 def team_of(model: TeamModel, namespaces: Namespaces, levels: tuple[Level, ...]) -> tuple[Team, list[str]]:

@@ -57,12 +57,10 @@ async def _decide(pod: Json, namespace: str, source: InputSource) -> Changed:
     inputs = source.inputs_for(namespace)
     changed = admit(pod, inputs)
     # The API server calls only for a namespace with the label, so a cache that lacks it is behind.
-    if inputs.namespace_labels.get(OPT_IN_LABEL) != OPT_IN or names.PROFILE_ERROR in annotations_of(
-        changed.obj
-    ):
-        changed = admit(
-            pod, await source.fresh_inputs_for(namespace, annotations_of(pod).get(names.NETWORK_PROFILE))
-        )
+    is_behind = inputs.namespace_labels.get(OPT_IN_LABEL) != OPT_IN
+    if is_behind or names.PROFILE_ERROR in annotations_of(changed.obj):
+        profile = annotations_of(pod).get(names.NETWORK_PROFILE)
+        changed = admit(pod, await source.fresh_inputs_for(namespace, profile))
     if cause := annotations_of(changed.obj).get(names.PROFILE_ERROR):
         log.warning("%s did not get its network profile: %s", describe(pod), cause)
     return changed

@@ -1,4 +1,4 @@
-"""Asks an autoscaler for nodes for the gangs that lack them, and deletes each request that has had its day.
+"""Asks an autoscaler for nodes for the gangs that lack them, and deletes each request that is no longer needed.
 
 It runs beside the planner, in rounds, and calls the API server only while some gang asks or is due to. The Gang
 is written before the request is created, so the next leader finds every request and makes no second one.

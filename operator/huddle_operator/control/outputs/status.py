@@ -194,12 +194,11 @@ def update(
     )
     if not (placed or gang_state.keeps_room) and state.reason != "CommitRefused":
         record.update(spread={}, spread_summary="", optimal=None, lower_bound={}, solve_seconds=None)
-    elif (
-        not status.spread and gang_state.gang and gang_state.released
-    ):  # the record was lost; the pods still tell
+    elif not status.spread and gang_state.gang and gang_state.released:
+        # The record was lost, but the pods still show the spread.
         levels = gang_state.gang.policy.levels
         nodes = np.flatnonzero(cache.cluster.named(pod.place for pod in gang_state.released))
-        note_spread(record, gang_state.gang.policy.levels, cache.cluster.tree(levels).spread(nodes))
+        note_spread(record, levels, cache.cluster.tree(levels).spread(nodes))
 
 
 def call_off_if_running(cache: ClusterCache, gang_state: GangState, record: GangRecord) -> None:

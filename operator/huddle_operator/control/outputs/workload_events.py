@@ -38,12 +38,10 @@ class WorkloadEvents:
         self._leader, self._cache = leader, leader.cache
         self._told: dict[str, _Told] = {}
         self._due, self._sooner = Deadlines(), asyncio.Event()
-        self._unsettled: dict[
-            str, float
-        ] = {}  # since when each gang's headline has differed from the one told
-        self._spoke_last: dict[
-            str, tuple[str, float]
-        ] = {}  # by workload's UID: a gang, and when; oldest first
+        #: Since when each gang's phase and reason have differed from those that it was told.
+        self._unsettled: dict[str, float] = {}
+        #: By a workload's UID: the gang that last sent it an Event, and when. The oldest come first.
+        self._spoke_last: dict[str, tuple[str, float]] = {}
 
     def note(self, key: str, status: GangStatus | None) -> None:
         """Take note of the gang's status, or that the gang has gone."""
@@ -99,9 +97,8 @@ class WorkloadEvents:
         if (about := workload_of(gang_state)) is None:
             return []
         now = clock.elapsed()
-        while (oldest := next(iter(self._spoke_last), None)) and self._spoke_last[oldest][
-            1
-        ] < now - _SIBLING_SECONDS:
+        long_ago = now - _SIBLING_SECONDS
+        while (oldest := next(iter(self._spoke_last), None)) and self._spoke_last[oldest][1] < long_ago:
             del self._spoke_last[oldest]
         speaker, _ = self._spoke_last.setdefault(about["metadata"]["uid"], (gang_state.id.key, now))
         return [about] if speaker == gang_state.id.key else []

@@ -20,9 +20,8 @@ class Wiring:
     hosts: Mapping[str, Set[str]]  # the switches that each host is plugged into
     links: Mapping[str, Set[str]]  # the switches above each switch
     remarks: Sequence[str] = ()
-    two_way: bool = (
-        False  # the file does not say which way is up, so `links` has all of a switch's neighbours
-    )
+    #: The file does not say which way is up, so `links` has all of a switch's neighbours.
+    two_way: bool = False
     doubtful: Set[str] = frozenset()  # hosts whose names suggest that they run no jobs
 
     def without_doubtful(self) -> "Wiring":

@@ -65,9 +65,8 @@ def _job(row: Record, times: Times, by_node: bool) -> TraceJob | str:
         raise row.error("Submit", "the job has no time of submission")
     if start is None and "Start" in row.columns:
         return NEVER_RAN
-    if row.text("ElapsedRaw") or row.text(
-        "Elapsed"
-    ):  # these hold when the clocks change, unlike Start and End
+    # These hold when the clocks change, unlike Start and End.
+    if row.text("ElapsedRaw") or row.text("Elapsed"):
         duration = row.number("ElapsedRaw") if row.text("ElapsedRaw") else row.parsed("Elapsed", _seconds)
     elif start is None or end is None:
         return UNFINISHED

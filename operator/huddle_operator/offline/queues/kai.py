@@ -48,15 +48,9 @@ def draft_of(obj: Json) -> Draft:
             )
         else:
             _add_resource(draft, key, resource)
-    times = [time for time in (spec.preempt_min_runtime, spec.reclaim_min_runtime) if time]
-    draft.min_run_time = max(times, key=values.duration, default="")
-    if (
-        times
-        and len(
-            {values.duration(time or "0") for time in (spec.preempt_min_runtime, spec.reclaim_min_runtime)}
-        )
-        > 1
-    ):
+    times = (spec.preempt_min_runtime, spec.reclaim_min_runtime)
+    draft.min_run_time = max(filter(None, times), key=values.duration, default="")
+    if len({values.duration(time or "0") for time in times}) > 1:
         draft.remarks.append(
             "a Team has one minRunTime, so it takes the longer of preempt- and reclaimMinRuntime"
         )

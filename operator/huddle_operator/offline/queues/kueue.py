@@ -86,9 +86,8 @@ def drafts(objects: Sequence[Json], remarks: list[tuple[str, str]]) -> list[Draf
     queues = {name_of(obj): _Queue.of(obj) for obj in kinds["ClusterQueue"]}
     cohorts = {name_of(obj): _Queue.of(obj) for obj in kinds["Cohort"]}
     parents = (spec.parent for spec in (*queues.values(), *cohorts.values()))
-    cohorts |= {
-        name: _Queue() for name in parents if name and name not in cohorts
-    }  # a Cohort object is optional
+    # A Cohort object is optional.
+    cohorts |= {name: _Queue() for name in parents if name and name not in cohorts}
     renamed = {name: f"{name}-cohort" if name in queues else name for name in cohorts}
     teams = [
         *((_draft(f"Cohort {name}", renamed[name], spec, renamed), spec) for name, spec in cohorts.items()),
@@ -159,9 +158,8 @@ def _set_amounts(draft: Draft, quotas: _Quotas, pools: Mapping[str, Pool]) -> No
     for pool, (_, resource) in placed:
         same = [key for other, key in placed if other == pool and key[1] == resource]
         draft.guarantee[pool, resource] = sum((quotas.nominal[key] for key in same), Fraction())
-        inside = [
-            key for other, key in placed if other >= pool and key[1] == resource
-        ]  # a limit counts these too
+        # A limit also counts the flavors that lie within the pool.
+        inside = [key for other, key in placed if other >= pool and key[1] == resource]
         if not draft.parent or all(key in quotas.borrowing for key in inside):
             most = (quotas.nominal[key] + (quotas.borrowing[key] if draft.parent else 0) for key in inside)
             draft.limit[pool, resource] = sum(most, Fraction())

@@ -12,10 +12,12 @@ from huddle_placement.packing.device_fitting import matching, read_by
 
 
 class Census(NamedTuple):
+    """What the devices that match some selectors are like, over the whole cluster."""
+
     counts_as: str  # the resource of all the matching devices, if they are all whole GPUs
     fewest: int  # on any node that has some
-    local: bool
-    networked: bool
+    local: bool  # some belong to one node
+    networked: bool  # some can be reached from several nodes
     unmodelled: tuple[str, ...]
 
 

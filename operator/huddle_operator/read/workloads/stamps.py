@@ -18,9 +18,8 @@ class Stamp(NamedTuple):
     value: str
     topology: str = ""  # the node label of the domain that the unit has to itself, if this pod enforces that
     attracts: bool = False  # the pod also has an affinity to its unit
-    rivals: tuple[str, str] | None = (
-        None  # a label of the pod; only pods that share it, in any namespace, are kept out
-    )
+    #: A label of the pod. If it is set, only the pods that share it are kept out, in any namespace.
+    rivals: tuple[str, str] | None = None
 
 
 def unit_key(*parts: str) -> str:
