@@ -17,7 +17,7 @@ from huddle_operator.read.workloads.table import BUILT_IN
 from huddle_operator.runs.journal import open_journal
 from huddle_operator.runs.recorder import Recording
 from huddle_operator.sandbox import dra
-from huddle_operator.sandbox.nodes import node, position, tree
+from huddle_operator.sandbox.nodes import RACK, node, position, tree
 from huddle_operator.sandbox.workloads import job, pod
 from tests.unit.planning import read_runs
 
@@ -220,6 +220,15 @@ def test_the_team_is_a_team_or_else_a_queue_or_else_the_namespace(scene):
     kind = {"apiVersion": "huddle.dev/v1alpha1", "kind": "Team"}
     scene.put(kind | {"metadata": {"name": "research"}, "spec": {"namespaces": ["ml"]}})
     assert team_of("c", "vision") == "research"
+
+
+@pytest.mark.parametrize(
+    ("declared", "written"),
+    [("rack=2.5%", "rack=2.5%"), (f"{RACK}=100%,block=0%", "rack=100%,block=0%"), ("a lot", None)],
+)
+def test_a_slowdown_is_written_with_the_names_of_its_levels(scene, declared, written):
+    scene.finish(scene.pod(None, "a", N1, annotations={"huddle.dev/slowdown": declared}))
+    assert scene.runs("slowdown") == [(written,)]
 
 
 def test_gpus_claimed_through_dra_count(scene):

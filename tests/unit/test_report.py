@@ -70,6 +70,20 @@ def test_a_recorded_length_includes_the_slowdown(capsys):
     assert "such as 'other': 1 run" in found["notes"][0]
 
 
+def test_a_slowdown_may_name_a_level_by_its_label(capsys):
+    write(run(hours=5, nodes=SCATTERED))
+    found = report(capsys, "--topology 2x2 --slowdown topology.huddle.dev/rack=25%")
+    assert found["total"]["lostGpuHours"] == 16
+
+
+def test_a_gang_that_has_waited_a_year_does_not_fill_the_page_with_hours(capsys):
+    since = FEBRUARY - 365 * 24 * HOUR
+    gang = {"id": "ml/Job/old/u", "name": "old", "team": "a", "submitted": since, "since": since, "gpus": 8}
+    write({"kind": "seen", "time": FEBRUARY}, {"kind": "gang", "state": "Waiting", **gang})
+    huddle(capsys, "report -f runs.jsonl --html page.html")
+    assert "By month and by team" in Path("page.html").read_text()
+
+
 def test_a_run_is_split_between_months(capsys):
     write(run(start=FEBRUARY - HOUR, hours=28 * 24 + 4, nodes=SCATTERED, submitted=FEBRUARY - 2 * HOUR))
     assert picked(

@@ -189,11 +189,8 @@ def _lines(
     """Yield the lines of a file of runs, with all that `huddle report` needs to know."""
     yield (nodes := where.as_line(origin))
     yield from faults.as_lines(world.faults, nodes, done.result.seconds)
-    shares = ((where.level(word).name, share) for word, share in (args.slowdown or {}).items())
-    slowdown = ",".join(
-        f"{name}={round(100 * share, 6):f}".rstrip("0").rstrip(".") + "%" for name, share in shares
-    )
-    yield from (run.record(origin, slowdown or None) for run in done.runs)
+    slowdown = site.slowdown_text(args.slowdown or {}, where.levels)
+    yield from (run.record(origin, slowdown) for run in done.runs)
 
 
 def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> None:

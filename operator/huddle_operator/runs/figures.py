@@ -100,11 +100,9 @@ class Sums:
     """A record's figures, for periods that are calendar months (`M`), days (`D`) or hours (`h`) in UTC."""
 
     def __init__(self, record: Record, unit: str) -> None:
-        self._record, runs = record, record.runs
-        first = min(runs["submitted"].min(initial=record.start), record.waits["start"].min(initial=math.inf))
-        ends = np.array([math.floor(first), math.floor(record.end)], "datetime64[s]").astype(
-            f"datetime64[{unit}]"
-        )
+        self._record = record
+        seconds = np.array([math.floor(record.earliest), math.floor(record.end)], "datetime64[s]")
+        ends = seconds.astype(f"datetime64[{unit}]")
         periods = np.arange(ends[0], ends[1] + 2)
         self.periods: list[str] = periods[:-1].astype(str).tolist()
         self.edges = periods.astype("datetime64[s]").astype(np.float64)

@@ -73,6 +73,13 @@ class Record:
     notes: list[str]
 
     @property
+    def earliest(self) -> float:
+        """The first submission, which may be before the recording began."""
+        return float(
+            min(self.runs["submitted"].min(initial=self.start), self.waits["start"].min(initial=math.inf))
+        )
+
+    @property
     def is_priced(self) -> bool:
         """Whether anything says what spread costs."""
         return any(self.slowdowns) or not np.isnan(self.runs["work"]).all()
@@ -181,7 +188,7 @@ class _Loader:
             levels = self.network.levels
             with within("slowdown"):
                 shares = values.slowdown(declared) if declared else self.default
-            known = {word: s for word, s in shares.items() if any(word == level.name for level in levels)}
+            known = {each.name: shares[w] for each in levels for w in (each.name, each.label) if w in shares}
             self.by_level[declared] = slowdown_by_level(levels, known, "slowdown")
         return self.by_level[declared]
 

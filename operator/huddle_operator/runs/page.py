@@ -60,7 +60,7 @@ def _comparison(comparison: Comparison) -> Iterator[str]:
 
 
 def _plots(record: Record, report: Report) -> Iterator[str]:
-    days = (record.end - record.runs["submitted"].min(initial=record.start)) / _DAY
+    days = (record.end - record.earliest) / _DAY
     unit, period = ("h", "hour") if days < 3 else ("D", "day") if days < 100 else ("M", "month")
     sums = Sums(record, unit)
     found = {name: figures for _, name, figures in sums.by(period=True)}

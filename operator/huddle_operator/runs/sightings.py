@@ -29,8 +29,9 @@ from huddle_operator.read.workloads.base import (
 from huddle_operator.read.workloads.table import MOST_NESTED, Entry, Table
 from huddle_operator.report.usage import Meter, outage
 from huddle_operator.runs.stretches import GangFacts, PodFacts
-from huddle_operator.simulate.site import host_of
+from huddle_operator.simulate.site import host_of, slowdown_text
 
+_LONGEST_SLOWDOWN = 256  # characters
 #: Volcano and KAI put every job that names no queue in one of these.
 _DEFAULT_QUEUES = ("default", "default-queue")
 #: A pod's conditions have one of these as a type or reason, when a scheduler or Kueue makes it give way.
@@ -180,7 +181,7 @@ class Sightings:
             queued or _of_workloads(workloads),
             name=member.gang.name if member else record.name,
             team=self._team(record.namespace, newest.team, _queue_of(workloads) or newest.queue),
-            slowdown=_if_valid(newest.slowdown),
+            slowdown=self._slowdown(newest.slowdown),
             pods=[
                 PodFacts(p.gpus, p.record.created, p.record.node, p.record.started, _end_of(p), p.outcome)
                 for p in pods
@@ -237,6 +238,14 @@ class Sightings:
             return 0.0
         milli = self._meter.taken(claim) if self._meter.unit == "GPU" else claim.milli_gpus
         return min(milli / 1000, MOST_GPUS)
+
+    def _slowdown(self, declared: str) -> str | None:
+        """Return what a pod's annotation declares, or None if that is absent or invalid."""
+        with suppress(InputError):
+            text = slowdown_text(values.slowdown(declared), self.cache.levels) if declared else None
+            if text and len(text) <= _LONGEST_SLOWDOWN:
+                return text
+        return None
 
     def _team(self, namespace: str, wanted: str, queue: str) -> str:
         teams = self.cache.teams.declared
@@ -306,10 +315,3 @@ def _is_held_back(workload: Json) -> bool:
 def _requeued_at(workload: Json) -> float:
     times = (c.get("lastTransitionTime") for c in _conditions(workload, "Suspended") if c["status"] == "True")
     return max((values.timestamp(text) for text in times if text), default=-math.inf)
-
-
-def _if_valid(slowdown: str) -> str | None:
-    with suppress(InputError):
-        if slowdown and len(slowdown) <= 256 and values.slowdown(slowdown):
-            return slowdown
-    return None

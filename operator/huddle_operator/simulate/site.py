@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -59,13 +59,9 @@ class Site:
 
     @cached_property
     def gpus_per_node(self) -> int:
-        """On the kind of node that has most of the GPUs."""
-
-        def derive() -> int:
-            nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
-            return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
-
-        return self.cluster.memo("GPUs a node", derive)
+        """The GPUs of one node, of the size that provides most of the cluster's GPUs."""
+        nodes = Counter(self.cluster.allocatable(self.gpu).tolist())
+        return int(max(nodes, key=lambda gpus: (gpus * nodes[gpus], gpus)))
 
     def level(self, name: str, field: str = "level") -> Level:
         return find_level(self.levels, name, field)
@@ -95,6 +91,13 @@ def host_of(node: Node, levels: Sequence[Level], gpus: int, *, in_service: bool 
     model = next(filter(None, (*map(node.labels.get, _MODEL_LABELS), *others)), None)
     domains = tuple(node.labels.get(level.label) for level in levels[:-1])
     return Host(gpus=min(gpus, MOST_GPUS), domains=domains, model=model, in_service=in_service)
+
+
+def slowdown_text(shares: Mapping[str, float], levels: Sequence[Level]) -> str | None:
+    """Return a slowdown as a file of runs states it. That file knows a level by its name, and not by its label."""
+    names = {level.label: level.name for level in levels}
+    percents = {names.get(word, word): f"{100 * share:f}" for word, share in shares.items()}
+    return ",".join(f"{name}={text.rstrip('0').rstrip('.')}%" for name, text in percents.items()) or None
 
 
 def is_layout(text: str) -> bool:
