@@ -13,38 +13,65 @@ from typing import NoReturn
 
 from huddle_operator.errors import HuddleError, InputError, for_terminal
 
-COMMANDS = {
-    "run": "run the operator",
-    "plan": "show what would be placed where; writes nothing",
-    "explain": "say why a gang waits, or why it is where it is",
-    "top": "show free and held capacity along the tree",
-    "teams": "show each team's guarantee, use, fair share and queue",
-    "ui": "serve a live, read-only page of the cluster",
-    "defrag": "find the fewest gangs to move so that another fits",
-    "move": "restart a gang whole in the best other place",
-    "doctor": "check a cluster, and say what to mend",
-    "release": "lift Huddle's gates in an emergency",
-    "inject": "add a GPU network profile to manifests",
-    "import": "convert a network's topology, or another scheduler's queues",
-    "record": "watch any cluster, read-only, and append its runs to a file",
-    "report": "sum a file of runs by team and month, and say what Huddle would save",
-    "simulate": "replay a trace through the real planner",
-    "demo": "take a short tour on a local control plane",
-    "sandbox": "run a local control plane with simulated GPU nodes",
-    "webhook": "serve the admission webhook",
-    "probe": "measure round trips from this node for a LatencyMap",
-    "slurm": "keep a Slurm reservation full",
+#: Each command's summary, under the headings and in the order of `huddle --help`.
+_GROUPS = {
+    "try Huddle, with no cluster": {
+        "demo": "take a short tour on a local control plane",
+        "sandbox": "run a local control plane with simulated GPU nodes",
+        "simulate": "replay a trace through the real planner",
+    },
+    "find out what it would save": {
+        "record": "watch any cluster, read-only, and append its runs to a file",
+        "report": "sum a file of runs by team and month, and say what Huddle would save",
+    },
+    "see jobs and the cluster": {
+        "plan": "show what would be placed where; writes nothing",
+        "explain": "say why a gang waits, or why it is where it is",
+        "top": "show free and held capacity, and the jobs that are scattered",
+        "teams": "show each team's guarantee, use, fair share and queue",
+        "ui": "serve a live, read-only page of the cluster",
+    },
+    "set up a cluster and its jobs": {
+        "doctor": "check a cluster, and say what to mend",
+        "import": "convert a network's topology, or another scheduler's queues",
+        "inject": "add Huddle's gate or a GPU network profile to manifests",
+    },
+    "step in": {
+        "defrag": "find the fewest gangs to move so that another fits",
+        "move": "restart a gang whole in the best other place",
+        "release": "lift Huddle's gates in an emergency",
+    },
+    "run a service": {
+        "run": "run the operator",
+        "webhook": "serve the admission webhook",
+        "probe": "measure round trips from this node for a LatencyMap",
+        "slurm": "keep a Slurm reservation full",
+    },
 }
+COMMANDS = {name: summary for group in _GROUPS.values() for name, summary in group.items()}
+
+
+def _listing() -> str:
+    """Return the commands by group, which argparse cannot do for subcommands."""
+    return "\n\n".join(
+        "\n".join([f"{heading}:", *(f"  {name:<10}{summary}" for name, summary in group.items())])
+        for heading, group in _GROUPS.items()
+    )
 
 
 def execute(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
-        prog="huddle", description="Places multi-node GPU jobs in the fewest network domains."
+        prog="huddle",
+        description="Places multi-node GPU jobs in the fewest network domains.",
+        epilog=_listing(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
-    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(
+        dest="command", metavar="COMMAND", help="one of those below; each has its own --help"
+    )
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        command = commands.add_parser(name, description=summary[0].upper() + summary[1:] + ".")
         if argv and argv[0] == name:
             module = importlib.import_module(f"huddle_operator.cli.{name}{'_' * keyword.iskeyword(name)}")
             module.configure(command)
