@@ -161,6 +161,7 @@ def test_the_table_the_plot_and_the_page(capsys: Capture) -> None:
         ("--reserve-fill", "need --reserve"),
         ("--plot p.gif", "must end in"),
         ("--html missing/p.html", "folder that exists"),
+        ("--topology hosts.csv --runs hosts.csv", "would be overwritten"),
         ("--pods pods.yaml", "--latency-matrix"),
         ("--pods pods.yaml --plot p.png", "do not apply"),
     ],

@@ -183,3 +183,10 @@ def test_help_imports_nothing_heavy(command):
     assert done.stdout.startswith(f"usage: huddle {command}")
     heavy = sorted(_HEAVY.intersection(done.stderr.split()))
     assert heavy == []
+
+
+@pytest.mark.parametrize("command", ["plan", "top"])
+def test_a_page_does_not_overwrite_an_input(command, tmp_path, capsys):
+    (file := tmp_path / "nodes.json").write_text(before := json.dumps(node("a")))
+    assert execute([command, "-f", str(file), "--html", str(file)]) == 2
+    assert "would be overwritten" in capsys.readouterr().err and file.read_text() == before

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from huddle_operator.api import names, values
 from huddle_operator.cli import inputs, options
-from huddle_operator.cli.explain import recover_gang
-from huddle_operator.errors import InputError, within
+from huddle_operator.errors import InputError
 from huddle_operator.words import counted
 
 if TYPE_CHECKING:
@@ -29,17 +28,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--hold", metavar="TIME", help=f"how long freed nodes are reserved (default: {_HOLD})"
     )
-    add_time_limit(parser)
+    options.add_time_limit(parser)
     inputs.add_inputs(parser, "the gang's namespace, or the one that freed nodes are reserved for")
     options.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.nodes is None:
-        recover_gang(args)
+        inputs.recover_gang(args)
     _check(args)
-    hold = _duration("--hold", args.hold or _HOLD, _LEAST_HOLD)
-    seconds = time_limit(args)
+    hold = options.duration_of("--hold", args.hold or _HOLD, _LEAST_HOLD)
+    seconds = options.time_limit(args)
 
     from huddle_operator.read.levels import find_level
     from huddle_operator.report.defrag import find_moves, moves_for_gang, moves_json, whole_nodes
@@ -82,39 +81,14 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError("name a gang, or give both --nodes and --level")
     if args.nodes is not None and not 1 <= args.nodes <= names.MAX_GANG_SIZE:
         raise InputError(f"--nodes: {args.nodes} is not between 1 and {names.MAX_GANG_SIZE}")
-    check_apply(args)
-
-
-def add_time_limit(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--time-limit", metavar="TIME", default="10s", help="how long to search (default: %(default)s)"
-    )
-
-
-def time_limit(args: argparse.Namespace) -> float:
-    return _duration("--time-limit", args.time_limit, "10ms")
-
-
-def check_apply(args: argparse.Namespace) -> None:
-    if args.apply and (args.files or args.now or args.latency_matrix):
-        raise InputError(
-            "--apply acts on the live cluster as it is, so -f, --now and --latency-matrix cannot be used"
-        )
-
-
-def _duration(flag: str, text: str, least: str) -> float:
-    with within(flag):
-        seconds = values.duration(text)
-    if seconds < values.duration(least):
-        raise InputError(f"{flag}: {text} is less than {least}")
-    return seconds
+    inputs.check_apply(args)
 
 
 async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves", hold: float) -> str | None:
     """Carry the plan out. Return the name of the Reservation, if one is made for the freed nodes."""
     from huddle_operator.admin.defrag import approve, clear
+    from huddle_operator.cache.evictable import pods_to_evict
     from huddle_operator.kube.client import connect
-    from huddle_operator.report.plan import victims_of
 
     assert moves.placed is not None
     async with connect(args.kubeconfig, args.context) as kube:
@@ -122,7 +96,8 @@ async def _apply(args: argparse.Namespace, cache: "ClusterCache", moves: "Moves"
             await approve(kube, moves.placed.gang.key, moves.placed.victims)
             print("Approved: the operator now holds the room and restarts the movers.", file=sys.stderr)
             return None
-        nodes, pods = [spot.node for spot in moves.placed.spots], victims_of(cache, moves.placed)
+        nodes = [spot.node for spot in moves.placed.spots]
+        pods = pods_to_evict(cache, moves.placed.evictions)
         destinations = {mover.gang.key: [spot.node for spot in mover.spots] for mover in moves.movers}
         name = await clear(kube, nodes, args.default_namespace, hold, pods, destinations)
     print(

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 from typing import TYPE_CHECKING
 
 from huddle_operator.cli import inputs, options
@@ -24,16 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_output(parser)
 
 
-def recover_gang(args: argparse.Namespace) -> None:
-    """Take the gang's name back from -f, which in `-f nodes.yaml train` has read it as a second file."""
-    words = [w for w in args.files[1:] if w != "-" and not w.endswith((".yaml", ".yml", ".json"))]
-    if args.gang is None and len(strays := [word for word in words if not os.path.lexists(word)]) == 1:
-        args.gang = strays[0]
-        args.files.remove(args.gang)
-
-
 def run(args: argparse.Namespace) -> int:
-    recover_gang(args)
+    inputs.recover_gang(args)
     if not args.gang:
         raise InputError("name a gang; `huddle plan` lists those that wait")
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,25 @@ def add_inputs(parser: argparse.ArgumentParser, namespace: str) -> None:
     options.add_scope(parser)
     parser.add_argument("--now", metavar="TIME", help="the time to plan at, such as 2026-01-31T09:00:00Z")
     options.add_latency(parser)
+
+
+def recover_gang(args: argparse.Namespace) -> None:
+    """Take the gang's name back from -f, which in `-f nodes.yaml train` has read it as a second file."""
+    words = [w for w in args.files[1:] if w != "-" and not w.endswith((".yaml", ".yml", ".json"))]
+    if args.gang is None and len(strays := [word for word in words if not os.path.lexists(word)]) == 1:
+        args.gang = strays[0]
+        args.files.remove(args.gang)
+
+
+def check_apply(args: argparse.Namespace) -> None:
+    if args.apply and (args.files or args.now or args.latency_matrix):
+        raise InputError(
+            "--apply acts on the live cluster as it is, so -f, --now and --latency-matrix cannot be used"
+        )
+
+
+def files_read(args: argparse.Namespace) -> list[str | None]:
+    return [*args.files, args.latency_matrix, args.latency_names]
 
 
 def read_cache(

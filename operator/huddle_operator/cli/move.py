@@ -6,8 +6,6 @@ import json
 import sys
 
 from huddle_operator.cli import inputs, options
-from huddle_operator.cli.defrag import add_time_limit, check_apply, time_limit
-from huddle_operator.cli.explain import recover_gang
 from huddle_operator.errors import InputError
 
 
@@ -17,17 +15,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "gang", metavar="GANG", nargs="?", help="[NAMESPACE/]NAME of a gang, its workload or one of its pods"
     )
     parser.add_argument("--apply", action="store_true", help="carry the plan out, which restarts the gang")
-    add_time_limit(parser)
+    options.add_time_limit(parser)
     inputs.add_inputs(parser, "the gang's namespace, and that of objects that name none")
     options.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    recover_gang(args)
+    inputs.recover_gang(args)
     if not args.gang:
         raise InputError("name the gang to move")
-    check_apply(args)
-    seconds = time_limit(args)
+    inputs.check_apply(args)
+    seconds = options.time_limit(args)
 
     from huddle_operator.report.dry_run import DryRun
     from huddle_operator.report.lookup import find_gang

@@ -3,8 +3,8 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from huddle_operator.api import names
-from huddle_operator.errors import InputError
+from huddle_operator.api import names, values
+from huddle_operator.errors import InputError, within
 
 if TYPE_CHECKING:
     from huddle_operator.read.pods import Scope
@@ -94,3 +94,22 @@ def address_of(args: argparse.Namespace) -> tuple[str, int] | None:
     if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
         raise InputError(f"--listen: {args.listen!r} is not HOST:PORT")
     return host.strip("[]") or "0.0.0.0", int(port)
+
+
+def add_time_limit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-limit", metavar="TIME", default="10s", help="how long to search (default: %(default)s)"
+    )
+
+
+def time_limit(args: argparse.Namespace) -> float:
+    return duration_of("--time-limit", args.time_limit, "10ms")
+
+
+def duration_of(flag: str, text: str, least: str) -> float:
+    """Return the seconds that a flag gives. Raise InputError if they are fewer than `least`."""
+    with within(flag):
+        seconds = values.duration(text)
+    if seconds < values.duration(least):
+        raise InputError(f"{flag}: {text} is less than {least}")
+    return seconds

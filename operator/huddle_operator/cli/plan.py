@@ -4,6 +4,7 @@ import argparse
 import json
 
 from huddle_operator.cli import inputs, options
+from huddle_operator.files.output import check_target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +20,8 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.ranks import ranks_by_claim
     from huddle_operator.views.terminal import Terminal
 
+    if args.html:
+        check_target(args.html, inputs.files_read(args))
     cache, now = inputs.read_cache(args)
     dry_run = DryRun(cache, now)
     result = dry_run.report

@@ -4,9 +4,8 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -15,12 +14,14 @@ from huddle_operator.cli.no_effect import without_effect
 from huddle_operator.errors import InputError, for_terminal
 from huddle_operator.files import runs
 from huddle_operator.files.faults import read_faults
+from huddle_operator.files.output import check_target, write_file
 from huddle_operator.read.slowdown import slowdown_by_level
 from huddle_operator.simulate import faults, jobs, kueue, report, site, teams
 from huddle_operator.simulate.jobs import Trace
 from huddle_operator.simulate.replay import Planner, Replay, Rules, World, replay
 from huddle_operator.simulate.site import Site
 from huddle_operator.views.page import write_page
+from huddle_operator.views.terminal import Terminal
 from huddle_placement.model.fill import FillPolicy
 from huddle_placement.model.gang import Policy
 from huddle_placement.model.snapshot import Reservation
@@ -55,7 +56,7 @@ def run(given: argparse.Namespace) -> int:
         print(f"warning: {for_terminal(remark)}", file=sys.stderr)
     _print(replays, args.output, with_teams=bool(sharing))
     if args.runs:
-        write(args.runs, runs.encode(_lines(replays["Huddle"], where, world, trace.origin, args)))
+        write_file(args.runs, runs.encode(_lines(replays["Huddle"], where, world, trace.origin, args)))
     if args.plot or args.html:
         _draw(replays, where, args)
     return 0
@@ -87,15 +88,7 @@ def _check(args: argparse.Namespace) -> None:
 
         plot.format_of(args.plot)
     for path in filter(None, (args.plot, args.html, args.runs)):
-        check_target(path)
-
-
-def check_target(path: str | Path, inputs: Sequence[str] = ()) -> None:
-    """Refuse a file that could not be written, or that is one of the inputs."""
-    if not Path(path).parent.is_dir() or Path(path).is_dir():
-        raise InputError(f"{path}: not a file in a folder that exists")
-    if Path(path).resolve() in (Path(source).resolve() for source in inputs):
-        raise InputError(f"{path}: is an input, and would be overwritten")
+        check_target(path, (args.trace, args.topology, args.failures, args.teams))
 
 
 def site_of(topology: str, gpus_per_node: int | None) -> Site:
@@ -175,12 +168,11 @@ def _print(replays: dict[str, Replay], output: str, *, with_teams: bool) -> None
     if output == "json":
         print(json.dumps(report.as_json(result) | ({"kueue": report.as_json(rival.result)} if rival else {})))
         return
-    for label, value in report.summary(result, with_teams=with_teams).items():
-        print(f"{label + ':':<16}{value}")
+    terminal = Terminal()
+    terminal.summary(report.summary(result, with_teams=with_teams))
     tables = [report.by_size(result), *([report.by_team(result)] if with_teams else [])]
     for table in (*tables, *([report.comparison(result, rival.result)] if rival else [])):
-        print()
-        Console(highlight=False, markup=False).print(table)
+        terminal.figures(table)
 
 
 def _lines(
@@ -202,7 +194,7 @@ def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> 
         return plot.draw_comparison(replays, form) if args.compare else plot.draw(done.result, form)
 
     if args.plot:
-        write(args.plot, image(plot.format_of(args.plot)))
+        write_file(args.plot, image(plot.format_of(args.plot)))
     if args.html:
         write_page(
             args.html,
@@ -212,10 +204,3 @@ def _draw(replays: dict[str, Replay], where: Site, args: argparse.Namespace) -> 
             plots=[image("svg").decode()],
             summary=report.summary(done.result, with_teams=bool(args.teams)),
         )
-
-
-def write(path: str | Path, data: bytes) -> None:
-    try:
-        Path(path).write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None

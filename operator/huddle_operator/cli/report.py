@@ -6,6 +6,7 @@ import sys
 
 from huddle_operator.cli import options, simulate
 from huddle_operator.errors import InputError, for_terminal
+from huddle_operator.files.output import check_target, write_file
 
 _MOST_JOBS = 5000
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.gpus_per_node and not args.topology:
         raise InputError("--gpus-per-node needs --topology")
     if args.html:
-        replay.check_target(args.html, args.files)
+        check_target(args.html, (*args.files, args.topology))
     site = replay.site_of(args.topology, args.gpus_per_node) if args.topology else None
     record = load.load(args.files, site.as_line() if site else None, args.slowdown or {})
     report = figures.report_of(record)
@@ -49,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     )
     remarks = list(site.remarks if site else ())
     if args.html:
-        replay.write(args.html, page.render(record, report, comparison).encode(errors="replace"))
+        write_file(args.html, page.render(record, report, comparison))
     if args.output == "json":
         print(json.dumps(tables.as_json(report, comparison)))
     elif args.output == "csv":

@@ -1,6 +1,7 @@
 """`huddle simulate`: replays a trace, or generated jobs, through the real planner."""
 
 import argparse
+import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -83,28 +84,25 @@ def add_slowdown(parser: argparse._ActionsContainer, meaning: str) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if any((args.latency_matrix, args.latency_names, args.nodes, args.pods)):
+        return _run_latency_bounded(args)
     from huddle_operator.cli import replay
+
+    return replay.run(args)
+
+
+def _run_latency_bounded(args: argparse.Namespace) -> int:
     from huddle_operator.simulate import edge
 
-    if not edge.wanted(args):
-        return replay.run(args)
-    given = (
-        args.trace,
-        args.teams,
-        args.slowdown,
-        args.failures,
-        args.compare,
-        args.runs,
-        args.plot,
-        args.html,
-    )
-    if any(given):
-        raise InputError(
-            "--trace, --teams, --slowdown, --failures, --compare, --runs, --plot and --html "
-            "do not apply to latency-bounded pods"
-        )
-    args.seed = args.seed or 0
-    return edge.run(args)
+    *first, last = others = ("trace", "teams", "slowdown", "failures", "compare", "runs", "plot", "html")
+    if any(getattr(args, name) for name in others):
+        raise InputError(f"--{', --'.join(first)} and --{last} do not apply to latency-bounded pods")
+    needed = {"--latency-matrix": args.latency_matrix, "--nodes": args.nodes, "--pods": args.pods}
+    if missing := [flag for flag, value in needed.items() if not value]:
+        raise InputError(f"--latency-matrix, --nodes and --pods go together; add {' and '.join(missing)}")
+    result = edge.replay(args.latency_matrix, args.latency_names, args.nodes, args.pods, args.seed or 0)
+    print(json.dumps(result) if args.output == "json" else "\n".join(edge.lines(result)))
+    return 0
 
 
 def _flag(parse: Callable[[str], T]) -> Callable[[str], T]:

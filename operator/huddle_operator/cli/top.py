@@ -4,6 +4,7 @@ import argparse
 import json
 
 from huddle_operator.cli import inputs, options
+from huddle_operator.files.output import check_target
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
     from huddle_operator.views.terminal import Terminal
     from huddle_operator.views.top import show_top, summary
 
+    if args.html:
+        check_target(args.html, inputs.files_read(args))
     cache, now = inputs.read_cache(args)
     room = present_room(cache, now)
     result = capacity(cache, room, find_level(cache.levels, args.level, "--level") if args.level else None)

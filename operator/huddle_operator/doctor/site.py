@@ -107,9 +107,8 @@ class Site:
         seconds = spec.get("leaseDurationSeconds") or 0
         if abs(clock.now() - values.timestamp(spec["renewTime"])) < seconds:
             return str(spec["holderIdentity"])
-        await clock.sleep(
-            min(seconds, _RENEWAL_WAIT)
-        )  # this machine's clock may be wrong, so look for a change
+        # This machine's clock may be wrong, so look for a change.
+        await clock.sleep(min(seconds, _RENEWAL_WAIT))
         later = dig(await self.kube.get(*where), "spec") or {}
         return (later.get("holderIdentity") or "") if later.get("renewTime") != spec["renewTime"] else ""
 

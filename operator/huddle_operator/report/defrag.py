@@ -84,7 +84,7 @@ def _why_not(pool: EvictionPool, gang: Gang) -> str:
 
 
 def whole_nodes(cache: ClusterCache, count: int, level: Level) -> Gang:
-    """A gang that fills so many nodes in one domain, of the cluster's most common kind."""
+    """Return a made-up gang that fills so many nodes of the cluster's most common kind, in one domain."""
     meter = Meter(cache.cluster)
 
     def kind(node: Node) -> tuple[Resources, tuple[CardRequest, ...], tuple[Taint, ...]]:

@@ -198,7 +198,7 @@ def _blockers(dry_run: DryRun, blockers: Sequence[Blocker]) -> list[Json]:
         its, queued = claims[blocker.holder] or blocker.claims, dry_run.decided.get(blocker.holder)
         pods = (dry_run.cache.pods[claim.id] for claim in its if claim.id in dry_run.cache.pods)
         priority = queued.gang.priority if queued else max((pod.priority for pod in pods), default=0)
-        gpus = units(meter.total(its)) if meter.unit == "GPU" else 0
+        gpus = units(meter.gpus(its))
         rows.append(advice.blocker_json(blocker) | {"priority": priority, "gpus": gpus})
     return rows
 

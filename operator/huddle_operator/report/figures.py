@@ -130,7 +130,7 @@ class Figures:
             on_nodes = (
                 c for c in self._sample.gang_states[key].claims.values() if c.kind is not ClaimKind.HELD
             )
-            self.degraded[holder_name(key)] += self._meter.total(on_nodes) if self._meter.unit == "GPU" else 0
+            self.degraded[holder_name(key)] += self._meter.gpus(on_nodes)
 
     def _count_room(self, room: LedgerView) -> None:
         uses = uses_by_node(room, self._spares)

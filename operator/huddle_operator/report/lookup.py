@@ -9,7 +9,7 @@ from huddle_operator.errors import InputError
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.workloads import watched
-from huddle_operator.read.workloads.base import has_ended
+from huddle_operator.read.workloads.base import has_ended, is_suspended
 from huddle_operator.read.workloads.trainjob import TRAIN_JOB
 from huddle_operator.report.plan import gang_names
 from huddle_operator.report.wording import holder_name
@@ -42,13 +42,12 @@ def find_gang(cache: ClusterCache, word: str, namespace: str | None) -> GangStat
     stated, _, name = word.rpartition("/")
     namespace = stated or namespace
     shown_as = gang_names(cache)
-    views = [
-        cache.gang_states[key] for key in shown_as if namespace in (None, cache.gang_states[key].id.namespace)
-    ]
+    gangs = [cache.gang_states[key] for key in shown_as]
+    gangs = [gang_state for gang_state in gangs if namespace in (None, gang_state.id.namespace)]
     found = (
-        [gang_state for gang_state in views if name in (shown_as[gang_state.id.key], gang_state.id.name)]
-        or [gang_state for gang_state in views if name in (gang_state.id.workload, gang_state.workload[1])]
-        or [gang_state for gang_state in views if any(pod.name == name for pod in gang_state.pods)]
+        [gang_state for gang_state in gangs if name in (shown_as[gang_state.id.key], gang_state.id.name)]
+        or [gang_state for gang_state in gangs if name in (gang_state.id.workload, gang_state.workload[1])]
+        or [gang_state for gang_state in gangs if any(pod.name == name for pod in gang_state.pods)]
     )
     if not found:
         _refuse_if_ungated(cache, name, namespace)
@@ -89,7 +88,7 @@ def _workloads(cache: ClusterCache, name: str, namespace: str | None) -> list[Js
 def _without_pods(workload: Json) -> InputError:
     meta, kind = workload["metadata"], workload["kind"]
     subject = f"the {kind} {meta['namespace']}/{meta['name']}"
-    if dig(workload, "spec", "suspend") or dig(workload, "spec", "runPolicy", "suspend"):
+    if is_suspended(workload):
         why = f"{subject} is suspended, so it has no pods for Huddle to place"
         if queue := dig(meta, "labels", _KUEUE_QUEUE):
             where = f"kubectl describe workloads -n {meta['namespace']}"

@@ -18,7 +18,7 @@ def move_json(cache: ClusterCache, name: str, mover: Placed) -> Json:
         "namespace": gang.namespace,
         "name": name,
         "pods": [pod.name for pod in gang_state.pods],
-        "gpus": units(meter.total(gang_state.claims.values())) if meter.unit == "GPU" else 0,
+        "gpus": units(meter.gpus(gang_state.claims.values())),
         "from": place_json(cache.cluster, gang, [pod.place for pod in gang_state.released]),
         "to": place_json(cache.cluster, gang, [spot.node for spot in mover.spots]),
     }

@@ -33,7 +33,7 @@ class PipelineSpread(NamedTuple):
 
 
 def pipeline_spread(cluster: Cluster, gang: Gang, nodes: Sequence[str]) -> PipelineSpread | None:
-    """`nodes` are by rank. One that has gone is not counted."""
+    """Return the spread on these nodes, which are by rank. Return None unless the gang is whole and has pipelines."""
     if not (width := gang.pipeline_size) or len(nodes) != len(gang.pods):
         return None
     tree = cluster.tree(gang.policy.levels)

@@ -23,19 +23,15 @@ from huddle_placement.model.plan import SHRUNK, Decision, Placed, Waiting
 def release_annotations(
     cache: ClusterCache, record: PodRecord, pod: Pod, spot: PodPlacement, now: float
 ) -> dict[str, str]:
-    """What Huddle writes on a pod as it releases it."""
+    """Return the annotations that Huddle writes on a pod as it releases it."""
     annotations = {names.RELEASED_GATE: record.gate, names.PINNED_AT: values.rfc3339(now, "milliseconds")}
     if pod.shape.asks and record.raw and (node := cache.cluster.node(spot.node)):
         annotations |= devices.allocation_annotations(record.raw, pod.shape.asks, spot, node, now)
     return annotations
 
 
-def victims_of(cache: ClusterCache, placed: Placed) -> list[PodRecord]:
-    return pods_to_evict(cache, placed.evictions)
-
-
 def gang_names(cache: ClusterCache) -> dict[str, str]:
-    """By key: the workload's name, with a suffix only where that is not unique."""
+    """Return the name that commands show for each gang, by key. It is the workload's, with a suffix if need be."""
     plain = {
         key: (gang_state.id.namespace, gang_state.id.workload)
         for key, gang_state in cache.gang_states.items()
@@ -155,7 +151,7 @@ def _gang(
                 "cause": causes[pod.holder],
                 "fails": pod.holder in failing,
             }
-            for pod in victims_of(cache, decision)
+            for pod in pods_to_evict(cache, decision.evictions)
         ],
         "pods": [
             {

@@ -7,7 +7,7 @@ from huddle_placement.model.cluster import Tree
 
 
 def runs(ranks: Iterable[int], most: int = 8) -> str:
-    """`0-3,8,10-11`."""
+    """Write ranks as ranges, such as `0-3,8,10-11`. With more than `most` ranges, the middle is left out."""
     spans: list[list[int]] = []
     for rank in sorted(set(ranks)):
         if spans and spans[-1][1] == rank - 1:
@@ -19,7 +19,7 @@ def runs(ranks: Iterable[int], most: int = 8) -> str:
 
 
 def by_domain(tree: Tree, depth: int, pods: Sequence[Json]) -> dict[str, list[Json]]:
-    """Pods with a `node`, by their domain's path. A node that has gone is a domain of its own."""
+    """Group pods, which each have a `node`, by their domain's path. A node that has gone is a domain of its own."""
     found: dict[str, list[Json]] = {}
     for pod in pods:
         row = tree.cluster.index.get(pod["node"])

@@ -11,7 +11,7 @@ from huddle_placement.teams.accounts import Account, Balance, accounts_of
 
 
 def report(cache: ClusterCache) -> Json:
-    """An implied team is listed too, unless it has neither accelerators nor a queue."""
+    """Return each Team, and each namespace that is in no Team but uses accelerators or has a waiting gang."""
     snapshot, models = snapshot_for(cache, gangs_to_plan(cache, cache.queue)), cache.store.models(TeamModel)
     if (teams := snapshot.teams) is None:
         return {"teams": []}

@@ -35,11 +35,16 @@ class Meter:
     def total(self, claims: Iterable[Claim]) -> int:
         return sum(map(self.taken, claims))
 
+    def gpus(self, claims: Iterable[Claim]) -> int:
+        """Return the total of the claims if the unit is the GPU, or else 0."""
+        return self.total(claims) if self.unit == "GPU" else 0
+
     def words(self, amount: int) -> str:
         return f"{units(amount)} {self.unit}{'' if amount == 1000 else 's'}"
 
 
 def units(amount: int) -> int | float:
+    """Convert thousandths to whole units, as an integer where that is exact."""
     return amount / 1000 if amount % 1000 else amount // 1000
 
 

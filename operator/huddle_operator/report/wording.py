@@ -47,13 +47,13 @@ _MOST_OBSTACLES = 6
 
 
 def holder_name(holder: str) -> str:
-    """`ml/train` for a holder's key."""
+    """Return the NAMESPACE/NAME for a holder's key, such as `ml/train`."""
     parts = holder.split("/")
     return f"{parts[0]}/{parts[2]}" if len(parts) > 2 else holder
 
 
 def spread_words(levels: Sequence[Level], spread: Sequence[int]) -> str:
-    """A level that only counts the nodes again is left out."""
+    """Write a spread, such as `1 block, 2 racks, 8 nodes`. Hosts are left out if they only count the nodes again."""
     pairs = zip(levels, spread, strict=True)
     return ", ".join(
         counted(n, level.name)
@@ -63,6 +63,7 @@ def spread_words(levels: Sequence[Level], spread: Sequence[int]) -> str:
 
 
 def placement(placed: Placed, pipelines: str = "") -> str:
+    """Describe a placement: its spread, whether that is proven best, and whom it disturbs."""
     levels = placed.gang.policy.levels
     text = f"{counted(len(placed.spots), 'pod')} on {spread_words(levels, placed.spread)}"
     if pipelines:
@@ -262,7 +263,7 @@ def _obstacle(obstacle: Obstacle, there: str) -> str:
 
 
 def booking_state(booking: Booking, now: float) -> tuple[str, str]:
-    """A reservation's phase and message."""
+    """Return a reservation's phase and message."""
     wanted = booking.reservation
     if now >= wanted.end:
         return "Expired", ""

@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
-from huddle_operator import views
 from huddle_operator.errors import printable
 from huddle_operator.runs import tables
 from huddle_operator.runs.compare import Comparison
 from huddle_operator.runs.figures import Figures, Report, Sums
 from huddle_operator.runs.load import Record
-from huddle_operator.runs.tables import Table, hours
+from huddle_operator.runs.tables import hours
 from huddle_operator.simulate import kueue
+from huddle_operator.views.document import document
+from huddle_operator.views.page import WEB
+from huddle_operator.views.terminal import Table
 
 _DAY = 86400
 _MOST_BARS = 12
@@ -24,24 +26,18 @@ _DRAWN = (
 )
 
 
-def render(record: Record, report: Report, comparison: Comparison | None) -> str:
-    sheets = files(views) / "web" / "base.css", files(__package__) / "page.css"
-    style = "".join(sheet.read_text("utf-8") for sheet in sheets)
-    parts = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>GPU use by team</title><style>{style}</style></head><body><h1>GPU use by team</h1>",
-        '<dl class="figures">',
-        *(f"<div><dt>{label}</dt><dd>{value}</dd></div>" for label, value in tables.summary(report).items()),
-        "</dl>",
+def render(record: Record, report: Report, comparison: Comparison | None) -> bytes:
+    style = "".join(sheet.read_text("utf-8") for sheet in (WEB / "base.css", files(__package__) / "page.css"))
+    body = [
         *(_comparison(comparison) if comparison else ()),
         *_plots(record, report),
         *(part for table in tables.tables(report) for part in _table(table)),
         *_list("Notes", report.notes),
-        "</body></html>\n",
     ]
-    return "\n".join(parts)
+    allowed = "style-src 'unsafe-inline'"  # the bars' sizes are in their attributes
+    return document(
+        "GPU use by team", tables.summary(report), body, style=style, allowed=allowed, kind="report"
+    )
 
 
 def _text(text: str) -> str:

@@ -4,7 +4,7 @@ import csv
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, fields
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
 from pydantic.alias_generators import to_camel
 
@@ -16,19 +16,12 @@ from huddle_operator.runs.figures import Figures, Report
 from huddle_operator.simulate import kueue
 from huddle_operator.simulate.report import as_json as camel_cased
 from huddle_operator.simulate.report import span
-from huddle_operator.views.terminal import Terminal
+from huddle_operator.views.terminal import Table, Terminal
 from huddle_operator.words import counted
 
 _FIGURES = ("jobs", "GPU-hours", "scattered", "lost", "idle", "mean wait", "p95 wait")
 #: A spreadsheet takes a cell that begins with one of these for a formula.
 _FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
-
-
-class Table(NamedTuple):
-    title: str
-    headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    labels: int = 1  # how many columns come before the numbers
 
 
 def hours(amount: float | None) -> str:
@@ -125,19 +118,12 @@ def verdict(comparison: Comparison) -> str:
 
 def show(report: Report, comparison: Comparison | None) -> None:
     terminal = Terminal()
-
-    def table(each: Table) -> None:
-        terminal.heading(each.title)
-        numbers = range(each.labels, len(each.headers))
-        terminal.table([header.upper() for header in each.headers], each.rows, right=numbers)
-
-    for label, value in summary(report).items():
-        terminal.line(f"{label + ':':<25}{value}")
+    terminal.summary(summary(report))
     for each in tables(report):
-        table(each)
+        terminal.figures(each)
     terminal.section("Notes", report.notes)
     if comparison:
-        table(sides(comparison))
+        terminal.figures(sides(comparison))
         terminal.line()
         terminal.sentence(verdict(comparison), indent="")
         terminal.section("Assumptions", comparison.assumptions)

@@ -1,7 +1,5 @@
 """Replays latency-bounded pods one by one, and compares their backup room with what re-optimising leaves."""
 
-import argparse
-import json
 import random
 import time
 from collections import Counter
@@ -52,35 +50,27 @@ class Outcome:
         return sum(backup_room(self.room.load(node).wards)[MEMORY] for node in nodes)
 
 
-def wanted(args: argparse.Namespace) -> bool:
-    return any((args.latency_matrix, args.latency_names, args.nodes, args.pods))
-
-
-def run(args: argparse.Namespace) -> int:
-    given = {"--latency-matrix": args.latency_matrix, "--nodes": args.nodes, "--pods": args.pods}
-    if missing := [flag for flag, value in given.items() if not value]:
-        raise InputError(f"--latency-matrix, --nodes and --pods go together; add {' and '.join(missing)}")
-    matrix = read_matrix(args.latency_matrix, args.latency_names)
+def replay(matrix_file: str, names_file: str | None, nodes: str, pods: str, seed: int) -> Json:
+    """Read the files, place the pods in a random order, and return the command's JSON."""
+    matrix = read_matrix(matrix_file, names_file)
     cache = ClusterCache(live=False)
-    load(cache, [*_nodes(args.nodes), *read_objects([args.pods])], "default", 0.0, lambda pod: pod)
+    load(cache, [*_nodes(nodes), *read_objects([pods])], "default", 0.0, lambda pod: pod)
     if not cache.cluster.index.keys() & set(matrix.names):
-        raise InputError(f"{args.nodes}: no node is named in {args.latency_matrix}")
+        raise InputError(f"{nodes}: no node is named in {matrix_file}")
     for gang_state in cache.gang_states.values():
         if gang_state.not_ready:
-            raise InputError(f"{args.pods}: {gang_state.id.name}: {gang_state.not_ready.message}")
+            raise InputError(f"{pods}: {gang_state.id.name}: {gang_state.not_ready.message}")
     start = snapshot_of(cache)
     if not start.gangs:
-        raise InputError(f"{args.pods}: there is no pod to place")
+        raise InputError(f"{pods}: there is no pod to place")
     gangs = [_preferring_cloud(gang) for gang in sorted(start.gangs, key=lambda gang: gang.key)]
-    random.Random(args.seed).shuffle(gangs)
+    random.Random(seed).shuffle(gangs)
     maps = (*start.round_trips, RoundTrips(matrix.names, matrix.micros))
-    result = _result(arrive(start.room, maps, [[gang] for gang in gangs]), maps, gangs)
-    print(json.dumps(result) if args.output == "json" else "\n".join(_lines(result)))
-    return 0
+    return _result(arrive(start.room, maps, [[gang] for gang in gangs]), maps, gangs)
 
 
 def arrive(room: LedgerView, maps: tuple[RoundTrips, ...], batches: Sequence[Sequence[Gang]]) -> Outcome:
-    """One planning pass for each batch. A pod whose origin has yet to arrive is tried again with the next."""
+    """Run one planning pass for each batch. A pod whose origin has yet to arrive is tried again with the next."""
     monitored: list[MonitoredPod] = []
     waiting: dict[str, Waiting] = {}
     for batch in batches:
@@ -99,7 +89,7 @@ def arrive(room: LedgerView, maps: tuple[RoundTrips, ...], batches: Sequence[Seq
 
 
 def reoptimised(outcome: Outcome, maps: tuple[RoundTrips, ...]) -> Outcome:
-    """After the operator's background pass, which moves no pod."""
+    """Return the outcome after the operator's background pass, which chooses backups anew and moves no pod."""
     snapshot = Snapshot(
         outcome.room, (), time.perf_counter, round_trips=maps, monitored=outcome.monitored, reoptimise=True
     )
@@ -173,7 +163,8 @@ def _result(online: Outcome, maps: tuple[RoundTrips, ...], gangs: Sequence[Gang]
     }
 
 
-def _lines(result: Json) -> Iterator[str]:
+def lines(result: Json) -> Iterator[str]:
+    """Yield the lines that show the result of `replay` on a terminal."""
     yield f"{'Nodes:':<16}{result['nodes']:,}"
     yield f"{'Pods:':<16}{result['placed']:,} of {result['pods']:,} placed, {result['withBackup']:,} with a backup"
     for reason, gangs in Counter(each["reason"] for each in result["waiting"]).most_common():

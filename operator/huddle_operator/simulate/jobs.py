@@ -37,9 +37,8 @@ class Job:
     restart_cost: float = math.inf
     team: str = NAMESPACE
     min_pods: int = 0  # the fewest that it can run with, or 0 if it needs them all
-    slowdown: tuple[
-        float, ...
-    ] = ()  # by level, if it has its own: spread costs it this, and it declares that
+    #: By level, if it has its own. Spread costs it this, and it declares that.
+    slowdown: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -133,9 +133,8 @@ class _Loop:
         self.growing: dict[str, Gang] = {}
         self.ends: list[tuple[float, str]] = []  # a heap; a stopped run leaves its entry behind
         changes = (((f.start, False, f.node), (f.end, True, f.node)) for f in world.faults)
-        self.node_changes = deque(
-            sorted(change for pair in changes for change in pair)
-        )  # when, is it up, node
+        #: Each is a time, whether the node is then up, and the node.
+        self.node_changes = deque(sorted(change for pair in changes for change in pair))
         self.down: set[str] = set()
         self.history = History()
         self.sharing = Sharing(rules.teams, site)

@@ -5,12 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from pydantic.alias_generators import to_camel
-from rich import box
-from rich.table import Table
 
-from huddle_operator.errors import for_terminal
 from huddle_operator.simulate import kueue
 from huddle_operator.simulate.result import Result
+from huddle_operator.views.terminal import Table
 
 
 def span(seconds: float) -> str:
@@ -46,60 +44,42 @@ def summary(result: Result, *, with_teams: bool = False) -> dict[str, str]:
 
 def comparison(huddle: Result, rival: Result) -> Table:
     """Return the two results side by side."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for title in ("", "Huddle", kueue.NAME, "ratio"):
-        table.add_column(title.upper(), justify="right" if title else "left")
     largest = list(huddle.by_size.keys() & rival.by_size.keys())
-    rows: list[tuple[str, Callable[[Result], float], Callable[[float], str]]] = [
+    measures: list[tuple[str, Callable[[Result], float], Callable[[float], str]]] = [
         ("lost GPU-hours", lambda r: r.lost_gpu_hours, "{:,.0f}".format),
         ("mean time from submission to end", lambda r: r.overall.mean_completion_seconds, span),
         ("mean wait", lambda r: r.overall.mean_wait_seconds, span),
         ("utilisation", lambda r: r.utilisation, "{:.1%}".format),
     ]
     if size := max(largest, key=lambda size: int(size.partition("-")[0]), default=""):
-        rows.append((f"p95 wait at {size} pods", lambda r: r.by_size[size].p95_wait_seconds, span))
-    for label, measure, show in rows:
+        measures.append((f"p95 wait at {size} pods", lambda r: r.by_size[size].p95_wait_seconds, span))
+    rows: list[tuple[str, ...]] = []
+    for label, measure, show in measures:
         ours, theirs = measure(huddle), measure(rival)
-        table.add_row(label, show(ours), show(theirs), f"{ours / theirs:.2f}" if theirs else "")
-    return table
+        rows.append((label, show(ours), show(theirs), f"{ours / theirs:.2f}" if theirs else ""))
+    return Table("", ("", "Huddle", kueue.NAME, "ratio"), rows)
 
 
 def by_size(result: Result) -> Table:
-    levels = list(result.overall.spread)
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for title in ("pods", "gangs", "GPU-hours", "mean wait", "p95 wait", *levels):
-        table.add_column(title.upper(), justify="left" if title == "pods" else "right", overflow="fold")
-    for size, figures in (*result.by_size.items(), ("all", result.overall)):
-        table.add_row(
-            size,
-            f"{figures.gangs:,}",
-            f"{figures.gpu_hours:,.0f}",
-            span(figures.mean_wait_seconds),
-            span(figures.p95_wait_seconds),
-            *(f"{figures.spread[level]:.2f}" for level in levels),
-        )
-    return table
+    levels, rows = list(result.overall.spread), []
+    for size, each in (*result.by_size.items(), ("all", result.overall)):
+        waits = span(each.mean_wait_seconds), span(each.p95_wait_seconds)
+        spread = (f"{each.spread[level]:.2f}" for level in levels)
+        rows.append((size, f"{each.gangs:,}", f"{each.gpu_hours:,.0f}", *waits, *spread))
+    return Table("", ("pods", "gangs", "GPU-hours", "mean wait", "p95 wait", *levels), rows)
 
 
 def by_team(result: Result) -> Table:
     """Return a row for each team. Children are indented below their parent."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    titles = ("team", "guarantee", "gangs", "GPU-hours", "borrowed", "lost", "mean wait", "p95 wait")
-    for title in titles:
-        table.add_column(title.upper(), justify="left" if title == "team" else "right", overflow="fold")
     indents: dict[str, str] = {}
+    rows = []
     for team in result.teams:
-        indents[team.name] = indents[team.parent] + "  " if team.parent else ""
-        hours = (team.gpu_hours, team.borrowed_gpu_hours, team.lost_gpu_hours)
-        table.add_row(
-            indents[team.name] + for_terminal(team.name),
-            f"{team.guaranteed_gpus:,g}",
-            f"{team.gangs:,}",
-            *(f"{each:,.0f}" for each in hours),
-            span(team.mean_wait_seconds),
-            span(team.p95_wait_seconds),
-        )
-    return table
+        indent = indents[team.name] = indents[team.parent] + "  " if team.parent else ""
+        hours = (f"{n:,.0f}" for n in (team.gpu_hours, team.borrowed_gpu_hours, team.lost_gpu_hours))
+        waits = span(team.mean_wait_seconds), span(team.p95_wait_seconds)
+        rows.append((indent + team.name, f"{team.guaranteed_gpus:,g}", f"{team.gangs:,}", *hours, *waits))
+    headers = ("team", "guarantee", "gangs", "GPU-hours", "borrowed", "lost", "mean wait", "p95 wait")
+    return Table("", headers, rows)
 
 
 def as_json(result: Any) -> dict[str, Any]:

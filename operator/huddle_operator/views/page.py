@@ -5,12 +5,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from html import escape
 from importlib.resources import files
 from pathlib import Path
 
-from huddle_operator.errors import InputError
+from huddle_operator.files.output import write_file
 from huddle_operator.report.map import cluster_map
+from huddle_operator.views.document import document
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.ledger import LedgerView
 
@@ -32,25 +32,15 @@ def write_page(
 ) -> None:
     """Write the page. `ranks` is keyed by claim id, `plots` are SVG texts, and `summary` maps labels to values."""
     style, script = _joined("base.css", "map.css"), _IMPORT.sub("", _joined(*_MODULES))
-    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
+    allowed = f"img-src data:; style-src {_digest(style)}; script-src {_digest(script)}"
     data = json.dumps(cluster_map(room, levels, ranks), separators=(",", ":")).replace("<", r"\u003c")
-    parts = [
-        '<!doctype html><html lang="en"><head><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f'<title>{escape(title)}</title><style>{style}</style></head><body class="saved">',
-        f'<h1>{escape(title)}</h1><dl class="figures">',
-        *(f"<div><dt>{escape(k)}</dt><dd>{escape(str(v))}</dd></div>" for k, v in summary.items()),
-        "</dl>",
+    body = [
         *(f'<img alt="plot" src="data:image/svg+xml;base64,{_base64(svg.encode())}">' for svg in plots),
         '<noscript>The map needs JavaScript.</noscript><div id="legend"></div><main id="map"></main>',
         f'<script id="data" type="application/json">{data}</script>',
-        f'<script type="module">{script}</script></body></html>\n',
+        f'<script type="module">{script}</script>',
     ]
-    try:
-        Path(path).write_text("\n".join(parts), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    write_file(path, document(title, summary, body, style=style, allowed=allowed, kind="saved"))
 
 
 def _joined(*names: str) -> str:

@@ -6,7 +6,8 @@ In a pipe, each fact is one plain line.
 
 import os
 import textwrap
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -20,6 +21,15 @@ Cell = str | tuple[str, str]
 _STATE_STYLES = {"Placed": "green", "Bound": "green", "Waiting": "yellow", "Degraded": "red"}
 _GAP = "  "
 _LEAST_WIDTH = 30
+
+
+class Table(NamedTuple):
+    """A table of figures, for a terminal or a page. Its first columns are labels, and the rest are numbers."""
+
+    title: str
+    headers: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    labels: int = 1  # how many columns come before the numbers
 
 
 def state(word: str) -> Cell:
@@ -74,6 +84,20 @@ class Terminal:
                 padding = " " * (widths[column] - cell_len(cell[0]))
                 parts += (padding, cell, _GAP) if column in right else (cell, padding, _GAP)
             self.line(*parts)
+
+    def figures(self, table: Table) -> None:
+        """Print an empty line, the table's title if it has one, and the table."""
+        self.line()
+        if table.title:
+            self.line((table.title, "bold"))
+        numbers = range(table.labels, len(table.headers))
+        self.table([header.upper() for header in table.headers], table.rows, right=numbers)
+
+    def summary(self, values: Mapping[str, str]) -> None:
+        """Print each label with its value, and line the values up."""
+        width = max(map(len, values)) + 2
+        for label, value in values.items():
+            self.line(f"{label}:".ljust(width), value)
 
     def _styled(self, cell: Cell) -> tuple[str, str]:
         text, style = (cell, "") if isinstance(cell, str) else cell
