@@ -141,6 +141,13 @@ def test_a_side_question_that_timed_out_is_asked_again_with_more_time():
     assert never_fits(given, job) is True
 
 
+def test_a_proven_answer_outlasts_a_question_about_the_nodes_as_they_are():
+    given, job = state(nodes([5, 5])), roles_in_racks()
+    assert never_fits(given, job) is True
+    given.room.daemons_only(given.cluster)  # as the choice of spares and the reports do
+    assert never_fits(timed_by(given, out_after(1)), job) is True
+
+
 def hard_to_explain(work):
     cluster = nodes([4] * 4)
     hard = gang("hard", barely_fitting(16), segment=(12, RACK))

@@ -284,7 +284,8 @@ class LedgerView(Memo):
         known = next((room for room in self._daemons if room.cluster is cluster), None)
         if known is None:
             known = LedgerView(cluster).change(claim for claim in self.claims() if claim.permanent)
-            self._daemons[:] = [known]
+            # Two are kept, as callers ask in turn about the real nodes and about those nodes mended.
+            self._daemons[:] = [*self._daemons[-1:], known]
         return known
 
     def _usage(self, loads: Mapping[str, Load]) -> _Usage:
