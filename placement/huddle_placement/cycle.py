@@ -52,10 +52,7 @@ class Pass:
         return self._hand_out(complete=not self._queue)
 
     def _begin(self) -> Queue:
-        """Run the first actions, and return the queue. An error in `BEFORE` ends the pass, as every gang needs them.
-
-        An error in one of the first steps ends the pass, as no gang can be judged without them.
-        """
+        """Run the first actions, and return the queue. An error in `BEFORE` ends the pass, as all gangs need it."""
         self._memory.begin_pass(self._state.snapshot)
         for sweep in actions.BEFORE:
             self._admit_all(sweep)

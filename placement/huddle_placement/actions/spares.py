@@ -156,7 +156,7 @@ def _is_accelerated(shape: Shape) -> bool:
 
 
 def _in_the_way(load: Load, *, accelerated: bool) -> list[Claim]:
-    """Return the pods that keep a node from being idle. For a gang that uses accelerators, only their users do."""
+    """Return the pods that keep a node from being idle. If `accelerated`, only pods with accelerators do."""
     return [c for c in load.claims if c.is_pod and not c.permanent and (c.milli_gpus or not accelerated)]
 
 

@@ -57,9 +57,9 @@ class _Search:
             yield from self._first(Remedy(Kind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
-        """Yield the use of a reservation of the gang's namespace, or the end of another. No maintenance window ends.
+        """Yield remedies that use a reservation of the gang's namespace, or end one of another namespace.
 
-        A gang is told to use its own namespace's reservation, and never to end that or a maintenance window.
+        Nobody is told to end a maintenance window.
         """
         in_the_way = {detail for cause, detail in self._exclusions() if cause is Cause.RESERVED}
         for name, booking in sorted(self._state.bookings.items()):
