@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from huddle_operator.cli import options
+from huddle_operator.signals import run_until_signal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -11,9 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from huddle_operator.sandbox import session
-
-    stopped_by = session.run_until_signal(_show(args.kubernetes_version))
+    stopped_by = run_until_signal(_show(args.kubernetes_version))
     return 128 + stopped_by if stopped_by else 0
 
 

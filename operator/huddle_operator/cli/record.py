@@ -3,12 +3,12 @@
 import argparse
 import asyncio
 import math
-import signal
 from pathlib import Path
 
 from huddle_operator import clock
 from huddle_operator.cli import options
 from huddle_operator.logs import configure_logging
+from huddle_operator.signals import stop_on_signals
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +26,7 @@ def run(args: argparse.Namespace) -> int:
 
     async def main() -> None:
         stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        stop_on_signals(stop)
         with open_journal(args.runs) as journal:
             async with connect(args.kubeconfig, args.context) as kube:
                 await record(kube, journal, stop, began)

@@ -10,6 +10,7 @@ from pathlib import Path
 from huddle_operator import clock
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
+from huddle_operator.signals import run_until_signal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,15 +40,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from huddle_operator.sandbox import session
-
     if args.link:
         _check_link(args.link)
     if args.busy and args.devices != "plugin":
         raise InputError(f"--busy: its jobs need --devices plugin, not {args.devices}")
     if args.busy and 0 in (args.blocks, args.racks, args.nodes, args.gpus):
         raise InputError("--busy: its jobs need GPUs, so --blocks, --racks, --nodes and --gpus must not be 0")
-    session.run_until_signal(_serve(args))
+    run_until_signal(_serve(args))
     return 0
 
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
+from huddle_operator.signals import run_until_signal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from huddle_operator.kube.client import connect
     from huddle_operator.logs import configure_logging
-    from huddle_operator.sandbox.session import run_until_signal
     from huddle_operator.ui.server import is_loopback, serving
 
     address = options.address_of(args)

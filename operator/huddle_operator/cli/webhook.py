@@ -2,11 +2,11 @@
 
 import argparse
 import asyncio
-import signal
 
 from huddle_operator.api import names
 from huddle_operator.cli import options
 from huddle_operator.errors import InputError
+from huddle_operator.signals import stop_on_signals
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,6 @@ async def _run(args: argparse.Namespace) -> None:
     from huddle_operator.webhook.server import serve
 
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    stop_on_signals(stop)
     async with connect(args.kubeconfig, args.context) as kube:
         await serve(kube, args.namespace or names.SYSTEM_NAMESPACE, args.host, args.port, stop)

@@ -6,7 +6,6 @@ others write to the pods.
 
 import asyncio
 import logging
-import signal
 import socket
 from collections.abc import Callable
 from typing import Any, cast
@@ -17,15 +16,11 @@ from huddle_operator import clock
 from huddle_operator.control import kopf_tuning
 from huddle_operator.kube.login import Login
 from huddle_operator.raw import Json
+from huddle_operator.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-
-
-def stop_on_signals(stop: asyncio.Event) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
 
 async def run_kopf(

@@ -12,7 +12,7 @@ from huddle_operator.control.autoscale.marks import Marks
 from huddle_operator.control.cluster_metrics import ClusterMetrics
 from huddle_operator.control.commit import Commits
 from huddle_operator.control.device_handoff.handoffs import PluginHandoffs
-from huddle_operator.control.handlers import run_kopf, stop_on_signals
+from huddle_operator.control.handlers import run_kopf
 from huddle_operator.control.health import serving
 from huddle_operator.control.latency_maps import refresh_maps
 from huddle_operator.control.leader import Leader
@@ -31,6 +31,7 @@ from huddle_operator.listening import Address
 from huddle_operator.read.devices.dialect import ALLOCATING
 from huddle_operator.read.kinds import MODELS
 from huddle_operator.read.pods import Scope
+from huddle_operator.signals import stop_on_signals
 
 log = logging.getLogger(__name__)
 

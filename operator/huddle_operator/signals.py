@@ -1,10 +1,16 @@
-"""Runs a sandbox until a signal stops it."""
+"""Ends a long-running command when it gets a signal."""
 
 import asyncio
 import contextlib
 import signal
 from collections.abc import Coroutine
 from typing import Any
+
+
+def stop_on_signals(stop: asyncio.Event) -> None:
+    """Set the event on SIGINT or SIGTERM, so that the work can finish what it is doing."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
 
 def run_until_signal(work: Coroutine[Any, Any, None]) -> int | None:
