@@ -32,6 +32,14 @@ LONGEST_WAIT = 4 * 3600.0
 
 
 @dataclass(slots=True)
+class Patience:
+    """How long one gang has been owed room, and how long it will wait for that."""
+
+    covered_since: float = math.inf  # from when its team's guarantee has had room for it
+    until: float | None = None  # the end of its one wait for gangs to end, in place of reclaiming
+
+
+@dataclass(slots=True)
 class _Turns:
     """What the current pass has done so far."""
 
@@ -71,7 +79,7 @@ def await_ends(state: State, gang: Gang, why: Waiting | None, memory: RefusalCac
     """
     if not (why and (why.protected or why.patient_until < math.inf or state.snapshot.past_use)):
         return
-    covered = memory.notes(gang).covered_since < math.inf
+    covered = memory.notes(gang).actions.of(Patience).covered_since < math.inf
     reclaims_at = min(why.patient_until, why.protected[0] if covered and why.protected else math.inf)
     turns = memory.this_pass.of(_Turns)
     if not _is_owed_room(state, why, turns, will_reclaim=reclaims_at < math.inf):

@@ -5,15 +5,12 @@ from dataclasses import replace
 from functools import cache, partial
 
 from huddle_placement.actions.base import Offers
-from huddle_placement.actions.victims import EvictionPool, offer_victims
+from huddle_placement.actions.victims import CHOOSING_SHARE, EvictionPool, offer_victims
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, EvictionCause, Placed, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.victims import cheapest
-
-#: The share of the time limit for choosing victims; the rest is for placing the gang where they were.
-_CHOOSING = 0.8
 
 
 def preempt(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
@@ -36,7 +33,7 @@ def with_cheapest_victims(pool: EvictionPool, gang: Gang) -> Placed | None:
     Those have the lowest top priority. Among such sets, the fewest would fail, and then the least work is lost.
     """
     state, cause = pool.state, EvictionCause.PREEMPTED
-    deadline = state.stopwatch() + state.time_limit(gang) * _CHOOSING
+    deadline = state.stopwatch() + state.time_limit(gang) * CHOOSING_SHARE
     ranked = sorted(pool.in_reach(gang, cause), key=pool.harm)
     priorities = [pool.evictable[holder].priority for holder in ranked]
     if not (found := _fewest_in_order(pool, gang, ranked, deadline)):

@@ -5,9 +5,9 @@ This module says when to search. `reclaim_ways` is the search, and `await_ends` 
 
 import math
 from collections.abc import Generator, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from huddle_placement.actions.await_ends import worth_waiting_until
+from huddle_placement.actions.await_ends import Patience, worth_waiting_until
 from huddle_placement.actions.background import continued_in_background
 from huddle_placement.actions.base import Offers
 from huddle_placement.actions.reclaim_ways import reclaimed_place
@@ -26,14 +26,31 @@ _REST_SECONDS = 30.0
 _CURABLE = frozenset((*SHORT_OF_ROOM, Reason.OVER_LIMIT))  # a sibling may be using up a parent's limit
 
 
+class _Prospects(dict[Hashable, Prospect]):
+    """What the current pass has found for gangs that are alike."""
+
+
+@dataclass(slots=True)
+class _Rest:
+    """The pause after a gang's failed search."""
+
+    until: float = -math.inf
+    digest: int = 0  # of the ledger that was searched
+    prospect: Prospect = NONE
+
+
 def reclaim(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """Gangs that are alike share one quick test, and one search that places nobody."""
+    """Offer a place on room that other teams borrow, or say when there may be one.
+
+    Gangs that are alike share one quick test, and one search that places nobody.
+    """
     if not (why and state.snapshot.teams and why.reason in _CURABLE):
         return
-    standing, known = standing_of(state.without_replaced(gang), gang), memory.prospects
+    standing, known = standing_of(state.without_replaced(gang), gang), memory.this_pass.of(_Prospects)
     notes = memory.notes(gang)
-    if bool(standing.covered) != (notes.covered_since < math.inf):
-        notes.covered_since, notes.patient_until = state.now if standing.covered else math.inf, None
+    patience = notes.actions.of(Patience)
+    if bool(standing.covered) != (patience.covered_since < math.inf):
+        patience.covered_since, patience.until = state.now if standing.covered else math.inf, None
     if (prospect := known.get(standing)) is None:
         prospect = known[standing] = _prospect(state, gang, standing)
     if prospect[0] <= state.now:
@@ -58,12 +75,12 @@ def _try(
 ) -> Generator[Proposal | Waiting, None, Prospect]:
     """Offer what a search finds, and return when it would be worth making again."""
     notes, prospect = memory.notes(gang), NONE
-    if notes.patient_until is not None and state.now < notes.patient_until:
-        yield _patient(why, notes.patient_until)
-        return notes.patient_until, ""
-    rests_until, digest, earlier = notes.rest
-    if not standing.covered and state.now < rests_until:
-        prospect = earlier if digest == state.snapshot.room.digest else (rests_until, "")
+    patience, rest = notes.actions.of(Patience), notes.actions.of(_Rest)
+    if patience.until is not None and state.now < patience.until:
+        yield _patient(why, patience.until)
+        return patience.until, ""
+    if not standing.covered and state.now < rest.until:
+        prospect = rest.prospect if rest.digest == state.snapshot.room.digest else (rest.until, "")
         yield notes.delay(why, prospect)
         return prospect
     for offer in _search(state, gang, why, memory):
@@ -71,7 +88,8 @@ def _try(
         if isinstance(offer, Waiting):
             prospect = offer.protected or (offer.retry_at, "")
     if notes.search is None:
-        notes.rest = min(state.now + _REST_SECONDS, prospect[0]), state.snapshot.room.digest, prospect
+        rest.until = min(state.now + _REST_SECONDS, prospect[0])
+        rest.digest, rest.prospect = state.snapshot.room.digest, prospect
     return prospect
 
 
@@ -81,22 +99,22 @@ def _patient(why: Waiting, until: float) -> Waiting:
 
 @continued_in_background
 def _search(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    """A gang that finds victims may wait for gangs to end instead. It does so only once."""
+    """Offer the plan with its victims, unless the gang does better to wait for gangs to end. It waits only once."""
     assert why is not None
-    why, notes = replace(why, gang=gang), memory.notes(gang)
+    why, patience = replace(why, gang=gang), memory.notes(gang).actions.of(Patience)
 
     def find(pool: EvictionPool) -> Placed | None:
         return reclaimed_place(state.seen_by(gang).after_evictions(), pool, gang)
 
     for offer in offer_victims(state, why, memory, EvictionCause.RECLAIMED, find):
-        if isinstance(offer, Proposal) and notes.patient_until is None and why.reason in SHORT_OF_ROOM:
-            notes.patient_until = worth_waiting_until(state, offer.plans[0], notes.covered_since)
-            if notes.patient_until is not None:
-                yield _patient(why, notes.patient_until)
+        if isinstance(offer, Proposal) and patience.until is None and why.reason in SHORT_OF_ROOM:
+            patience.until = worth_waiting_until(state, offer.plans[0], patience.covered_since)
+            if patience.until is not None:
+                yield _patient(why, patience.until)
                 return
         yield offer
         why = offer if isinstance(offer, Waiting) else why
-    if notes.covered_since < math.inf and moves_left(state, gang) <= 0:
+    if patience.covered_since < math.inf and moves_left(state, gang) <= 0:
         yield replace(why, retry_at=min(why.retry_at, next_move_at(state)))
 
 

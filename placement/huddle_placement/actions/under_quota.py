@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from huddle_placement.actions.victims import EvictionPool
+from huddle_placement.actions.victims import CHOOSING_SHARE, EvictionPool
 from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import EvictionCause, Placed
@@ -14,9 +14,6 @@ from huddle_placement.teams.amounts import Charge, charge_of
 from huddle_placement.teams.holders import holders_of
 from huddle_placement.teams.standing import ignores_limits, overruns
 from huddle_placement.teams.usage import usage_in
-
-#: The share of the time limit for choosing victims; the rest is for placing the gang where they were.
-_CHOOSING = 0.8
 
 
 def on_nodes(pool: EvictionPool, gang: Gang, nodes: Mask) -> Gang:
@@ -53,7 +50,7 @@ def with_least_lost_work(
         sum(candidates[holder].disruptions.get(key, 0) for holder in known) <= budgets[key]
         for key in {*needs, *(key for holder in known for key in candidates[holder].disruptions)}
     )
-    deadline = state.stopwatch() + state.time_limit(gang) * _CHOOSING
+    deadline = state.stopwatch() + state.time_limit(gang) * CHOOSING_SHARE
     victims, sure, gap = cheapest(state, gang, candidates, budgets, known if is_allowed else None, deadline)
     if victims is None or not (placed := pool.place(gang, victims)):
         pool.timed_out |= not sure

@@ -21,6 +21,8 @@ from huddle_placement.rules.resources import ResourceRequests
 from huddle_placement.solver.solve import solve
 from huddle_placement.solver.victims import Candidate
 
+#: The share of the time limit for choosing victims; the rest is for placing the gang where they were.
+CHOOSING_SHARE = 0.8
 #: The costs of all candidates together stay below this, as the solver's integers are bounded.
 _MOST_COST = 10**11
 _RULES_OF_ROOM = (ResourceRequests(), SharedCards())  # these judge each node by itself

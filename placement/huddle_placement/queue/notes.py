@@ -61,11 +61,7 @@ class Notes:
     explaining: Search | None = None  # a search for a better explanation that has yet to begin
     in_vain: dict[Hashable, FailedSearch] = field(default_factory=dict)  # by what was searched for
     actions: ActionNotes = field(default_factory=ActionNotes)
-    #: After a failed search for its fair share: when to search again, the ledger's digest, and the prospect.
-    rest: tuple[float, int, tuple[float, str]] = (-math.inf, 0, (math.inf, ""))
     _delayed: tuple[Waiting, object, Waiting] | None = None  # the last arguments and result of `delay`
-    covered_since: float = math.inf  # from when its team's guarantee has had room for it
-    patient_until: float | None = None  # the end of its one wait for gangs to end, in place of reclaiming
 
     def delay(self, why: Waiting, prospect: tuple[float, str]) -> Waiting:
         """Return the refusal with the time of the next try at reclaim, and any holder whose age that waits for.

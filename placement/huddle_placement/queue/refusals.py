@@ -34,12 +34,10 @@ class RefusalCache:
         self._searches: list[Search] = []
         self._refreshes = 0
         self.this_pass = ActionNotes()  # each pass begins with none
-        #: For gangs that are alike, in the current pass: when reclaim may succeed, and whose age that waits for.
-        self.prospects: dict[Hashable, tuple[float, str]] = {}
 
     def begin_pass(self, snapshot: Snapshot) -> None:
         self._refreshes = 0 if snapshot.partial else _REFRESHES_A_PASS
-        self.this_pass, self.prospects = ActionNotes(), {}
+        self.this_pass = ActionNotes()
         if snapshot.partial:
             return
         for key in set(self._notes) - {gang.key for gang in snapshot.gangs}:

@@ -112,9 +112,7 @@ def _demand(teams: Teams, cluster: Cluster, kind: Kind) -> Demand:
     resource, usable = teams.main_resource(amounts), np.zeros(len(cluster), np.bool_)
     for shape, _ in kind.pods:
         if not resource or resource in dict(shape.requests):
-            selected = (rule.nodes(cluster) for rule in shape.node_rules)
-            large_enough = (cluster.allocatable(name) >= amount for name, amount in shape.requests)
-            usable |= np.all([np.ones_like(usable), *selected, *large_enough], axis=0)
+            usable |= shape.large_enough_nodes(cluster)
     cells = (cell for cell, nodes in teams.nodes_by_cell(cluster).items() if (nodes & usable).any())
     return Demand(amounts, resource, tuple(cells))
 

@@ -180,6 +180,5 @@ def usage_in(state: State) -> Usage:
     usage, spares = usage_of(state.snapshot.teams, state.room), state.spares
     if not spares:
         return usage
-    return usage.memo(id(spares), lambda: (usage.with_spares(spares.values()), spares))[
-        0
-    ]  # keeps the id in use
+    # The entry holds `spares`, so that its id is not used again.
+    return usage.memo(id(spares), lambda: (usage.with_spares(spares.values()), spares))[0]
