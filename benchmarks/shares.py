@@ -103,7 +103,9 @@ def as_node(position: int, node: OpenbNode) -> Node:
 
 def as_gang(position: int, pod: OpenbPod) -> Gang:
     asks = (CardRequest("gpu", 0, pod.gpus, percent(pod), memory_percent=percent(pod)),) if pod.gpus else ()
-    shape = Shape(resources({"cpu": pod.cpu_milli, "memory": pod.memory_mib, _GPU: pod.gpus}), asks=asks)
+    shape = Shape(
+        resources({"cpu": pod.cpu_milli, "memory": pod.memory_mib, _GPU: pod.gpus}), card_requests=asks
+    )
     return Gang(f"p{position}", "default", pod.name, (Pod("0", shape),))
 
 

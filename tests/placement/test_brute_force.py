@@ -56,7 +56,9 @@ def random_gang(rng, rule, given):
         if rule in ("affinity", "anti_affinity") and rng.random() < 0.7:
             extra[rule] = (term(rng),)
         if rule == "skews":
-            extra[rule] = (SpreadConstraint(term(rng), rng.randint(1, 2), rng.choice([1, 1, 3])),)
+            extra["spread_constraints"] = (
+                SpreadConstraint(term(rng), rng.randint(1, 2), rng.choice([1, 1, 3])),
+            )
         return shape(rng.choice([0, 2, 4, 4, 8]), rng.choice([0, 20, 40]), **extra)
 
     kinds = [

@@ -25,7 +25,7 @@ def running(card: str, percent: int, cpu: int = 1) -> Claim:
 
 def place(nodes: list[Node], claims: list[Claim], percent: int, cpu: int = 1, strategy: str = "") -> str:
     ask = CardRequest("gpu", 0, cores=percent, memory=percent, node_strategy=strategy)
-    gang = Gang("new", "ml", "new", (Pod("0", Shape(resources({"cpu": cpu}), asks=(ask,))),))
+    gang = Gang("new", "ml", "new", (Pod("0", Shape(resources({"cpu": cpu}), card_requests=(ask,))),))
     (decision,) = decide(Snapshot(LedgerView(Cluster(nodes)).change(claims), (gang,), lambda: 0.0), 0.0).gangs
     assert isinstance(decision, Placed)
     return decision.spots[0].node

@@ -75,7 +75,7 @@ def test_shares_of_a_card_count_by_their_cores_or_their_memory():
     site = Site([replace(node, cards=cards) for node in nodes([1], gpus=20)], team("a", limit=1 / 8))
 
     def share(name, cores, memory):
-        return job(name, [shape(1, asks=(CardRequest("hami", 0, cores=cores, memory=memory),))])
+        return job(name, [shape(1, card_requests=(CardRequest("hami", 0, cores=cores, memory=memory),))])
 
     decided = site.submit(share("a-0", 50, 8000), share("a-1", 10, 48_000), share("a-2", 10, 40_000))
     assert decided["a-1"].reason is Reason.OVER_LIMIT

@@ -73,7 +73,7 @@ def random_gang(rng, name, now, others):
             {"backup": True},
             {"backup": True},
             {"bounds": (LatencyBound(other, 1000),), "backup": rng.random() < 0.5},
-            {"asks": (CardRequest("gpu", 0, cores=rng.choice([30, 60]), memory=300),)},
+            {"card_requests": (CardRequest("gpu", 0, cores=rng.choice([30, 60]), memory=300),)},
             {"needs": (DeviceUse((DeviceClaim(((Option("nic", (), rng.choice([1, 2])),),)),)),)},
         ]
     )
@@ -143,7 +143,7 @@ def broken_rules(plan, claims, now):
 
         verdicts = {
             "backup": needs.backup and len(places) < 2,
-            "cards": [grant.cores for grant in mine.cards] != [ask.cores for ask in needs.asks],
+            "cards": [grant.cores for grant in mine.cards] != [ask.cores for ask in needs.card_requests],
             "reservation": places != {NAMES[-1]} if job.reservation else during and NAMES[-1] in places,
             "maintenance": closed and not stays and not places.isdisjoint(WINDOW.named),
             "bound": any(origin[:2] != place[:2] for origin in origins for place in places),

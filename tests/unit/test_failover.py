@@ -23,10 +23,10 @@ def test_room_is_left_once_by_a_pod_never_seen_bound_and_goes_with_its_node():
     cache.apply(with_meta(bound, namespace="ml", uid="uid", deletionTimestamp="2026-01-01T00:00:00Z"))
     cache.apply(host | {"spec": {"unschedulable": True}})
     cache.refresh(0)
-    assert [ward.id for ward in cache.room.load("spare").wards] == ["backup of uid"]
+    assert [claim.id for claim in cache.room.load("spare").backed_up] == ["backup of uid"]
 
     cache.remove(node("spare"))
     cache.apply(node("spare"))
     cache.touch(key)
     cache.refresh(0)
-    assert cache.room.load("spare").wards == ()
+    assert cache.room.load("spare").backed_up == ()

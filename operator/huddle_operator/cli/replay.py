@@ -41,7 +41,7 @@ def run(given: argparse.Namespace) -> int:
     for remark in (*where.remarks, *trace.remarks):
         print(for_terminal(remark), file=sys.stderr)
     work = _as_flagged(args, trace.jobs)
-    if any(job.shape.asks for job in work):
+    if any(job.shape.card_requests for job in work):
         if args.compare:
             raise InputError("--compare: Kueue's rule has no shares of GPUs, which this trace asks for")
         where = where.with_cards()

@@ -174,7 +174,7 @@ class Commits:
             if (node := self._leader.cache.cluster.node(spot.node)) and record.raw:
                 try:
                     await self._handoffs.hand_over(
-                        record.raw, pod.shape.asks, node, partial(pin, record, pod, spot)
+                        record.raw, pod.shape.card_requests, node, partial(pin, record, pod, spot)
                     )
                 except Exception as error:
                     errors.append(error)

@@ -351,7 +351,7 @@ class _Builder:
     def _off_slotted_nodes(self, shape: Shape) -> Shape:
         """Keep a pod that wants whole GPUs off the nodes that count HAMi's slots as GPUs."""
         slotted = self.inputs.nodes.slotted
-        if slotted and not shape.asks and "nvidia.com/gpu" in dict(shape.requests):
+        if slotted and not shape.card_requests and "nvidia.com/gpu" in dict(shape.requests):
             return self.inputs.cluster.memo(
                 ("plain GPUs", shape),
                 lambda: _avoiding(shape, slotted, "need for a node that HAMi does not share"),

@@ -65,8 +65,10 @@ def _use(meter: Meter, node: Node, load: Load, *, is_spare: bool) -> Use:
     down = total - used if outage(node) else 0
     left = total - used - down
     placed = min(meter.total(c for c in load.claims if c.kind is ClaimKind.HELD), left)
-    for_wards = meter.taken(Claim("", node.name, resources(backup_room(load.wards)), "")) if load.wards else 0
-    backup = min(for_wards, left - placed)
+    for_backups = (
+        meter.taken(Claim("", node.name, resources(backup_room(load.backed_up)), "")) if load.backed_up else 0
+    )
+    backup = min(for_backups, left - placed)
     reserved = left - placed - backup if ClaimKind.RESERVED in kinds else 0
     waiting = left - placed - backup - reserved if ClaimKind.STARVATION in kinds else 0
     spare = left - placed - backup - reserved - waiting if is_spare else 0

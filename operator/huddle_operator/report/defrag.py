@@ -103,7 +103,9 @@ def whole_nodes(cache: ClusterCache, count: int, level: Level) -> Gang:
         raise InputError("--nodes needs working nodes with accelerators, and there are none; name a gang")
     requests, asks, taints = usual = Counter(kinds.values()).most_common(1)[0][0]
     shape = Shape(
-        requests, tolerations=tuple(Toleration(taint.key, taint.value) for taint in taints), asks=asks
+        requests,
+        tolerations=tuple(Toleration(taint.key, taint.value) for taint in taints),
+        card_requests=asks,
     )
     pods = tuple(Pod(f"/{rank}", shape) for rank in range(count))
     gang = Gang("defrag", "", "defrag", pods, Policy(cache.levels), one_per_node=True)

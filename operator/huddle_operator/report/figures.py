@@ -151,7 +151,7 @@ class Figures:
         if not use.held:
             return
         seats = (claim for claim in load.claims if claim.kind is ClaimKind.HELD)
-        for claim, amount in (*self._divided(use.placed, seats), *self._divided(use.backup, load.wards)):
+        for claim, amount in (*self._divided(use.placed, seats), *self._divided(use.backup, load.backed_up)):
             yield self._team_of(claim), "held", amount
         holders = {claim.kind: claim.holder for claim in load.claims}
         if use.reserved:

@@ -25,8 +25,8 @@ def release_annotations(
 ) -> dict[str, str]:
     """Return the annotations that Huddle writes on a pod as it releases it."""
     annotations = {names.RELEASED_GATE: record.gate, names.PINNED_AT: values.rfc3339(now, "milliseconds")}
-    if pod.shape.asks and record.raw and (node := cache.cluster.node(spot.node)):
-        annotations |= devices.allocation_annotations(record.raw, pod.shape.asks, spot, node, now)
+    if pod.shape.card_requests and record.raw and (node := cache.cluster.node(spot.node)):
+        annotations |= devices.allocation_annotations(record.raw, pod.shape.card_requests, spot, node, now)
     return annotations
 
 

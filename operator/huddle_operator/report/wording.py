@@ -132,7 +132,7 @@ def rules_of(gang: Gang) -> list[str]:
         for rule, terms in (
             ("pod affinity", shape.affinity),
             ("pod anti-affinity", shape.anti_affinity),
-            ("a spread constraint", [skew.term for skew in shape.skews]),
+            ("a spread constraint", [skew.term for skew in shape.spread_constraints]),
         ):
             rules += [f"{rule} by {level_of.get(term.key, term.key)}" for term in terms]
     return list(dict.fromkeys(rules))

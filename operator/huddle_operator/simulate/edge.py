@@ -47,7 +47,7 @@ class Outcome:
     @property
     def backup_memory(self) -> int:
         nodes = {monitored_pod.claim.backup for monitored_pod in self.monitored} - {""}
-        return sum(backup_room(self.room.load(node).wards)[MEMORY] for node in nodes)
+        return sum(backup_room(self.room.load(node).backed_up)[MEMORY] for node in nodes)
 
 
 def replay(matrix_file: str, names_file: str | None, nodes: str, pods: str, seed: int) -> Json:

@@ -148,7 +148,9 @@ def _openb_job(pod: traces.OpenbPod) -> Job:
     shape = Shape(
         resources({"cpu": pod.cpu_milli, "memory": min(pod.memory_mib * MIB, 2**62), "pods": 1}),
         node_rules=(models,) if pod.gpu_models else (),
-        asks=(CardRequest(CARD_FAMILY, 0, pod.gpus, percent, memory_percent=percent),) if pod.gpus else (),
+        card_requests=(CardRequest(CARD_FAMILY, 0, pod.gpus, percent, memory_percent=percent),)
+        if pod.gpus
+        else (),
     )
     duration = max(pod.deleted - (pod.created if pod.scheduled is None else pod.scheduled), 0)
     gpus = pod.gpus * percent / 100

@@ -116,7 +116,7 @@ def _may_hold(state: State, gang: Gang) -> bool:
 
     A gang that runs in part or shares cards is left out, as the forecast cannot tell where it would fit.
     """
-    if gang.policy.shadow or gang.runs_in_part or any(shape.asks for shape in gang.by_shape):
+    if gang.policy.shadow or gang.runs_in_part or any(shape.card_requests for shape in gang.by_shape):
         return False
     return sum(hold.for_team for hold in state.holds) < gang.policy.max_holds
 

@@ -143,7 +143,7 @@ def _idle(state: State, gang: Gang) -> Mask:
     accelerated = _is_accelerated(shape)
 
     def is_idle(node: Node, load: Load) -> bool:
-        promised = load.wards or any(claim.kind is ClaimKind.HELD for claim in load.claims)
+        promised = load.backed_up or any(claim.kind is ClaimKind.HELD for claim in load.claims)
         return not (promised or _in_the_way(load, accelerated=accelerated))
 
     idle: Mask = np.array(per_node(state.room, ("idle", accelerated), is_idle), np.bool_)
@@ -152,7 +152,7 @@ def _idle(state: State, gang: Gang) -> Mask:
 
 
 def _is_accelerated(shape: Shape) -> bool:
-    return bool(shape.asks) or any(is_accelerator(name) for name, _ in shape.requests)
+    return bool(shape.card_requests) or any(is_accelerator(name) for name, _ in shape.requests)
 
 
 def _in_the_way(load: Load, *, accelerated: bool) -> list[Claim]:

@@ -63,7 +63,7 @@ def obstacle(gang: Gang, ranks: Iterable[int]) -> str:
         if any(not gang.pods[rank].fixed and gang.pods[rank].shape in shapes for rank in group):
             return "its pods must join running ones in their domain"
     for shape in shapes:
-        if not replace(shape, anti_affinity=(), skews=()).needs_only_room:
+        if not replace(shape, anti_affinity=(), spread_constraints=()).needs_only_room:
             return "its pods need more than free room: pod affinity, a latency bound, shared cards or device claims"
         for rule in shape.node_rules:
             if not any(map(admits_new_nodes, rule.any_of)):

@@ -67,20 +67,23 @@ class Shape:
     tolerations: tuple[Toleration, ...] = ()
     affinity: tuple[PodTerm, ...] = ()
     anti_affinity: tuple[PodTerm, ...] = ()
-    skews: tuple[SpreadConstraint, ...] = ()
-    asks: tuple[CardRequest, ...] = ()
+    spread_constraints: tuple[SpreadConstraint, ...] = ()
+    card_requests: tuple[CardRequest, ...] = ()
     bounds: tuple[LatencyBound, ...] = ()
     backup: bool | None = False  # None: if another node is within its bounds
     needs: tuple[Hashable, ...] = ()  # what any other rule has read from the pod, as a type of its own
 
     @property
     def minds_other_pods(self) -> bool:
-        return bool(self.affinity or self.anti_affinity or self.skews)
+        return bool(self.affinity or self.anti_affinity or self.spread_constraints)
 
     @property
     def needs_only_room(self) -> bool:
         """Whether other pods bear on where it can go only through the resources they take."""
-        return not (self.minds_other_pods or self.asks or self.bounds or self.needs) and self.backup is False
+        return (
+            not (self.minds_other_pods or self.card_requests or self.bounds or self.needs)
+            and self.backup is False
+        )
 
     def selected_nodes(self, cluster: Cluster) -> Mask:
         """Return the nodes that meet all its node rules."""
@@ -312,7 +315,7 @@ class Gang:
 
         def size(shape: Shape) -> tuple[int, int]:
             whole = sum(amount for name, amount in shape.requests if is_accelerator(name))
-            return whole + len(shape.asks), dict(shape.requests).get("cpu", 0)
+            return whole + len(shape.card_requests), dict(shape.requests).get("cpu", 0)
 
         return max({id(pod.shape): pod.shape for pod in self.pods}.values(), key=size)
 

@@ -116,19 +116,19 @@ class Load:
     """What is on one node."""
 
     claims: tuple[Claim, ...] = ()
-    wards: tuple[Claim, ...] = ()  # claims on other nodes that have this one as their backup
+    backed_up: tuple[Claim, ...] = ()  # claims on other nodes that have this one as their backup
     used: Mapping[str, int] = field(default_factory=dict)
 
     def plus(self, node: str, added: Iterable[Claim]) -> "Load":
         """Return the node's load with more claims, each of which is on the node or has it as its backup."""
-        claims, backed_up, used = list(self.claims), list(self.wards), dict(self.used)
+        claims, backed_up, used = list(self.claims), list(self.backed_up), dict(self.used)
         for claim in added:
             (claims if claim.node == node else backed_up).append(claim)
             if claim.node == node and claim.kind is not ClaimKind.BACKUP:
                 for name, amount in claim.resources:
                     used[name] = used.get(name, 0) + amount
-        if len(backed_up) > len(self.wards):
-            for name, amount in (backup_room(backed_up) - backup_room(self.wards)).items():
+        if len(backed_up) > len(self.backed_up):
+            for name, amount in (backup_room(backed_up) - backup_room(self.backed_up)).items():
                 used[name] = used.get(name, 0) + amount
         return Load(tuple(claims), tuple(backed_up), used)
 
@@ -233,7 +233,7 @@ class LedgerView(Memo):
         room._reindex(gone, added)
         loads = self._changed_loads(gone, added)
         room._loads.update(loads)
-        for node in (node for node, load in loads.items() if not (load.claims or load.wards)):
+        for node in (node for node, load in loads.items() if not (load.claims or load.backed_up)):
             del room._loads[node]
         if known := list(self._free.items()):
             usage = self._usage(loads)
@@ -253,7 +253,10 @@ class LedgerView(Memo):
         for node, claims in gains.items():
             load = self.load(node)
             if node in losing:
-                load, claims = _EMPTY, [c for c in (*load.claims, *load.wards) if c.id not in gone] + claims
+                load, claims = (
+                    _EMPTY,
+                    [c for c in (*load.claims, *load.backed_up) if c.id not in gone] + claims,
+                )
             loads[node] = load.plus(node, claims)
         return loads
 

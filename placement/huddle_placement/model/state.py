@@ -104,8 +104,8 @@ class State:
         nodes = {pod.held.node for pod in gang.pods if pod.held}
         old += [claim for node in nodes for claim in room.load(node).claims if claim.id in gang.replaces]
         state = self.change(remove=old)
-        wards = [ward for node in gang.failover for ward in state.room.load(node).wards]
-        return state.change([replace(ward, backup="") for ward in wards], wards)
+        backed_up = [claim for node in gang.failover for claim in state.room.load(node).backed_up]
+        return state.change([replace(claim, backup="") for claim in backed_up], backed_up)
 
     def after_evictions(self) -> "State":
         """Return the state once the pods that are leaving have left, except those that are stuck."""

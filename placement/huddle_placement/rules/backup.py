@@ -77,7 +77,7 @@ def hosts_and_backups(state: State, gang: Gang, shape: Shape, host: str | None) 
 def may_change_host(plan: Placed) -> bool:
     """Return whether the plan is of a lone pod, whose host can be chosen to save backup room."""
     shape = plan.gang.pods[0].shape
-    simple = not (shape.asks or shape.needs or shape.minds_other_pods)
+    simple = not (shape.card_requests or shape.needs or shape.minds_other_pods)
     return len(plan.spots) == 1 and simple and not (plan.kept or plan.evictions)
 
 

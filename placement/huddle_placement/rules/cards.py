@@ -18,21 +18,21 @@ from huddle_placement.packing import card_fitting
 
 class SharedCards(Rule):
     def capacity(self, state: State, shape: Shape) -> Ints | None:
-        if not shape.asks:
+        if not shape.card_requests:
             return None
 
         def most(node: Node, load: Load) -> int:
             left = card_fitting.remaining(node.cards, load.grants)
-            return card_fitting.most_pods(node.cards, left, shape.asks, PLENTY)
+            return card_fitting.most_pods(node.cards, left, shape.card_requests, PLENTY)
 
-        key = ("most pods", shape.asks)
+        key = ("most pods", shape.card_requests)
         return state.room.memo(key, lambda: np.array(per_node(state.room, key, most), np.int64))
 
     def packs(self, state: State, shape: Shape) -> bool:
-        return bool(shape.asks)
+        return bool(shape.card_requests)
 
     def fit_together(self, state: State, node: Node, load: Load, shapes: Sequence[Shape]) -> bool:
-        if not (shares := [request for shape in shapes for request in shape.asks]):
+        if not (shares := [request for shape in shapes for request in shape.card_requests]):
             return True
         return (
             card_fitting.fit(node.cards, card_fitting.remaining(node.cards, load.grants), shares) is not None
@@ -40,21 +40,23 @@ class SharedCards(Rule):
 
     def why_full(self, state: State, shape: Shape, nodes: Mask) -> list[Exclusion]:
         names: dict[str, list[str]] = {}
-        for i in np.flatnonzero(nodes).tolist() if shape.asks else ():
+        for i in np.flatnonzero(nodes).tolist() if shape.card_requests else ():
             node = state.cluster.nodes[i]
-            why = card_fitting.why_not(node.cards, card_fitting.cards_left(state.room, i), shape.asks)
+            why = card_fitting.why_not(
+                node.cards, card_fitting.cards_left(state.room, i), shape.card_requests
+            )
             names.setdefault(f"{why} ({node.card_fault})" if node.card_fault else why, []).append(node.name)
         return [Exclusion(Cause.CARDS, why, state.cluster.named(them)) for why, them in names.items()]
 
     def grant(self, state: State, gang: Gang, spots: list[PodPlacement]) -> None:
         """Add the card grants to the spots. Where no cards are found, the spots stay bare and `check` refuses them."""
         sharers: dict[str, list[int]] = {}
-        for rank in (rank for shape, ranks in gang.by_shape.items() if shape.asks for rank in ranks):
+        for rank in (rank for shape, ranks in gang.by_shape.items() if shape.card_requests for rank in ranks):
             sharers.setdefault(spots[rank].node, []).append(rank)
         for name, ranks in sharers.items():
             cards, wanted = (
                 state.cluster.nodes[state.cluster.index[name]].cards,
-                [gang.pods[r].shape.asks for r in ranks],
+                [gang.pods[r].shape.card_requests for r in ranks],
             )
             grants = card_fitting.grant_all(cards, state.room.load(name).grants, wanted)
             for rank, granted in zip(ranks, grants or (), strict=False):
@@ -63,7 +65,7 @@ class SharedCards(Rule):
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
         granted: dict[str, list[CardGrant]] = {}
         for pod, spot in new:
-            if pod.shape.asks:
+            if pod.shape.card_requests:
                 earlier = granted.setdefault(spot.node, state.room.load(spot.node).grants)
                 yield from _check_pod(state.cluster.nodes[state.cluster.index[spot.node]], pod, spot, earlier)
 
@@ -71,7 +73,7 @@ class SharedCards(Rule):
 def _check_pod(node: Node, pod: Pod, spot: PodPlacement, earlier: list[CardGrant]) -> Iterator[str]:
     """Check one pod's grants against those that are `earlier` on its node, and add them to that list."""
     cards = {card.id: card for card in node.cards}
-    for request in pod.shape.asks:
+    for request in pod.shape.card_requests:
         mine = [grant for grant in spot.cards if grant.container == request.container and grant.card in cards]
         if len({grant.card for grant in mine}) != request.count or len(mine) != request.count:
             yield f"{pod.seat} does not have {request.count} cards on {node.name}"

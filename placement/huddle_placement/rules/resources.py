@@ -22,10 +22,12 @@ class ResourceRequests(Rule):
             else:
                 for name, amount in pod.shape.requests:
                     amounts[name] = amounts.get(name, 0) + amount
-        wards = [claim_for_seat(gang, pod, spot, state.now) for pod, spot in new if spot.backup]
-        for backup in {ward.backup for ward in wards}:
-            before = state.room.load(backup).wards
-            growth = backup_room([*before, *(w for w in wards if w.backup == backup)]) - backup_room(before)
+        backed_up = [claim_for_seat(gang, pod, spot, state.now) for pod, spot in new if spot.backup]
+        for backup in {claim.backup for claim in backed_up}:
+            before = state.room.load(backup).backed_up
+            growth = backup_room([*before, *(w for w in backed_up if w.backup == backup)]) - backup_room(
+                before
+            )
             wanted[backup] = Counter(wanted.get(backup, {})) + growth
         nodes, index, load = state.cluster.nodes, state.cluster.index, state.room.load
         for node, amounts in wanted.items():

@@ -18,17 +18,17 @@ from huddle_placement.rules.other_pods import barred, domain_of, selected_claims
 class SpreadConstraints(Rule):
     def ties(self, state: State, gang: Gang) -> Iterator[Tie]:
         for shape, ranks in gang.by_shape.items():
-            for skew in shape.skews:
+            for skew in shape.spread_constraints:
                 yield from _ties(state, gang, frozenset(ranks), shape, skew)
 
     def check(self, state: State, gang: Gang, new: Seated) -> Iterator[str]:
         for shape in gang.by_shape:
-            for skew in shape.skews:
+            for skew in shape.spread_constraints:
                 if not _holds(state, gang, new, shape, skew):
                     yield f"the spread constraint on {skew.term.key} is broken"
 
     def relies_on(self, state: State, gang: Gang) -> Iterator[str]:
-        for term in {skew.term for shape in gang.by_shape for skew in shape.skews}:
+        for term in {skew.term for shape in gang.by_shape for skew in shape.spread_constraints}:
             yield from (claim.holder for claim in selected_claims(state, term))
 
 
@@ -37,7 +37,7 @@ def _counted_nodes(cluster: Cluster, shape: Shape, skew: SpreadConstraint) -> Ma
     mask = allowed(cluster, untolerated(cluster, shape) if skew.honours_taints else ())
     if skew.honours_affinity:
         mask &= shape.selected_nodes(cluster)
-    for other in shape.skews:
+    for other in shape.spread_constraints:
         mask &= cluster.partition(other.term.key) >= 0
     return mask
 

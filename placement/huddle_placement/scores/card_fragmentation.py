@@ -47,13 +47,13 @@ class _Kind(NamedTuple):
 
 
 def card_fragmentation(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: list[Ints]) -> None:
-    if shape.asks:
+    if shape.card_requests:
         costs[-1] += _cost(state.room, shape, room_for, len(gang.by_shape[shape]))
 
 
 def _cost(room: LedgerView, shape: Shape, room_for: Ints, pods: int) -> Ints:
     """Return what one pod of this shape would cost later pods, for each node."""
-    wanted = shape.asks
+    wanted = shape.card_requests
     cost = np.zeros(len(room.cluster), np.int64)
     nodes = np.flatnonzero(room_for)
     if not len(nodes):
@@ -126,7 +126,7 @@ def _mix(room: LedgerView, shape: Shape, pods: int, example: int) -> dict[_Kind,
     counts = room.memo(
         "kinds", lambda: Counter(chain.from_iterable(per_node(room, "kinds", kinds_on)))
     ).copy()
-    cards, wanted = room.cluster.nodes[example].cards, shape.asks
+    cards, wanted = room.cluster.nodes[example].cards, shape.card_requests
     own = card_fitting.fit(cards, card_fitting.remaining(cards, ()), wanted) or ()
     if kind := _kind(cards, list(chain(*own)), shape.requests):
         counts[kind] += pods

@@ -44,7 +44,7 @@ def tight_fit(state: State, gang: Gang, shape: Shape, room_for: Ints, costs: lis
         else:
             cost = _BLOCK_FREE * now + _BLOCK_IDLE * during
         costs[depth] += np.rint(cost).astype(np.int64)
-    if not shape.asks:  # nodes for shares of cards have a score of their own
+    if not shape.card_requests:  # nodes for shares of cards have a score of their own
         costs[-1] += free
         for name in room.cluster.accelerators():
             if name not in requests:  # the pod's CPU and memory could strand them

@@ -33,8 +33,8 @@ def taken_by(claim: Claim, node: Node) -> dict[str, int]:
 def asked_by(shape: Shape) -> dict[str, int]:
     """Return the least that a pod will take. Only its card decides how much its memory or its template is."""
     amounts = {name: 1000 * n if is_card(name) else n for name, n in shape.requests}
-    if shape.asks:
-        return _with_cards(amounts, sum(ask.count * max(10 * ask.cores, 1) for ask in shape.asks))
+    if shape.card_requests:
+        return _with_cards(amounts, sum(ask.count * max(10 * ask.cores, 1) for ask in shape.card_requests))
     return amounts
 
 

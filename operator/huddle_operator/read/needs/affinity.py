@@ -30,5 +30,5 @@ def read(pod: PodInput, shape: Shape) -> Shape:
         shape,
         affinity=tuple(map(term, required_terms(pod.spec, "podAffinity"))),
         anti_affinity=tuple(map(term, required_terms(pod.spec, "podAntiAffinity"))),
-        skews=tuple(skews),
+        spread_constraints=tuple(skews),
     )

@@ -9,4 +9,4 @@ from huddle_placement.model.gang import Shape
 
 def read(pod: PodInput, shape: Shape) -> Shape:
     asks = devices.asks_of({"metadata": pod.metadata, "spec": pod.spec}, pod.hami)
-    return replace(shape, asks=asks) if asks else shape
+    return replace(shape, card_requests=asks) if asks else shape
