@@ -387,6 +387,7 @@ def test_an_added_kind_is_planned_and_injected(tmp_path, capsys):
         ("{group: a.io, kind: A, plural: as, roles: [{path: 'spec[0]'}]}", "roles.0.path: "),
         ("{group: a.io, kind: A, plural: as, roles: [{path: spec.*}]}", "podLabels.role: is needed"),
         ("{group: ray.io, kind: RayJob, plural: rayjobs, roles: [{}]}", "RayJob is built in"),
+        ("{group: x.io, kind: Node, plural: nodes, roles: [{}]}", "would confuse it with the Node"),
     ],
 )
 def test_a_bad_entry_is_named_and_spoils_no_other(text, cause):

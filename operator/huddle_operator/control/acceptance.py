@@ -44,6 +44,9 @@ class Acceptance:
                         await self._judge(obj)
                     except (ApiError, *MALFORMED) as error:
                         log.warning("cannot mark %s as accepted or not: %s", describe(obj), error)
+                        if isinstance(error, ApiError) and error.transient:  # the client has paused already
+                            self._pending.setdefault(uid, obj)
+                            self._more.set()
 
     async def _judge(self, obj: Json) -> None:
         model = MODELS[obj["kind"]]

@@ -15,6 +15,7 @@ from pydantic import Field, StringConstraints, ValidationError, model_validator
 
 from huddle_operator.api import names
 from huddle_operator.api.base import Model, causes_of
+from huddle_operator.api.crds import custom_resources
 from huddle_operator.api.values import shown
 from huddle_operator.errors import InputError, within
 from huddle_operator.raw import Json, dig, group_of
@@ -137,6 +138,10 @@ class Kind(Model):
         return [found.path for path in self.unread for found in follow(obj, steps(path)) if found.value]
 
 
+#: The kinds that the operator knows by their name alone, whatever the group.
+_NAMES_IN_USE = {"Pod", "Node", "Namespace", "ConfigMap", *(model.__name__ for model in custom_resources())}
+
+
 class _AddedKind(Kind):
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -145,6 +150,8 @@ class _AddedKind(Kind):
             raise ValueError("group: must be the API group of the kind's CRD")
         if BUILT_IN.get(self.group, self.kind):
             raise ValueError(f"kind: {self.kind} is built in")
+        if self.kind in _NAMES_IN_USE:
+            raise ValueError(f"kind: Huddle would confuse it with the {self.kind} that it already reads")
         if bool(self.roles) == bool(self.runs):
             raise ValueError("give either roles or runs")
         if not labels.role and (len(self.roles) > 1 or any("*" in role.path for role in self.roles)):
