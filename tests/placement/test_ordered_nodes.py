@@ -9,7 +9,8 @@ from huddle_placement.model.gang import NodeOrder
 from huddle_placement.model.plan import Cause, Reason
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.rules.ordered_nodes import deliveries
-from tests.placement.clusters import gang, nodes, plan, shape
+from tests.placement.clusters import by_name, gang, nodes, plan, shape
+from tests.placement.teams import Site, job, team
 from tests.placement.test_whole_passes import CLUSTER, History, plans_of
 
 
@@ -38,3 +39,11 @@ def test_a_gang_that_only_an_order_keeps_out_is_not_said_never_to_fit():
     waiting = plan(cluster, [small], ordering=(gang("owner", 4, order=order),))["small"]
     assert waiting.reason is Reason.NO_ROOM
     assert [(each.cause, each.detail) for each in waiting.shortage.obstacles] == [(Cause.ORDERED, "owner")]
+
+
+def test_the_owner_reclaims_although_a_like_gang_ahead_of_it_cannot():
+    site = Site(nodes([2]), team("a", 2), team("b"))
+    site.run(job("b-0", 1), "b1-r1-n2")
+    owner = job("a-owner", 2, created=1, order=NodeOrder("order", 1.0, ("b1-r1-n1",), ((shape(), 1),)))
+    snapshot = replace(site.snapshot(), gangs=(job("a-first", 2), owner), ordering=(owner,))
+    assert by_name(decide(snapshot, 2))["a-owner"].victims == ("b-0",)

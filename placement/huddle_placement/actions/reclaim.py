@@ -65,7 +65,7 @@ def reclaim(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
 
 def _terms(gang: Gang, standing: Standing) -> Hashable:
     """Return a value that is equal for gangs whose searches would find the same, or None if it has no like."""
-    if gang.replaces or not all(shape.needs_only_room for shape in gang.by_shape):
+    if gang.replaces or gang.order or not all(shape.needs_only_room for shape in gang.by_shape):
         return None
     return standing, gang.together, gang.one_per_node, gang.policy, gang.reservation, gang.duration
 
