@@ -186,6 +186,17 @@ async def test_resources_that_are_invalid_or_match_nothing(cluster):
             await cluster.delete(made)
 
 
+async def test_a_policy_that_another_hides(cluster):
+    await cluster.add_tree(1, 1, 1)
+    await cluster.create(
+        custom("PlacementPolicy", "default"), custom("PlacementPolicy", "trial", shadow=True)
+    )
+    await finds(cluster, "policies", "warning", "^PlacementPolicy trial: .*same pods as default")
+    narrower = custom("PlacementPolicy", "trial", shadow=True, podSelector=NOTHING)
+    await cluster.kubectl("apply", "-f-", stdin=narrower)
+    await finds(cluster, "policies", "ok")
+
+
 async def test_the_versions_of_kubernetes_and_of_the_operator(cluster, monkeypatch):
     with monkeypatch.context() as later_release:
         later_release.setattr(binaries, "OLDEST_VERSION", (1, 99))

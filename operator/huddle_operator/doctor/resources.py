@@ -1,6 +1,6 @@
 """Checks Huddle's own resources, with the operator's validators. It also finds those that match nothing."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 
 from huddle_operator import clock
 from huddle_operator.api import names
@@ -34,6 +34,9 @@ async def policies(site: Site) -> AsyncIterator[Finding]:
             yield _about(problem, "PlacementPolicy", name, cause)
         for cause in _unmatched(policy.spec, cache):
             yield _about(warning, "PlacementPolicy", name, cause, "label what it should match")
+        if (winner := _first_alike(policy, found.values())) != name:
+            cause = f"it selects the same pods as {winner}, which comes first by name and so applies instead"
+            yield _about(warning, "PlacementPolicy", name, cause, f"move its settings to {winner}")
     yield _all_sound("PlacementPolicy", list(found))
 
 
@@ -97,6 +100,15 @@ def _unmatched(spec: PolicySpec, cache: ClusterCache) -> Iterator[str]:
         yield "spec.namespaceSelector matches no namespace, so the policy covers no pod"
     if spec.node_selector and not cache.cluster.matching(spec.node_selector.compile()).any():
         yield "spec.nodeSelector matches no node, so the policy's pods wait"
+
+
+def _first_alike(policy: PlacementPolicy, policies: Iterable[PlacementPolicy]) -> str:
+    """Return the first name among the policies that have this one's selectors, which include itself."""
+
+    def selectors(spec: PolicySpec) -> tuple[object, ...]:
+        return spec.namespace_selector, spec.pod_selector, set(spec.scheduler_names)
+
+    return min(each.name for each in policies if selectors(each.spec) == selectors(policy.spec))
 
 
 def _invalid(cache: ClusterCache, kind: str) -> Iterator[Finding]:
