@@ -66,6 +66,7 @@ async def test_a_victim_is_spared_while_young_and_then_suspended_told_and_resume
     await cluster.pods_when("low", 2, gated, "queued again")
     message = await told(cluster, "Job", "Preempted")
     assert f"{cluster.namespace}/urgent took its place" in message and "queued again" in message
+    assert "urgent took its place" in (await cluster.huddle("explain", f"{cluster.namespace}/low")).stdout
     assert await metric(operator, "huddle_disturbances_total", cause="Preempted") == before + 1
     assert "Finished" not in str([each["message"] for each in await cluster.events()])
 

@@ -42,7 +42,8 @@ def _elsewhere(waiting: Waiting, outlook: Outlook | None) -> list[str]:
     if not (outlook and outlook.blockers and short and short.domain) or waiting.held_nodes:
         return []
     there = {node for obstacle in short.obstacles for node in obstacle.nodes}
-    return [f"it waits for other nodes ({listed(outlook.nodes)})"] if there.isdisjoint(outlook.nodes) else []
+    where = f"it waits for room elsewhere ({listed(outlook.nodes)})"
+    return [where] if there.isdisjoint(outlook.nodes) else []
 
 
 def _agreeing(waiting: Waiting, outlook: Outlook | None) -> Waiting:

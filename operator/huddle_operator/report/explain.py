@@ -58,7 +58,15 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     if record and record.status.phase == "Degraded" and result["state"] == "Placed":  # it is being repaired
         result |= {"state": "Degraded", "reason": record.status.reason}
         result["why"] = [record.status.message, *result["why"]]
-    return result
+    return with_stop(result, record) if record else result
+
+
+def with_stop(result: Json, record: GangRecord) -> Json:
+    """Return the account. If Huddle stopped the gang and it still waits, `why` then begins with that."""
+    stop = record.status.stopped
+    if not stop or result["state"] != "Waiting" or stop.message in result["message"]:
+        return result
+    return result | {"why": [f"it was stopped: {stop.message}", *result["why"]]}
 
 
 def blank_account(namespace: str, name: str, kind: str, workload: str) -> Json:

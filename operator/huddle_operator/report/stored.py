@@ -4,7 +4,7 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
-from huddle_operator.report.explain import blank_account, pod_json, proof
+from huddle_operator.report.explain import blank_account, pod_json, proof, with_stop
 from huddle_operator.report.plan import gang_names
 from huddle_operator.report.sizes import sizes_json
 
@@ -25,7 +25,7 @@ def stored_account(cache: ClusterCache, gang_state: GangState) -> Json:
     record = cache.records.get(gang_state.id.key)
     if record is None:
         return result | {"reason": "NotRecorded", "message": NOT_RECORDED, "why": [NOT_RECORDED]}
-    return result | proof(record) | _from_status(record)
+    return with_stop(result | proof(record) | _from_status(record), record)
 
 
 def shadowed_account(cache: ClusterCache, key: str) -> Json:
