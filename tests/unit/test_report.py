@@ -161,6 +161,13 @@ def test_a_bare_run_is_priced_as_the_simulator_prices_it(capsys):
     assert report(capsys, EIGHT_NODES)["total"]["lostGpuHours"] == pytest.approx(lost) != 0
 
 
+def test_jobs_on_nodes_that_the_topology_lacks_decide_no_verdict(capsys):
+    write(run(nodes=SCATTERED), *(run(f"j{i}", i * 6 * HOUR, 5, ["x", "y"]) for i in range(1, 51)))
+    found = report(capsys, f"{PRICED} --compare")["comparison"]
+    assert (found["verdict"], found["jobs"], found["savedGpuHours"]) == ("TooShort", 1, 3.2)
+    assert found["assumptions"][-1].endswith("nodes that the topology lacks: 50 jobs.")
+
+
 def test_the_replay_takes_the_recorded_slowdown_out(capsys):
     write(run(hours=5, nodes=SCATTERED), run("next", 5 * HOUR, nodes=[*TIGHT, "r2-n1"], submitted=1))
     found = report(capsys, f"{PRICED} --compare")["comparison"]

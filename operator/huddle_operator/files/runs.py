@@ -213,4 +213,6 @@ def parse(text: str) -> Line | None:
         return model.model_validate(fields) if model else None
     except ValidationError as error:
         first = error.errors()[0]
-        raise InputError(": ".join([*map(str, first["loc"][:1]), first["msg"]])) from None
+        raise InputError(
+            ": ".join([*map(str, first["loc"][:1]), first["msg"].removeprefix("Value error, ")])
+        ) from None

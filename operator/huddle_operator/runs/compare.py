@@ -77,7 +77,7 @@ def compare(record: Record, most_jobs: int, replayer: Replayer) -> Comparison:
     for result, runs in zip(results, replays, strict=True):
         for run in runs:  # nothing stops a job here, so it has one run
             result[:, int(run.job.name)] = run.lost_gpu_hours, run.wait
-    chosen = recorded.compared[~np.isnan((lost + kueue_lost)[recorded.compared])]
+    chosen = recorded.priced[~np.isnan((lost + kueue_lost)[recorded.priced])]
 
     def side(lost: Floats, waits: Floats) -> Side:
         return Side(
@@ -125,6 +125,8 @@ class _Recorded:
             (runs["end"] - np.maximum(runs["start"], self.start)).clip(0) * (1 - share)
         )
         self.compared = within[-most_jobs:][self._work_left[within[-most_jobs:]] > 0]
+        #: Those of them whose recorded spread is known. The others only take room in the replay.
+        self.priced = self.compared[np.bincount(self._job, runs["strange"])[self.compared] == 0]
         earlier = in_order[: len(in_order) - len(within[-most_jobs:])]
         #: Earlier jobs that had work left at the start. They take room in the replay, and are not compared.
         self.carried = earlier[self._work_left[earlier] > 0]
@@ -177,5 +179,7 @@ def _assumptions(record: Record, site: Site, recorded: _Recorded, compared: int)
         yield f"Only the latest {len(recorded.compared):,} jobs are compared. Raise --jobs to compare more."
     if len(recorded.carried):
         yield f"Replayed only to take room, as they were submitted earlier: {counted(len(recorded.carried), 'job')}."
-    if unfit := len(recorded.compared) - compared:
+    if strange := len(recorded.compared) - len(recorded.priced):
+        yield f"Left out of both sides, as they ran on nodes that the topology lacks: {counted(strange, 'job')}."
+    if unfit := len(recorded.priced) - compared:
         yield f"Left out of both sides, as the replay's nodes cannot hold them: {counted(unfit, 'job')}."

@@ -50,6 +50,7 @@ _RUN = np.dtype(
             "work",  # in seconds, or NaN if the file does not say
             "price",  # the share by which its spread lengthened it
             "scattered",  # 1 if it had more domains than it needed, at any level above the node
+            "strange",  # 1 if it used a node that the topology lacks, so that its spread is not known
             "recorded",  # 1 if a recorder wrote it
             "finished",
         )
@@ -149,7 +150,8 @@ class _Loader:
             _check_times(submitted=run.submitted, start=run.start, end=run.end)
             raise InputError("start is earlier than submitted")
         model, cost, scattered, slowdown = None, 0.0, False, self._slowdown(run.slowdown)
-        if self.network.levels and (stranger := self.network.stranger_among(run.nodes)) is not None:
+        stranger = self.network.stranger_among(run.nodes) if self.network.levels else None
+        if stranger is not None:
             self.counts["strangers"] += 1
             self.stranger = self.stranger or stranger
         elif self.network.levels and run.nodes:
@@ -173,6 +175,7 @@ class _Loader:
                 math.nan if run.work is None else run.work,
                 cost,
                 scattered,
+                stranger is not None,
                 run.id is not None,
                 run.outcome == Outcome.FINISHED,
             )
