@@ -130,7 +130,7 @@ def _server(blocks: int) -> dict[str, str]:
 
 async def _browser(blocks: int) -> dict[str, str]:
     script, kube = _Script(blocks), SimpleNamespace(login=SimpleNamespace(server="a benchmark"))
-    live = Live(cast("Kube", kube), cast("Feed", script), Mirror(Scope()))
+    live = Live(cast("Kube", kube), cast("Feed", script), Scope())
     running = asyncio.create_task(live.run())
     try:
         async with (

@@ -5,7 +5,7 @@ import json
 import signal
 import socket
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -17,17 +17,19 @@ from huddle_operator import clock
 from huddle_operator.api import names, values
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import connect
-from huddle_operator.kube.resources import JOBS, NODES, RESERVATIONS
+from huddle_operator.kube.resources import JOBS, LEASES, NODES, RESERVATIONS
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.pods import Scope
 from huddle_operator.sandbox.busy import Busy, Shape
 from huddle_operator.sandbox.operator_process import HUDDLE
+from huddle_operator.ui.pulse import Pulse
 from huddle_operator.ui.server import serving
 from tests.cluster.harness import GPU, Cluster, Operator, custom, job, pod
 from tests.cluster.proxy import open_proxy
 from tools.chromium import open_page
 
 RBAC = "rbac.authorization.k8s.io"
+Renew = Callable[..., Awaitable[None]]
 MARKUP = "\"'><img src=x><b>&amp;"
 
 
@@ -48,6 +50,29 @@ async def rows_when(cluster: Cluster, url: str, test, what: str) -> Json:
         return rows if rows and test(rows) else None
 
     return await cluster.until(check, what)
+
+
+async def operator_is(cluster: Cluster, url: str, state: str) -> None:
+    async def check() -> bool:
+        return (await get(f"{url}api/update"))["operator"] == state
+
+    await cluster.until(check, f"the operator to be {state}")
+
+
+@asynccontextmanager
+async def lease_in_another_namespace(cluster: Cluster) -> AsyncIterator[Renew]:
+    """Yield a function that writes the Lease as a replica would have done some seconds ago."""
+
+    async def renew(ago: float, holder: str = "replica") -> None:
+        spec = {"holderIdentity": holder, "renewTime": values.rfc3339(clock.now() - ago, "microseconds")}
+        await cluster.kube.patch(LEASES, cluster.namespace, "huddle", {"spec": spec})
+
+    metadata = {"namespace": cluster.namespace, "name": "huddle"}
+    await cluster.kube.create(LEASES, {"metadata": metadata, "spec": {"leaseDurationSeconds": 600}})
+    try:
+        yield renew
+    finally:
+        await cluster.kube.delete(LEASES, cluster.namespace, "huddle")
 
 
 async def user_with(cluster: Cluster, folder: Path, role: str = "", *cluster_wide: str) -> Path:
@@ -128,9 +153,11 @@ async def test_the_data_follows_the_cluster_and_agrees_with_top(
         async with ui(viewer, cluster.namespace) as limited:
             seen = await rows_when(cluster, limited, bool, "the viewer's page")
             assert (await get(f"{limited}api/gang", name=f"{others}/hog"))["account"] is None
+            await operator_is(cluster, limited, "hidden")
         assert sorted(seen["gangs"]) == [train, f"{cluster.namespace}/tune"]
         assert seen["nodes"]["b1-r1-n2"]["text"] == f"b1-r1-n2: 8 GPUs\nheld for {train}"  # not called free
         assert seen["page"]["totals"] is None
+        await operator_is(cluster, url, "running")
         assert [team["name"] for team in seen["page"]["teams"]] == ["ours", "theirs"]
 
         await cluster.finish("hog", namespace=others)
@@ -188,6 +215,19 @@ async def test_a_taken_port_and_a_user_with_no_rights_get_clear_errors(
     with pytest.raises(HuddleError, match="you may not list pods and Gangs in the namespace default"):
         async with ui(await user_with(cluster, tmp_path)):
             pass
+
+
+async def test_the_lease_tells_whether_the_operator_runs_even_if_the_clocks_differ(cluster: Cluster) -> None:
+    pulse = Pulse(cluster.kube)
+    async with lease_in_another_namespace(cluster) as renew:
+        for ago, holder, state in (
+            (-7200, "replica", "down"),
+            (-7210, "replica", "running"),
+            (-7220, "", "down"),
+        ):
+            await renew(ago, holder)
+            await pulse.check()
+            assert pulse.operator == state, (ago, holder)
 
 
 async def test_a_busy_sandbox_replaces_what_ends_and_does_not_grow(cluster: Cluster) -> None:
@@ -305,11 +345,18 @@ async def test_a_researcher_sees_one_namespace_and_is_told_so(
 @pytest.mark.extra
 async def test_the_page_says_when_it_is_stale_and_recovers(cluster: Cluster) -> None:
     await cluster.add_tree(1, 1, 2)
-    async with open_proxy(cluster.sandbox) as proxy, open_page("about:blank") as page:
+    async with (
+        lease_in_another_namespace(cluster) as renew,
+        open_proxy(cluster.sandbox) as proxy,
+        open_page("about:blank") as page,
+    ):
         nodes, stale = page.locator("#map .node"), page.locator("#stale")
         async with ui(proxy.kubeconfig) as url:
             await page.goto(url)
             await expect(nodes).to_have_count(2)
+            await expect(page.locator("#freshness")).to_have_text("No operator")
+            await expect(stale).to_contain_text("expected starts are out of date")
+            await renew(0)
             await expect(page.locator("#freshness")).to_have_text("Live")
             outage = proxy.refuse(".*/nodes", 503)
             proxy.expire("WATCH .*/nodes")

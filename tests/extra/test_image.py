@@ -12,6 +12,7 @@ import yaml
 from huddle_operator.sandbox import open_sandbox
 from tests.cluster.harness import Cluster, SharedOperator, job
 from tests.extra.image import PYTHON, ROOT, Image, built, open_runtime, output_of, workload_in
+from tests.packaging.web import web_files
 
 pytestmark = [pytest.mark.extra, pytest.mark.skipif(os.geteuid() != 0, reason="mounts and chroot need root")]
 
@@ -61,6 +62,11 @@ def test_the_manifests_name_this_version(image: Image) -> None:
     (pinned,) = yaml.safe_load((ROOT / "manifests/kustomization.yaml").read_text())["images"]
     assert pinned["newTag"] == version
     assert output_of("chroot", image.root, *image.config["Entrypoint"], "--version") == f"huddle {version}"
+
+
+def test_the_image_has_the_files_of_the_pages(image: Image) -> None:
+    (installed,) = image.root.glob("opt/huddle/lib/python*/site-packages")
+    assert web_files(installed) == web_files(ROOT / "operator") != {}
 
 
 def test_the_image_lacks_only_what_it_leaves_out_on_purpose(image: Image) -> None:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.packaging.web import web_files
+
 ROOT = Path(__file__).parents[2]
 CLEAN = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "KUBECONFIG")}
 
@@ -52,6 +54,11 @@ def test_plan(huddle: Path, tmp_path: Path) -> None:
     files = [shutil.copy(ROOT / "examples" / name, tmp_path) for name in ("nodes.yaml", "job.yaml")]
     result = run(huddle, "plan", "-o", "json", "-f", *files, cwd=tmp_path)
     assert {gang["state"] for gang in json.loads(result.stdout)["gangs"]} == {"Placed"}
+
+
+def test_the_files_of_the_pages_are_installed(huddle: Path) -> None:
+    (installed,) = huddle.parents[1].glob("lib/python*/site-packages")
+    assert web_files(installed) == web_files(ROOT / "operator") != {}
 
 
 async def test_demo(huddle: Path, tmp_path: Path) -> None:

@@ -1,15 +1,20 @@
 """The parts of `huddle ui` and `huddle sandbox --busy` that need no cluster."""
 
+import asyncio
+import threading
 from random import Random
+from types import SimpleNamespace
 
 import orjson
 import pytest
 
+from huddle_operator import clock
 from huddle_operator.api import names
 from huddle_operator.cli.main import execute
 from huddle_operator.read.pods import Scope
 from huddle_operator.sandbox.nodes import tree
 from huddle_operator.ui.feed import Access, Change
+from huddle_operator.ui.live import Live
 from huddle_operator.ui.mirror import Mirror
 from huddle_operator.ui.overview import overview
 from huddle_operator.ui.tables import Tables
@@ -51,6 +56,48 @@ def test_bad_and_absurd_objects_leave_the_rest_of_the_page_standing():
     rows = orjson.loads(orjson.dumps(overview(mirror, Access(), 0)))
     assert rows["nodes"]["b1-r1-n2"]["bars"] == [["ml/good", 100]]
     assert sorted(rows["gangs"]) == ["ml/endless", "ml/greedy"]
+
+
+async def test_updates_go_on_while_a_gang_is_being_explained(monkeypatch):
+    objects = [pod("train"), *tree(1, 1, 2)]
+    for obj in objects:
+        obj["metadata"] |= {"namespace": "ml", "uid": obj["metadata"]["name"]}
+    changes = [Change(obj, deleted=False) for obj in objects]
+    began, may_end, explain = threading.Event(), threading.Event(), Mirror.explain
+
+    def slow_explain(*args):
+        began.set()
+        may_end.wait()
+        return explain(*args)
+
+    def take():
+        taken, changes[:] = changes[:], []
+        return taken
+
+    async def no_events(*_, **__):
+        return []
+
+    async def until_nodes(count):
+        while len((await live.update(""))["rows"].get("nodes", ())) != count:
+            await clock.sleep(0.02)
+
+    monkeypatch.setattr(Mirror, "explain", slow_explain)
+    feed = SimpleNamespace(access=Access(), is_listed=True, take=take, outage=lambda: None)
+    live = Live(SimpleNamespace(login=SimpleNamespace(server=""), items=no_events), feed, Scope())
+    running = asyncio.create_task(live.run())
+    try:
+        async with asyncio.timeout(60):
+            await until_nodes(2)
+            answer = asyncio.create_task(live.gang("ml/train"))
+            assert await asyncio.to_thread(began.wait, 60)
+            changes.append(Change(objects[1], deleted=True))
+            await until_nodes(1)
+            may_end.set()
+            assert (await answer)["account"]["state"] == "Placed"
+            assert [each["node"] for each in (await live.gang("ml/train"))["account"]["pods"]] == ["b1-r1-n2"]
+    finally:
+        may_end.set()
+        running.cancel()
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,8 @@ class Mirror:
         self._gangs: dict[str, dict[str, Json]] = {}  # the Gang objects, by gang key and UID
         self._keys: dict[str, str] = {}  # of the Gang objects, by UID
 
-    def apply(self, changes: Iterable[Change], now: float) -> None:
-        """Record the changes. A bad object is logged and passed over."""
+    def apply(self, changes: Iterable[Change], now: float, level: int = logging.WARNING) -> None:
+        """Record the changes. A bad object is logged at `level` and passed over."""
         for obj, deleted in changes:
             try:
                 if (group_of(obj), obj["kind"]) == GANG[:2]:
@@ -37,7 +37,9 @@ class Mirror:
                 else:
                     self.cache.apply(obj, now)
             except MALFORMED as error:
-                log.warning("%s", error if isinstance(error, InputError) else f"{describe(obj)}: {error!r}")
+                log.log(
+                    level, "%s", error if isinstance(error, InputError) else f"{describe(obj)}: {error!r}"
+                )
 
     def refresh(self, now: float) -> None:
         self.cache.refresh(now)

@@ -23,7 +23,6 @@ from huddle_operator.raw import Json
 from huddle_operator.read.pods import Scope
 from huddle_operator.ui.feed import Feed
 from huddle_operator.ui.live import Live
-from huddle_operator.ui.mirror import Mirror
 from huddle_operator.views.page import WEB
 
 _USUAL = ("127.0.0.1", 8090)
@@ -46,12 +45,13 @@ async def serving(kube: Kube, scope: Scope, namespace: str, address: Address | N
     """Serve while the block runs, and yield the page's URL. `namespace` is read if the user may not read all."""
     tasks = asyncio.TaskGroup()
     feed = Feed(kube, namespace, tasks)
-    live = Live(replace(kube, attempts=1, timeout=5), feed, Mirror(scope))
+    live = Live(replace(kube, attempts=1, timeout=5), feed, scope)
     async with listening(application(live), address, _USUAL) as (host, port):
         try:
             async with tasks:
                 await feed.start()
                 tasks.create_task(live.run())
+                tasks.create_task(live.pulse.run())
                 yield f"http://{f'[{host}]' if ':' in host else host}:{port}/"
                 raise _Ended
         except ExceptionGroup as group:

@@ -14,6 +14,11 @@ import { clockTime, sentence } from "./words.js";
 
 const CARDS = { totals, queue: queueTable, timeline, running: runningTable, teams: teamList };
 const REDRAW_MS = 5000; // with no change, as waits grow and the timeline moves
+const NO_OPERATOR = [
+  "Huddle's operator is not running: ",
+  "no gang is placed, and the queue and its expected starts are out of date. `huddle doctor` says what to mend.",
+];
+const HIDDEN_OPERATOR = "You may not read the operator's Lease, so this page cannot tell whether the operator is running.";
 
 const $ = (id) => document.getElementById(id);
 const store = new Store();
@@ -32,14 +37,16 @@ function onUpdate(changed) {
 
 function drawFreshness() {
   const { outage, page } = store;
-  const status = outage ? "Stale" : page.size ? "Live" : "Connecting";
+  const warning = outage ? "Stale" : store.operator === "down" && "No operator";
+  const status = warning || (page.size ? "Live" : "Connecting");
   patch($("freshness"), status);
-  $("freshness").className = status.toLowerCase();
-  $("stale").hidden = !outage;
-  document.title = outage ? "Stale · Huddle" : "Huddle";
-  if (!outage) return;
+  $("freshness").className = warning ? "stale" : status.toLowerCase();
+  $("stale").hidden = !warning;
+  document.title = warning ? `${warning} · Huddle` : "Huddle";
+  if (!warning) return;
   const now = Date.now() / 1000;
-  patch($("stale"), h("strong", {}, `Not updated since ${clockTime(outage.since, now)}: `), sentence(outage.cause, now));
+  const [lead, cause] = outage ? [`Not updated since ${clockTime(outage.since, now)}: `, outage.cause] : NO_OPERATOR;
+  patch($("stale"), h("strong", {}, lead), sentence(cause, now));
 }
 
 function draw() {
@@ -47,7 +54,7 @@ function draw() {
   if ($("search").value !== setting("q")) $("search").value = setting("q");
   if (!store.page.size) return;
   const view = new View(store);
-  const hidden = store.page.get("hidden").words;
+  const hidden = [...store.page.get("hidden").words, ...(store.operator === "hidden" ? [HIDDEN_OPERATOR] : [])];
   drawnAt = performance.now();
   $("loading").hidden = true;
   $("columns").hidden = false;

@@ -10,6 +10,7 @@ export class Store {
   teamMarks = new Marks();
   outage = null; // why the data is stale: `since` and `cause`
   server = "";
+  operator = "unknown"; // see ui/pulse.py
   #version = "";
   #skew = 0; // how far the server's clock is ahead of the browser's
   #heard = Date.now() / 1000;
@@ -39,9 +40,9 @@ export class Store {
     }
   }
 
-  apply({ version, whole, rows, now, server, outage }) {
+  apply({ version, whole, rows, now, server, outage, operator }) {
     [this.#skew, this.#heard] = [now - Date.now() / 1000, now];
-    [this.server, this.outage] = [server, outage];
+    [this.server, this.outage, this.operator] = [server, outage, operator];
     if (version === this.#version || (whole && !rows.page)) return; // a new server has yet to read the cluster
     this.#version = version;
     for (const table of TABLES) {
