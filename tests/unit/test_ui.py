@@ -58,6 +58,14 @@ def test_bad_and_absurd_objects_leave_the_rest_of_the_page_standing():
     assert sorted(rows["gangs"]) == ["ml/endless", "ml/greedy"]
 
 
+def test_a_pod_cannot_make_up_the_team_that_the_page_shows():
+    claimant = pod("train", annotations={names.TEAM: "made-up"})
+    claimant["metadata"] |= {"namespace": "ml", "uid": "train"}
+    mirror = Mirror(Scope())
+    mirror.apply([Change(claimant, deleted=False)], 0)
+    assert overview(mirror, Access(), 0)["gangs"]["ml/train"]["team"] == "namespace/ml"
+
+
 async def test_updates_go_on_while_a_gang_is_being_explained(monkeypatch):
     objects = [pod("train"), *tree(1, 1, 2)]
     for obj in objects:

@@ -15,6 +15,7 @@ from huddle_operator.gangs.records import GangRecord
 from huddle_operator.gangs.state import GangState
 from huddle_operator.raw import Json
 from huddle_operator.report import teams, top
+from huddle_operator.report.figures import team_of
 from huddle_operator.report.map import cluster_map
 from huddle_operator.report.stored import NOT_RECORDED
 from huddle_operator.ui.feed import Access
@@ -33,9 +34,8 @@ def overview(mirror: Mirror, access: Access, now: float) -> dict[str, Json]:
     gangs = {name: _gang(cache, cache.gang_states[key]) for key, name in names.items()}
     for name, holder in holders.items():
         holder["team"] = gangs[name]["team"] if name in gangs else _team_of_holder(cache, name)
-        if (
-            name in gangs and drawn["unit"] == "GPU"
-        ):  # shares and device claims are not among a pod's requests
+        # Shares and device claims are not among a pod's requests.
+        if name in gangs and drawn["unit"] == "GPU":
             gangs[name]["gpus"] = gangs[name]["gpus"] or holder["amount"]
     return {
         "nodes": nodes,
@@ -62,7 +62,7 @@ def _gang(cache: ClusterCache, state: GangState) -> Json:
     requests = [pod.shape.requests for pod in state.gang.pods] if state.gang else [p.requests for p in pods]
     ends = [claim.ends_at for claim in state.claims.values()] if state.released else []
     return {
-        "team": _team(cache, state.id.namespace, status.team or (state.gang.team if state.gang else "")),
+        "team": _team(cache, state, status.team),
         "phase": status.phase if record else "Bound" if state.released else "Waiting",
         "reason": status.reason if record else "NotRecorded",
         "message": status.message if record else NOT_RECORDED,
@@ -78,16 +78,18 @@ def _gang(cache: ClusterCache, state: GangState) -> Json:
     }
 
 
-def _team(cache: ClusterCache, namespace: str, wanted: str = "") -> str:
-    """Return the name that `huddle teams` has for the team. A namespace that no Team selects is its own."""
+def _team(cache: ClusterCache, state: GangState, recorded: str) -> str:
+    """Return the name that `huddle teams` has for the team. A user who sees no Teams gets the one on the Gang."""
     declared = cache.teams.declared
-    return (declared.named(namespace, wanted) if declared else wanted) or f"namespace/{namespace}"
+    if recorded and not declared:
+        return recorded
+    return team_of(declared, state.id.namespace, recorded or (state.gang.team if state.gang else ""))
 
 
 def _team_of_holder(cache: ClusterCache, name: str) -> str | None:
     """Return the team of a pod that is in no gang. A reservation has no namespace, and so no team."""
     namespace, slash, _ = name.partition("/")
-    return _team(cache, namespace) if slash else None
+    return team_of(cache.teams.declared, namespace, "") if slash else None
 
 
 def _teams(cache: ClusterCache, access: Access) -> list[Json]:

@@ -15,9 +15,8 @@ class Tables:
 
     def __init__(self) -> None:
         self.rows: dict[str, Json] = {}
-        self.version = secrets.token_hex(
-            8
-        )  # random, so that no version of an earlier process is taken for it
+        # It is random, so that no version of an earlier process is taken for it.
+        self.version = secrets.token_hex(8)
         self._earlier: deque[tuple[str, Difference]] = deque(maxlen=_VERSIONS_KEPT)  # the newest first
 
     def updated(self, rows: dict[str, Json]) -> "Tables":
