@@ -60,19 +60,19 @@ async def operator_is(cluster: Cluster, url: str, state: str) -> None:
 
 
 @asynccontextmanager
-async def lease_in_another_namespace(cluster: Cluster) -> AsyncIterator[Renew]:
+async def lease_in(cluster: Cluster, namespace: str) -> AsyncIterator[Renew]:
     """Yield a function that writes the Lease as a replica would have done some seconds ago."""
 
     async def renew(ago: float, holder: str = "replica") -> None:
         spec = {"holderIdentity": holder, "renewTime": values.rfc3339(clock.now() - ago, "microseconds")}
-        await cluster.kube.patch(LEASES, cluster.namespace, "huddle", {"spec": spec})
+        await cluster.kube.patch(LEASES, namespace, "huddle", {"spec": spec})
 
-    metadata = {"namespace": cluster.namespace, "name": "huddle"}
+    metadata = {"namespace": namespace, "name": "huddle"}
     await cluster.kube.create(LEASES, {"metadata": metadata, "spec": {"leaseDurationSeconds": 600}})
     try:
         yield renew
     finally:
-        await cluster.kube.delete(LEASES, cluster.namespace, "huddle")
+        await cluster.kube.delete(LEASES, namespace, "huddle")
 
 
 async def user_with(cluster: Cluster, folder: Path, role: str = "", *cluster_wide: str) -> Path:
@@ -219,7 +219,7 @@ async def test_a_taken_port_and_a_user_with_no_rights_get_clear_errors(
 
 async def test_the_lease_tells_whether_the_operator_runs_even_if_the_clocks_differ(cluster: Cluster) -> None:
     pulse = Pulse(cluster.kube)
-    async with lease_in_another_namespace(cluster) as renew:
+    async with lease_in(cluster, cluster.namespace) as renew:  # as with --lease-namespace
         for ago, holder, state in (
             (-7200, "replica", "down"),
             (-7210, "replica", "running"),
@@ -346,7 +346,7 @@ async def test_a_researcher_sees_one_namespace_and_is_told_so(
 async def test_the_page_says_when_it_is_stale_and_recovers(cluster: Cluster) -> None:
     await cluster.add_tree(1, 1, 2)
     async with (
-        lease_in_another_namespace(cluster) as renew,
+        lease_in(cluster, names.SYSTEM_NAMESPACE) as renew,
         open_proxy(cluster.sandbox) as proxy,
         open_page("about:blank") as page,
     ):

@@ -11,7 +11,7 @@ from huddle_operator.kube.resources import LEASES
 from huddle_operator.raw import Json
 
 _POLL_SECONDS = 2.0
-_FORBIDDEN_POLL_SECONDS = 300.0  # each refusal is a line in the cluster's audit log
+_FORBIDDEN_POLL_SECONDS = 60.0  # each refusal is a line in the cluster's audit log
 
 
 class Pulse:
@@ -43,7 +43,7 @@ class Pulse:
         try:
             found = await self._kube.items(LEASES, fieldSelector=f"metadata.name={lease.NAME}")
         except ApiError as error:
-            if error.status != 403:
+            if error.status != 403 or not usual:
                 raise
             found = []
         specs: list[Json] = [each.get("spec") or {} for each in found]
