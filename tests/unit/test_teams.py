@@ -93,7 +93,7 @@ def test_a_job_names_one_of_the_teams_that_select_its_namespace(joining):
     [
         (
             [team("a", 8), team("b", 16)],
-            "the guarantees of a, b add up to 24 nvidia.com/gpu, but the cluster has 16",
+            "the guarantees of b, a add up to 24 nvidia.com/gpu, but the cluster has 16",
         ),
         (
             [team("a", 8), team("b", 16, parent="a")],
@@ -185,6 +185,15 @@ def test_explain_says_when_a_gang_is_short_of_a_domain_and_not_of_quota(huddle):
     gang = huddle("explain", "a/rack", objects=[*tree([2, 2]), team("a", 16), team("b", 16), *pods, rack])
     assert gang["why"][0].startswith("it is within the guarantee of team a, but short of a")
     assert "promise team a a whole" in gang["remedies"][-1]
+
+
+def test_explain_names_who_a_mistake_shelters_and_does_not_advise_a_rack_that_is_promised(huddle):
+    owner = team("a", quotas=[{"guarantee": {GPU: 16}, "domains": {"rack": 1}}])
+    rack = of("a", job("rack", 2, annotations={names.REQUIRED_LEVEL: "rack"}))
+    pods = [busy("b", "b1-r1-n1"), busy("b", "b1-r2-n1")]
+    gang = huddle("explain", "a/rack", objects=[*tree([2, 2]), owner, team("b", parent="typo"), *pods, rack])
+    assert "nothing is taken from b/on-b1-r1-n1, b/on-b1-r2-n1, whose Team has a problem" in gang["why"][0]
+    assert not [remedy for remedy in gang["remedies"] if "promise" in remedy]
 
 
 def test_explain_names_the_minimum_run_time_that_a_guarantee_waits_for(huddle):

@@ -70,8 +70,9 @@ def oversubscribed(teams: Teams, cluster: Cluster) -> Iterator[Fault]:
                     sum(each[2] for each in inside),
                     _available(teams, cluster, parent, pool, resource),
                 )
+                largest_first = dict.fromkeys(each[0] for each in sorted(inside, key=lambda e: (-e[2], e[0])))
                 message = (
-                    f"the guarantees of {listed(sorted({each[0] for each in inside}))} add up to "
+                    f"the guarantees of {listed(list(largest_first))} add up to "
                     f"{amount(total / unit(resource))} {resource}, but {owner} {amount(there / unit(resource))}"
                 )
                 if total > there:

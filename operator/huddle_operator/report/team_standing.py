@@ -11,8 +11,9 @@ from huddle_placement.guards.between_teams import may_reclaim
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Waiting
 from huddle_placement.model.state import State
-from huddle_placement.model.teams import Path, fork, unit
+from huddle_placement.model.teams import Path, Teams, fork, unit
 from huddle_placement.teams.accounts import Account, accounts_of
+from huddle_placement.teams.holders import holders_of, is_sheltered
 from huddle_placement.teams.standing import passes_limit, standing_of
 
 _SOONER = "lower the `minRunTime` of the teams that borrow, as it waits no longer than that"
@@ -40,7 +41,8 @@ def team_answer(state: State, waiting: Waiting) -> Answer | None:
         why = f"it only takes free room, as no Team selects the namespace {gang.namespace}"
         return Answer(why, f"add {gang.namespace} to a Team")
     if standing.covered:
-        return _short_of_a_place(path[standing.covered - 1], waiting)
+        why, remedy = _short_of_a_place(teams, path[standing.covered - 1], waiting)
+        return Answer(why + _sheltered(state, teams, path, resource), remedy)
     return _borrowing(accounts, path, resource, standing.demand.amounts[resource], teams.along(path)[-1].name)
 
 
@@ -50,7 +52,19 @@ def limit_on_growth(state: State, gang: Gang) -> str:
     return f"; {below_full_size(over)}" if over else ""
 
 
-def _short_of_a_place(team: str, waiting: Waiting) -> Answer:
+def _sheltered(state: State, teams: Teams, path: Path, resource: str) -> str:
+    """Return a clause that names the other teams' holders that are safe only because a Team may be mistaken."""
+    holders = sorted(
+        holder_name(key)
+        for key, holder in holders_of(state.snapshot).items()
+        if holder.resource == resource and holder.path != path
+        if (victim := state.snapshot.evictable.get(key)) and is_sheltered(teams, holder, victim)
+    )
+    cause = "whose Team has a problem, has gone or has dropped the namespace"
+    return f"; nothing is taken from {listed(holders)}, {cause}" if holders else ""
+
+
+def _short_of_a_place(teams: Teams, team: str, waiting: Waiting) -> Answer:
     level = waiting.shortage.level if waiting.shortage else None
     why = (
         f"it is within the guarantee of team {team}, but short of {f'a {level.name}' if level else 'a place'}"
@@ -65,7 +79,9 @@ def _short_of_a_place(team: str, waiting: Waiting) -> Answer:
         return Answer(
             why, f"wait until {rfc3339(ends)}, or lower the `minRunTime` that protects {holder_name(holder)}"
         )
-    if level:
+    own = teams.along(teams.path(waiting.gang.namespace, waiting.gang.team))
+    promised = {its.name for each in own for quota in each.quotas for its in quota.domains}
+    if level and level.name not in promised:
         return Answer(
             why, f"promise team {team} a whole {level.name}, with `domains: {{{level.name}: 1}}` in its quota"
         )
