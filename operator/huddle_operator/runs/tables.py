@@ -82,7 +82,9 @@ def sides(comparison: Comparison) -> Table:
     rows: list[tuple[str, ...]] = [
         (name, hours(side.lost_gpu_hours), span(side.mean_wait_seconds)) for name, side in named.items()
     ]
-    title = f"The same {comparison.jobs:,} jobs, replayed"
+    title = (
+        f"The same {comparison.jobs:,} jobs, replayed" if comparison.jobs != 1 else "The same job, replayed"
+    )
     return Table(title, ("placed", "lost to spread", "mean wait"), rows)
 
 

@@ -1,6 +1,5 @@
 """Finds the remedies for one waiting gang. A remedy is offered only if a trial pass then starts the gang."""
 
-import bisect
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,6 +22,7 @@ from huddle_placement.solver.problem import build_problem
 _FOR_NODES = {Cause.CORDONED: Kind.UNCORDON, Cause.NOT_READY: Kind.RECOVER, Cause.TAINT: Kind.TOLERATE}
 _SUPPOSED_RUN = 3600.0  # seconds between the ends that are made up to see whether a hold would help
 _HOLD_TRIAL_SECONDS = 1.0
+_COUNTING_SECONDS = 3.0  # to find the fewest new nodes; each trial is a pass over the gangs ahead
 
 
 def remedies_for(decisions: Decisions, waiting: Waiting, outlook: Outlook) -> tuple[Remedy, ...]:
@@ -152,19 +152,25 @@ class _Search:
             )
 
     def _with_enough(self, remedy: Remedy) -> Iterator[Remedy]:
-        """Raise the number of new nodes until the gangs ahead leave enough of them."""
+        """Raise the number of new nodes until the gangs ahead leave enough of them.
+
+        If time runs out, the number is the least that is known to be enough.
+        """
+        deadline = self._state.stopwatch() + _COUNTING_SECONDS
         if self._try(remedy):
             yield remedy
             return
         ahead = takewhile(lambda gang: gang.key != self._gang.key, queue_in(self._snapshot, self._state.now))
         pods_ahead = sum(len(gang.unplaced) for gang in ahead)
         most = min(pods_ahead, len(self._state.cluster)) + len(self._gang.unplaced)
-        counts = range(remedy.count + 1, most + 1)
-        if counts and self._try(replace(remedy, count=most)):
-            least = bisect.bisect_left(
-                counts[:-1], True, key=lambda n: bool(self._try(replace(remedy, count=n)))
-            )
-            yield replace(remedy, count=counts[least])
+        too_few, enough = remedy.count, most
+        if enough > too_few and self._try(replace(remedy, count=enough)):
+            while enough - too_few > 1 and self._state.stopwatch() < deadline:
+                count = (too_few + enough) // 2
+                too_few, enough = (
+                    (too_few, count) if self._try(replace(remedy, count=count)) else (count, enough)
+                )
+            yield replace(remedy, count=enough)
 
     def _after_the_others(self, remedy: Remedy) -> Iterator[Remedy]:
         """Add the blockers that are worth waiting for, and the gangs ahead if they would take the room."""

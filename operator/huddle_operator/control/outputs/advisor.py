@@ -27,7 +27,8 @@ from huddle_placement.model.snapshot import Snapshot
 
 HEAD = 200  # gangs; those behind get only a place in the queue
 _FORECAST_SECONDS, _REMEDY_SECONDS = 1.0, 0.5  # of one round
-_REST_RATIO = 20
+#: The rest after a round is this many times as long as the round, but at most this many seconds longer.
+_REST_RATIO, _LONG_REST = 20, 30.0
 _TICK = 0.5  # seconds
 _CHANGES_A_TICK = 25
 _MOST_BLOCKERS, _MOST_NAMES = 12, 8
@@ -166,7 +167,8 @@ class Advisor:
             if self._wanted.is_set() and (began := clock.elapsed()) >= rest_ends:
                 self._wanted.clear()
                 await self._round()
-                rest_ends = clock.elapsed() + (clock.elapsed() - began) * _REST_RATIO
+                took = clock.elapsed() - began
+                rest_ends = clock.elapsed() + min(took * _REST_RATIO, took + _LONG_REST)
             for key in list(islice(self._pending, _CHANGES_A_TICK)):
                 found = self._pending.pop(key)
                 if key in self._decided:
