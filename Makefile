@@ -26,7 +26,7 @@ $(READY): pyproject.toml requirements-dev.txt
 demo: $(READY) ## watch a job wait, then be placed, on a local control plane
 	$(BIN)/huddle demo
 
-test: lint ## lint, then the unit, property, cluster and packaging tests
+test: lint ## lint, then the unit, property and quicker cluster tests
 	$(PYTEST) -m "not extra"
 
 lint: $(READY) ## ruff, mypy and the import rules
@@ -35,7 +35,7 @@ lint: $(READY) ## ruff, mypy and the import rules
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-extra: $(READY) system-packages $(BIN)/promtool $(BIN)/prometheus ## the tests that need buildah, Slurm, Chromium, Prometheus or Tilt
+test-extra: $(READY) system-packages $(BIN)/promtool $(BIN)/prometheus ## the slow tests, and those that need buildah, Slurm, Chromium, Prometheus or Tilt
 	PATH="$$PATH:/usr/sbin:$(abspath $(BIN))" $(PYTEST) -m extra
 
 # Each pair is a program and the Debian package that has it.

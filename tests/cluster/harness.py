@@ -253,11 +253,15 @@ class Cluster:
     async def gang_in(
         self, name: str, phase: str, reason: str | None = None, namespace: str | None = None
     ) -> Json:
-        """Waits until the Gang is in that phase, and returns its status."""
+        """Waits until the Gang is in that phase, and returns its status.
+
+        On a busy machine any gang may be `Solving` for a moment, so that counts only if it is asked for.
+        """
 
         async def check() -> Json | None:
             status: Json = dig(await self.gang(name, namespace), "status") or {}
-            return status if status.get("phase") == phase and reason in (None, status.get("reason")) else None
+            right = status.get("reason") != "Solving" if reason is None else status.get("reason") == reason
+            return status if status.get("phase") == phase and right else None
 
         return await self.until(check, f"the gang {name} to be {phase} {reason or ''}")
 

@@ -1,9 +1,13 @@
 """Huddle places the workloads of JobSet, LeaderWorkerSet and Kueue, whose controllers are doubles."""
 
+import pytest
+
 from huddle_operator.kube.resources import JOBS
 from tests.cluster.controllers import jobset, kueue, lws
 from tests.cluster.controllers.base import condition, holds, label
 from tests.cluster.harness import job, racks, template
+
+pytestmark = pytest.mark.extra
 
 
 async def status_when(cluster, resource, name, test, what):

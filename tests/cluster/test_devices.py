@@ -410,6 +410,7 @@ async def test_a_failed_allocation_frees_its_share(
     assert cores_by_card(plugins) == {f"{N1}-0": 80}
 
 
+@pytest.mark.extra
 async def test_a_kill_in_mid_handoff_loses_nothing(cluster: Cluster, plugins: DevicePlugins) -> None:
     await cluster.create(card_node(VNPU, N1), card_node(HAMI, N2))
     first = await cluster.start_operator()

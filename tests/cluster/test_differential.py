@@ -9,6 +9,8 @@ from huddle_operator.kube.resources import GANGS, NODES
 from huddle_operator.read.selectors import REQUIRED
 from tests.cluster.harness import gang_pods, gated, node, pod, position
 
+pytestmark = pytest.mark.extra
+
 ZONE = "topology.kubernetes.io/zone"
 
 
@@ -100,9 +102,9 @@ async def test_what_huddle_pins_is_bound_and_what_it_refuses_is_refused(cluster,
 
         async def verdict(name=name):
             gang = await cluster.kube.get(GANGS, cluster.namespace, name)
-            return (
-                gang and gang["status"]["phase"] in ("Placed", "Bound", "Waiting") and gang["status"]["phase"]
-            )
+            status = gang["status"] if gang else {}
+            decided = status.get("reason") not in ("Solving", "AwaitingPods")
+            return decided and status.get("phase") in ("Placed", "Bound", "Waiting") and status["phase"]
 
         waits = await cluster.until(verdict, f"a verdict on {name}") == "Waiting"
         verdicts.add(waits)

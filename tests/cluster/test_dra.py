@@ -35,6 +35,7 @@ async def gpus(cluster: Cluster) -> tuple[int, int]:
     return shown["total"], shown["used"]
 
 
+@pytest.mark.extra
 async def test_kube_scheduler_binds_every_pod_that_is_pinned_in_random_clusters() -> None:
     async with oracle() as sandbox:
         verdicts = await judge(sandbox, [each for each in map(case, SEEDS) if each.family != CONSUMABLE])

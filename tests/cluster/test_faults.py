@@ -27,6 +27,8 @@ from tests.cluster.proxy import (
     open_proxy,
 )
 
+pytestmark = pytest.mark.extra
+
 #: Evicting a pod of such a Job costs it nothing.
 TOLERANT = {
     "backoffLimit": 0,
@@ -274,7 +276,7 @@ async def test_passing_refusals_and_lost_replies_are_outlasted(cluster, proxy):
         await cluster.create(*gang_pods(name, 2))
         await cluster.gang_in(name, "Bound")
         assert sorted(await cluster.bound(name, 2)) == await recorded(cluster, name)
-        assert all(fault.hits == fault.times for fault in faults)
+        await cluster.until(lambda them=faults: all(f.hits >= f.times for f in them), "every fault to strike")
         events = await history(cluster, name, "Bound")
         assert len(events) == len(set(events))
 

@@ -11,6 +11,8 @@ from huddle_operator.sandbox import open_sandbox
 from huddle_operator.sandbox.start import DEPLOYMENTS, MANIFESTS
 from tests.cluster.harness import Cluster, pod
 
+pytestmark = pytest.mark.extra
+
 REVIEWS = Resource("authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview")
 OPERATOR = f"system:serviceaccount:{names.SYSTEM_NAMESPACE}:huddle"
 

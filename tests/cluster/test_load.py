@@ -3,10 +3,13 @@
 import os
 import sys
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from huddle_operator.kube.resources import GANGS
 from tests.cluster.harness import gang_pods, gated
+
+pytestmark = pytest.mark.extra
 
 
 async def phases(cluster, phase, count):

@@ -15,6 +15,8 @@ from huddle_operator.sandbox.kubelet import EXIT_CODE, RUN_SECONDS
 from huddle_operator.sandbox.operator_process import HUDDLE
 from tests.cluster.harness import Cluster, job, pod
 
+pytestmark = pytest.mark.extra
+
 
 async def pod_in(cluster: Cluster, name: str, phase: str) -> Json:
     async def check() -> Json | None:

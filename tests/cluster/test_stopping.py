@@ -76,6 +76,7 @@ async def test_a_victim_is_spared_while_young_and_then_suspended_told_and_resume
 
 
 @pytest.mark.parametrize("step", ["recorded", "suspended", "emptied", "taker deleted"])
+@pytest.mark.extra
 async def test_a_crash_leaves_nothing_suspended(cluster, proxy, step):  # noqa: F811
     operator = await start(cluster, proxy)
     first = await full_of(cluster, fragile("low", 2))

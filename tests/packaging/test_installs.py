@@ -13,6 +13,8 @@ import pytest
 
 from tests.packaging.web import web_files
 
+pytestmark = pytest.mark.extra
+
 ROOT = Path(__file__).parents[2]
 CLEAN = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "KUBECONFIG")}
 
