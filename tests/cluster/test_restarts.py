@@ -5,7 +5,7 @@ import pytest
 from huddle_operator.api import names
 from huddle_operator.kube.resources import GANGS, JOBS, Resource
 from tests.cluster.controllers import jobset, kueue, lws
-from tests.cluster.harness import custom, gated, job, racks, template
+from tests.cluster.harness import custom, gang_pods, gated, job, racks, template
 from tests.cluster.test_controllers import change, running_anew, status_when
 from tests.unit.planning import with_meta
 from tests.unit.test_absence import stored
@@ -87,6 +87,26 @@ async def test_a_suspended_job_keeps_its_room_under_a_new_leader_until_it_is_del
     await cluster.gang_in("train", "Waiting", "Suspended")
     await cluster.delete(made)
     await cluster.running("rival", 1)
+
+
+async def test_a_new_leader_keeps_the_room_of_a_pod_that_failed_while_nobody_led(cluster):
+    leader = await cluster.start_operator()
+    await cluster.add_tree(blocks=1, racks=1, nodes=2)
+    await cluster.create(job("train", 2))
+    lost, _ = await cluster.running("train", 2)
+    await add_rival(cluster)
+    # The new leader takes a while to build so many gangs from their records, and comes to `train` after them.
+    await cluster.create(*(gang_pods(f"crowd{n}", 1)[0] for n in range(60)))
+    for n in range(60):
+        await cluster.gang_in(f"crowd{n}", "Waiting")
+    assert await leader.stop() == 0
+
+    await cluster.kubelet.finish(cluster.namespace, lost["metadata"]["name"], 1)
+    await cluster.start_operator()
+    await cluster.create(job("later", 1))
+    await cluster.gang_in("later", "Waiting")
+    assert (await cluster.gang("train"))["status"]["granted"]["pods"] == 2
+    assert await rival_waits(cluster)
 
 
 async def test_a_job_that_kueue_preempts_keeps_only_its_age(cluster, operator):

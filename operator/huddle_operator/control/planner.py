@@ -79,6 +79,8 @@ class Planner:
     async def run(self) -> None:
         watches = self._leader.watches
         sys.setswitchinterval(_SWITCH_INTERVAL)
+        # A standby builds the gangs without their records. A status written from those would give up their room.
+        await self._refresh()
         self._leader.spawn(self._publisher.run())
         if not self._cache.shadow:
             self._leader.spawn(self._commits.stopper.resumer.run())
