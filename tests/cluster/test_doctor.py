@@ -80,6 +80,8 @@ async def test_a_healthy_cluster_passes_and_a_user_is_told_what_was_not_checked(
     cluster, operator, doctor, tmp_path
 ):
     await cluster.add_tree(1, 2, 2)
+    # Namespaces outlive their tests, and some have opted in to a webhook that is gone.
+    await cluster.sandbox.kubectl("label", "namespaces", "-l", "huddle.dev/webhook", "huddle.dev/webhook-")
     await finds(cluster, "operator", "ok")
     code, output = await doctor(cluster.sandbox.kubeconfig, "-o", "json")
     assert (code, statuses(output)) == (0, dict.fromkeys(CHECKS, "ok"))
