@@ -51,9 +51,8 @@ class _Search:
         self._ahead = next((place for place, each in enumerate(queue) if each.gang.key == key), 0)
 
     def move(self) -> Iterator[Remedy]:
-        if (
-            self._gang.runs_in_part and self._gang.restart_cost == math.inf
-        ):  # otherwise Huddle moves it unasked
+        # Huddle moves a gang with a restart cost unasked.
+        if self._gang.runs_in_part and self._gang.restart_cost == math.inf:
             yield from self._first(Remedy(Kind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
@@ -167,9 +166,10 @@ class _Search:
         if enough > too_few and self._try(replace(remedy, count=enough)):
             while enough - too_few > 1 and self._state.stopwatch() < deadline:
                 count = (too_few + enough) // 2
-                too_few, enough = (
-                    (too_few, count) if self._try(replace(remedy, count=count)) else (count, enough)
-                )
+                if self._try(replace(remedy, count=count)):
+                    enough = count
+                else:
+                    too_few = count
             yield replace(remedy, count=enough)
 
     def _after_the_others(self, remedy: Remedy) -> Iterator[Remedy]:
