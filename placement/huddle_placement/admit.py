@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from huddle_placement.guards import GUARDS
-from huddle_placement.model.ledger import Claim
+from huddle_placement.model.ledger import Claim, ClaimKind
 from huddle_placement.model.plan import Eviction, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.seams import Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
@@ -73,12 +73,16 @@ def _present(state: State, claims: Iterable[Claim]) -> list[Claim]:
     ]
 
 
+def _leaving(claim: Claim) -> Claim:
+    return replace(claim, leaving=True, ends_at=math.inf)
+
+
 def _with_evictions(state: State, evictions: tuple[Eviction, ...]) -> State:
     """Mark the victims' claims as leaving. A victim loses any plan that it got earlier in the pass."""
     if not evictions:
         return state
     going = [c for c in _present(state, (c for e in evictions for c in e.claims)) if not c.leaving]
-    room = state.room.change([replace(claim, leaving=True, ends_at=math.inf) for claim in going], going)
+    room = state.room.change(map(_leaving, going), going)
     gone = {eviction.holder for eviction in evictions if eviction.whole}
     plans = state.plans.updated(dict.fromkeys(gone))
     return replace(state, room=room, plans=plans, evictions=state.evictions + evictions)
@@ -99,10 +103,11 @@ def _with_plan(state: State, plan: Placed) -> State | Waiting:
         plan = replace(plan, completed=True)
     if problem := next(seen.violations(gang, plan.spots), None):
         return Waiting(gang, Reason.REJECTED, detail=problem)
-    room = state.without_replaced(replace(gang, failover=()) if gang.failover else gang).room
-    return replace(
-        state, room=room.change(plan.claims(state.now)), plans=state.plans.updated({gang.key: plan})
-    )
+    old = state.replaced_by(gang) if gang.replaces else ()
+    # A pinned pod that the plan replaces may yet be bound, so it keeps its room until it has been evicted.
+    pins = (_leaving(claim) for claim in old if claim.kind is ClaimKind.PINNED)
+    room = state.room.change([*plan.claims(state.now), *pins], old)
+    return replace(state, room=room, plans=state.plans.updated({gang.key: plan}))
 
 
 def _destination_problem(state: State, eviction: Eviction) -> str:

@@ -58,7 +58,13 @@ class Audit:
         pods = self._pinned[node].values()
         gpus = (dig(pod["spec"]["containers"][0], "resources", "limits", GPU) or 0 for pod in pods)
         if sum(map(int, gpus)) > GPUS_A_NODE:
-            self.double_bookings.add(f"{node}: {sorted(pod['metadata']['name'] for pod in pods)}")
+            self.double_bookings.add(f"{node}: {sorted(map(_described, pods))}")
+
+
+def _described(pod: Json) -> str:
+    state = "bound" if pod["spec"].get("nodeName") else "not bound"
+    state += ", terminating" * ("deletionTimestamp" in pod["metadata"])
+    return f"{pod['metadata']['name']} (pinned at {pod['metadata']['annotations'].get(names.PINNED_AT)}, {state})"
 
 
 @asynccontextmanager

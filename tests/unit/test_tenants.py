@@ -340,6 +340,25 @@ def test_a_refused_pin_takes_room_only_if_the_record_names_it(refused, recorded,
     assert gangs["rival"]["state"] == ("Waiting" if charged else "Placed")
 
 
+def test_the_room_of_an_overdue_pod_goes_to_nobody_in_the_pass_that_replaces_it():
+    db, small = ordered("db", 1), pod("small", gpus=4, nodeSelector={"kubernetes.io/hostname": NODES[0]})
+    own = pinned(replica(db, 0), NODES[0])
+    gangs = plan(*tree([2]), db, own, stored("db", NODES[:1]), small)
+    assert where(gangs["db"]) == [NODES[1]]
+    assert gangs["small"]["state"] == "Waiting"
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_refused_pin_that_huddle_is_evicting_takes_room_until_it_is_deleted(deleted):
+    """kube-scheduler may still bind it, although its gang's record has moved on."""
+    db = ordered("db", 1)
+    own = with_meta(pinned(replica(db, 0), NODES[0]), **{"deletionTimestamp": NOW} if deleted else {})
+    victims = [{"namespace": "default", "name": "db-0", "uid": "db-0"}]
+    cache = live_cache(*tree([2]), db, own, gang=stored("db", NODES[1:2], victims=victims))
+    cache.refresh(START)
+    assert cache.room.load(NODES[0]).used.get(GPU, 0) == (0 if deleted else 8)
+
+
 def test_a_pin_time_in_the_future_does_not_put_off_the_bind_deadline():
     forged = pinned(replica(ordered("db", 1), 0), NODES[0], **{names.PINNED_AT: "2999-01-01T00:00:00Z"})
     cache = live_cache(*tree([1]), forged)

@@ -1,7 +1,8 @@
 """Works out the room that a gang takes. Each pod is charged once: where it is, or else where its seat is held.
 
 A pod's owner can write the annotations that mark it as pinned by Huddle. So a pin has Huddle's backing only
-if the gang's record names the pod. Any other pin takes room only while kube-scheduler may be about to bind it.
+if the gang's record names the pod, or Huddle is about to evict it. Any other pin takes room only while
+kube-scheduler may be about to bind it.
 """
 
 import math
@@ -47,7 +48,8 @@ def charge(
         entry, placed = by_uid.get(pod.uid[:UID_PREFIX]), fixed.get(pod.uid)
         if (claim := inputs.claim_of(pod)) is None:
             continue
-        if pod.unlikely and not (entry and entry.node == pod.pin):
+        is_victim = claim.leaving and math.isinf(pod.deleted_at)
+        if pod.unlikely and not (is_victim or (entry and entry.node == pod.pin)):
             state.claims[pod.uid] = Claim(pod.uid, pod.pin, (), pod.holder, ClaimKind.PINNED, pod.namespace)
             _report_unbacked(state, pod)
             continue

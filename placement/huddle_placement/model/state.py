@@ -95,15 +95,18 @@ class State:
         holds = tuple(filterfalse(outranks, self.holds)) if gang.policy.preempts else self.holds
         return self if len(holds) == len(self.holds) else replace(self, holds=holds)
 
+    def replaced_by(self, gang: Gang) -> Iterable[Claim]:
+        """Return the claims that a new placement of the gang replaces."""
+        room, nodes = self.room, {pod.held.node for pod in gang.pods if pod.held}
+        old = {key: c for key in gang.replaces if (c := room.held.get(key) or room.special_claims.get(key))}
+        old |= {c.id: c for node in nodes for c in room.load(node).claims if c.id in gang.replaces}
+        return old.values()
+
     def without_replaced(self, gang: Gang) -> "State":
-        """Return the state without the claims that a new placement of the gang replaces."""
+        """Return the state without those claims."""
         if not gang.replaces:
             return self
-        room = self.room
-        old = [c for key in gang.replaces if (c := room.held.get(key) or room.special_claims.get(key))]
-        nodes = {pod.held.node for pod in gang.pods if pod.held}
-        old += [claim for node in nodes for claim in room.load(node).claims if claim.id in gang.replaces]
-        state = self.change(remove=old)
+        state = self.change(remove=self.replaced_by(gang))
         backed_up = [claim for node in gang.failover for claim in state.room.load(node).backed_up]
         return state.change([replace(claim, backup="") for claim in backed_up], backed_up)
 
