@@ -15,9 +15,9 @@ from huddle_operator.cli.doctor import operator_flags
 from huddle_operator.cli.main import execute
 from huddle_operator.doctor import CHECKS, findings_of
 from huddle_operator.doctor.site import Site
-from huddle_operator.kube.resources import CRDS, JOBS, LEASES, NODES, PODS, Resource
-from huddle_operator.sandbox import binaries, open_sandbox
-from huddle_operator.sandbox.start import DEPLOYMENTS, MANIFESTS
+from huddle_operator.kube.resources import CRDS, DEPLOYMENTS, JOBS, LEASES, NODES, PODS, Resource
+from huddle_operator.sandbox import open_sandbox
+from huddle_operator.shipped import MANIFESTS
 from huddle_operator.webhook.keeper import Keeper
 from tests.cluster.harness import BLOCK, HOST, RACK, Cluster, SharedOperator, custom, job, node, pod
 
@@ -201,7 +201,7 @@ async def test_a_policy_that_another_hides(cluster):
 
 async def test_the_versions_of_kubernetes_and_of_the_operator(cluster, monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setattr(binaries, "OLDEST_VERSION", (1, 99))
+        later_release.setattr("huddle_operator.doctor.versions.OLDEST_KUBERNETES", (1, 99))
         await finds(cluster, "kubernetes", "problem", "needs 1.99 or later")
     await finds(cluster, "kubernetes", "ok")
     await finds(cluster, "operator-version", "unchecked")

@@ -6,9 +6,9 @@ import pytest
 
 from huddle_operator.api import names
 from huddle_operator.kube.client import ApiError, connect
-from huddle_operator.kube.resources import PODS, Resource
+from huddle_operator.kube.resources import DEPLOYMENTS, PODS, Resource
 from huddle_operator.sandbox import open_sandbox
-from huddle_operator.sandbox.start import DEPLOYMENTS, MANIFESTS
+from huddle_operator.shipped import MANIFESTS
 from tests.cluster.harness import Cluster, pod
 
 pytestmark = pytest.mark.extra

@@ -4,7 +4,7 @@ import pytest
 
 from huddle_operator.kube.resources import CRDS, PODS, POLICIES
 from huddle_operator.raw import dig
-from huddle_operator.sandbox.start import MANIFESTS
+from huddle_operator.shipped import MANIFESTS
 from tests.cluster.harness import custom, gang_pods, gated
 from tests.cluster.proxy import KOPF_LIST, KOPF_WATCH, POD_WATCH, RECORD
 from tests.cluster.test_faults import URGENT, answers, proxy, reaches, start, struck, urgent

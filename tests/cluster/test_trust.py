@@ -12,7 +12,7 @@ from huddle_operator.kube.resources import GANGS, LEASES, NAMESPACES, NODES, POD
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.devices import DIALECTS, is_share_resource
 from huddle_operator.read.pins import release_patch, reservation_toleration
-from huddle_operator.sandbox.start import MANIFESTS
+from huddle_operator.shipped import MANIFESTS
 from tests.cluster.harness import Cluster, custom, gang_pods, job, pod
 from tests.cluster.proxy import EVICTION, open_proxy
 

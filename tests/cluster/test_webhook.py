@@ -27,7 +27,7 @@ from huddle_operator.raw import Json, dig
 from huddle_operator.sandbox import Sandbox
 from huddle_operator.sandbox.operator_process import HUDDLE
 from huddle_operator.sandbox.processes import LOOPBACK, Process, free_port
-from huddle_operator.sandbox.start import MANIFESTS
+from huddle_operator.shipped import MANIFESTS
 from huddle_operator.webhook import certificate
 from huddle_operator.webhook.admission import OPT_IN, OPT_IN_LABEL, PROFILES_ALLOWED, PROFILES_LABEL
 from huddle_operator.webhook.keeper import CONFIGURATIONS, NAME, SECRETS, SETTLE, Keeper

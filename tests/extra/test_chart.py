@@ -8,10 +8,9 @@ import tomllib
 import pytest
 import yaml
 
-from huddle_operator.kube.resources import CRDS, TEAMS
+from huddle_operator.kube.resources import CRDS, DEPLOYMENTS, TEAMS
 from huddle_operator.raw import dig
 from huddle_operator.sandbox import binaries
-from huddle_operator.sandbox.start import DEPLOYMENTS
 from huddle_operator.webhook.keeper import CONFIGURATIONS, NAME, SECRETS, Keeper
 from tests.cluster.harness import custom
 from tests.extra.installing import HELM_3, HELM_4, IMAGE, ROOT, SYSTEM, bare_cluster, helm_folder

@@ -93,7 +93,7 @@ def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["Cl
     from huddle_operator.cache.cluster import ClusterCache
     from huddle_operator.control.sources import GANG, POD, read_kinds
     from huddle_operator.kube.client import ApiError, Kube, connect
-    from huddle_operator.kube.discovery import find
+    from huddle_operator.kube.discovery import objects_of
     from huddle_operator.read.workloads import watched
     from huddle_operator.read.workloads.base import ResourceKind
 
@@ -101,9 +101,8 @@ def read_namespace(args: argparse.Namespace, namespace: str | None) -> tuple["Cl
 
     async def read(kube: Kube, kind: ResourceKind) -> None:
         try:
-            if resource := await find(kube, *kind):
-                for obj in await kube.items(resource, namespace or kube.login.namespace):
-                    _add(cache, obj, now)
+            async for obj in objects_of(kube, kind, namespace or kube.login.namespace):
+                _add(cache, obj, now)
         except ApiError as error:
             if error.status != 403 or kind in (POD, GANG):
                 raise
@@ -126,16 +125,14 @@ async def _read_cluster(
     """Fill the cache from the live cluster, and return the context's namespace."""
     from huddle_operator.control.sources import ESSENTIAL, Source, read_kinds, sources
     from huddle_operator.kube.client import ApiError, Kube, connect
-    from huddle_operator.kube.discovery import find
+    from huddle_operator.kube.discovery import objects_of
     from huddle_operator.read.kinds import PRIORITY_CLASS
     from huddle_operator.read.workloads.trainjob import RUNTIMES
 
     async def read(kube: Kube, source: Source) -> None:
         try:
-            if resource := await find(kube, *source.kind):
-                async for page in kube.pages(resource, source.namespace, **source.params):
-                    for obj in page["items"]:
-                        _add(cache, imported.applied_to(obj), now)
+            async for obj in objects_of(kube, source.kind, source.namespace, **source.params):
+                _add(cache, imported.applied_to(obj), now)
         except ApiError as error:
             if error.status != 403 or source.kind in ESSENTIAL[:2]:
                 raise

@@ -13,7 +13,7 @@ from huddle_operator.control.sources import ESSENTIAL, GANG, POD, Source, is_dis
 from huddle_operator.errors import InputError
 from huddle_operator.gangs.seats import is_live
 from huddle_operator.kube.client import Kube
-from huddle_operator.kube.discovery import established, find
+from huddle_operator.kube.discovery import NO_CRDS, established, find
 from huddle_operator.kube.resources import CRDS, Resource
 from huddle_operator.kube.sync import PodSync
 from huddle_operator.kube.watch import Watch
@@ -47,7 +47,7 @@ class Watches:
         found = await asyncio.gather(*(find(self._kube, *source.kind) for source in self._sources))
         for source, resource in zip(self._sources, found, strict=True):
             if resource is None and source.kind == GANG:
-                raise InputError("Huddle's CRDs are not installed; run `kubectl apply -k manifests`")
+                raise InputError(NO_CRDS)
             self._follow(source, resource)
         self._definitions = Watch(
             self._kube,

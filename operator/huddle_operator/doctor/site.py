@@ -15,13 +15,13 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.errors import InputError
 from huddle_operator.kube import lease
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.discovery import find
-from huddle_operator.kube.resources import LEASES, NODES
+from huddle_operator.kube.discovery import objects_of
+from huddle_operator.kube.resources import DEPLOYMENTS, LEASES, NODES
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.kinds import DEVICE_CLASS, DEVICE_SLICE, MODELS, NAMESPACE
 from huddle_operator.read.pods import Scope
 from huddle_operator.read.workloads.base import ResourceKind
-from huddle_operator.sandbox.start import DEPLOYMENTS, MANIFESTS
+from huddle_operator.shipped import MANIFESTS
 
 T = TypeVar("T")
 _RENEWAL_WAIT = 5.0  # seconds; with the default Lease, the leader renews it every 2
@@ -140,8 +140,7 @@ class Site:
 
     async def _list(self, kind: ResourceKind) -> list[Json]:
         try:
-            resource = await find(self.kube, *kind)
-            return await self.kube.items(resource) if resource else []
+            return [obj async for obj in objects_of(self.kube, kind)]
         except ApiError as error:
             self._refusals[kind] = error
             return []

@@ -10,7 +10,7 @@ from huddle_operator.doctor.site import Site
 from huddle_operator.kube import lease
 from huddle_operator.kube.resources import CRDS
 from huddle_operator.raw import Json, dig
-from huddle_operator.sandbox import binaries
+from huddle_operator.shipped import OLDEST_KUBERNETES, TESTED_KUBERNETES
 from huddle_operator.words import listed
 
 _SAME_COMMAND = "Install the `huddle` command of the release that the cluster runs."
@@ -18,11 +18,11 @@ _SAME_COMMAND = "Install the `huddle` command of the release that the cluster ru
 
 async def kubernetes(site: Site) -> AsyncIterator[Finding]:
     version = (await site.kube.request("GET", "/version"))["gitVersion"]
-    if _numbers(version)[:2] < binaries.OLDEST_VERSION:
-        oldest = ".".join(map(str, binaries.OLDEST_VERSION))
+    if _numbers(version)[:2] < OLDEST_KUBERNETES:
+        oldest = ".".join(map(str, OLDEST_KUBERNETES))
         yield problem(f"Kubernetes is {version}, and Huddle needs {oldest} or later.", "Upgrade the cluster.")
-    elif _numbers(version)[:2] > _numbers(binaries.DEFAULT_VERSION):
-        yield ok(f"Kubernetes is {version}. Huddle is tested up to {binaries.DEFAULT_VERSION}.")
+    elif _numbers(version)[:2] > _numbers(TESTED_KUBERNETES):
+        yield ok(f"Kubernetes is {version}. Huddle is tested up to {TESTED_KUBERNETES}.")
     else:
         yield ok(f"Kubernetes is {version}.")
 

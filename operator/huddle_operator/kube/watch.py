@@ -86,6 +86,17 @@ class Watch:
             await clock.sleep(pause(failures))
             failures += 1
 
+    async def try_list(self) -> str:
+        """List one object without reporting it, and return the list's version. Raise ApiError if that fails."""
+        path = self.resource.path(self._namespace)
+        page = await self._kube.request("GET", path, params={**self._params, "limit": "1"})
+        return str(page["metadata"]["resourceVersion"])
+
+    async def try_stream(self) -> None:
+        """Open a stream and close it at once. Raise ApiError if the user may not both list and watch."""
+        params = {**self._params, "watch": "true", "resourceVersion": await self.try_list()}
+        (await self._kube.stream(self.resource.path(self._namespace), params, self._kube.timeout)).close()
+
     async def forget_all(self) -> None:
         """Report every object as deleted, for a kind that has been uninstalled. Stop `run` first."""
         async for key in sliced(list(self._known)):

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from huddle_operator import clock
 from huddle_operator.api import values
 from huddle_operator.cache.teams import TEAM
-from huddle_operator.control.sources import ESSENTIAL, POD, read_kinds
+from huddle_operator.control.sources import ESSENTIAL, POD, Source, read_kinds
 from huddle_operator.errors import MALFORMED, HuddleError
 from huddle_operator.files.runs import GapLine, Host, Line, NodesLine, NoteLine, SeenLine
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.discovery import find
 from huddle_operator.kube.resources import POLICIES, Resource
+from huddle_operator.kube.survey import Survey
 from huddle_operator.kube.watch import Watch
 from huddle_operator.raw import Json, describe
 from huddle_operator.read import kinds
@@ -36,6 +36,7 @@ _LOOK_SECONDS = 0.5
 _SEEN_SECONDS = 60.0
 _DISCOVERY_SECONDS = 300.0
 _NEEDED = ESSENTIAL[:2]  # nodes and pods
+_PODS = Source(POD)
 _DEVICES = "GPUs that pods claim through DRA are left out"
 #: The other kinds that are read, besides workloads, and what a record lacks without each.
 _HELPFUL = {
@@ -144,86 +145,44 @@ def _skipping(what: str) -> Iterator[None]:
         log.warning("%s cannot be read, and is left out: %s", what, error)
 
 
-class _Watches:
-    """Watches each kind that is installed and that the recorder may read, and looks for the others now and then."""
+class _Watches(Survey[Source]):
+    """Gives a recording its events, and tells it what the recorder may not read."""
 
     def __init__(self, kube: Kube, table: Table, recording: Recording, tasks: asyncio.TaskGroup) -> None:
-        self._kube, self._recording, self._tasks = kube, recording, tasks
+        super().__init__(kube, tasks, _NEEDED, _DISCOVERY_SECONDS)
         lacking = "the time that they wait with no pods is left out"
-        workloads = {entry.resource: lacking for entry in queueing_kinds(table)}
-        self._wanted = dict.fromkeys(_NEEDED, "") | _HELPFUL | workloads
-        self._watches: dict[ResourceKind, Watch] = {}
-        self._running: dict[ResourceKind, asyncio.Task[None]] = {}
-        self._refused: set[ResourceKind] = set()
+        self._helpful = _HELPFUL | {entry.resource: lacking for entry in queueing_kinds(table)}
+        self._recording = recording
+        self._refused: set[Source] = set()
 
     @property
-    def listed(self) -> bool:
-        """Whether each watch has listed its kind, or is one that the record can do without and has failed."""
-        watches = self._watches.items()
-        return all(w.synced.is_set() or (w.error and kind not in _NEEDED) for kind, w in watches)
+    def is_current(self) -> bool:
+        return self.is_listed and not self.watches[_PODS].error
 
-    @property
-    def current(self) -> bool:
-        return self._watches[POD].synced.is_set() and not self._watches[POD].error
+    async def wanted(self) -> list[Source]:
+        return [Source(kind) for kind in (*_NEEDED, *self._helpful)]
 
-    async def start(self) -> None:
-        for kind in _NEEDED:
-            await self._follow(kind)
-        await self.discover()
-
-    async def discover(self) -> None:
-        async def attempt(kind: ResourceKind) -> None:
-            try:
-                await self._follow(kind)
-            except ApiError as error:
-                log.warning("%s are not watched yet: %s", kind.plural, error)
-
-        gone = {kind for kind, watch in self._watches.items() if watch.error and watch.error.status == 404}
-        await asyncio.gather(*map(attempt, self._wanted.keys() - (self._watches.keys() - gone)))
-
-    async def _follow(self, kind: ResourceKind) -> None:
-        try:
-            if not (resource := await find(self._kube, *kind)):
-                return
-            await self._try_to_watch(resource)
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            self._do_without(kind, error)
-            return
+    def new_watch(self, source: Source, resource: Resource) -> Watch:
         recording = self._recording
-        watch = Watch(self._kube, resource, recording.put, recording.drop, on_current=self._check_pods)
-        self._watches.setdefault(kind, watch).resource = resource
-        self.list_again(kind)
+        return Watch(self._kube, resource, recording.put, recording.drop, on_current=self._check_pods)
 
-    async def _try_to_watch(self, resource: Resource) -> None:
-        page = await self._kube.request("GET", resource.path(), params={"limit": "1"})
-        params = {"watch": "true", "resourceVersion": page["metadata"]["resourceVersion"]}
-        (await self._kube.stream(resource.path(), params, self._kube.timeout)).close()
+    async def probe(self, watch: Watch) -> None:
+        await watch.try_stream()
 
-    def _do_without(self, kind: ResourceKind, error: ApiError) -> None:
+    def refused(self, source: Source, error: ApiError) -> None:
+        kind = source.kind
         name = f"{kind.plural}.{kind.group}".rstrip(".")
         if kind in _NEEDED:
             raise HuddleError(
                 f"recording needs the rights to list and watch {name} in all namespaces: {error}"
             )
-        if kind not in self._refused:
-            self._refused.add(kind)
-            self._recording.note(f"The recorder may not list and watch {name}, so {self._wanted[kind]}.")
-
-    def list_again(self, kind: ResourceKind) -> None:
-        if kind in self._running:
-            self._running[kind].cancel()
-        self._watches[kind].synced.clear()
-        self._running[kind] = self._tasks.create_task(self._watches[kind].run())
+        if source not in self._refused:
+            self._refused.add(source)
+            self._recording.note(f"The recorder may not list and watch {name}, so {self._helpful[kind]}.")
 
     def _check_pods(self) -> None:
-        if POD in self._watches and (error := self._watches[POD].error):
+        if _PODS in self.watches and (error := self.watches[_PODS].error):
             self._recording.lose_sight(f"the watch of pods failed: {error}")
-
-    def stop(self) -> None:
-        for task in self._running.values():
-            task.cancel()
 
 
 async def record(kube: Kube, journal: Journal, stop: asyncio.Event, began: float) -> None:
@@ -234,27 +193,19 @@ async def record(kube: Kube, journal: Journal, stop: asyncio.Event, began: float
         async with asyncio.TaskGroup() as tasks:
             watches = _Watches(kube, table, recording, tasks)
             await watches.start()
-            discovery = tasks.create_task(_keep_discovering(watches))
-            while not (watches.listed or await clock.wait(stop, 0.05)):
+            while not (watches.is_listed or await clock.wait(stop, 0.05)):
                 pass
-            if watches.listed:
+            if watches.is_listed:
                 recording.resume()
                 await _keep_looking(recording, watches, stop)
-            discovery.cancel()
             watches.stop()
     except* HuddleError as errors:
         raise errors.exceptions[0] from None
 
 
-async def _keep_discovering(watches: _Watches) -> None:
-    while True:
-        await clock.sleep(_DISCOVERY_SECONDS)
-        await watches.discover()
-
-
 async def _keep_looking(recording: Recording, watches: _Watches, stop: asyncio.Event) -> None:
     while True:
-        if watches.current and watches.listed:
+        if watches.is_current:
             recording.look(last=stop.is_set())
         if stop.is_set():
             return
@@ -262,4 +213,4 @@ async def _keep_looking(recording: Recording, watches: _Watches, stop: asyncio.E
         await clock.wait(stop, _LOOK_SECONDS)
         if clock.now() - before > _SEEN_SECONDS:  # as on a laptop, whose connections are then dead
             recording.lose_sight("the recorder was paused")
-            watches.list_again(POD)
+            watches.list_again(_PODS)

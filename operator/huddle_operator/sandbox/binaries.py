@@ -12,18 +12,17 @@ from typing import IO
 import platformdirs
 
 from huddle_operator.errors import HuddleError, InputError
+from huddle_operator.shipped import OLDEST_KUBERNETES, TESTED_KUBERNETES
 
 VERSION_VARIABLE = "HUDDLE_KUBERNETES_VERSION"
-DEFAULT_VERSION = "1.34"
-OLDEST_VERSION = (1, 30)  # scheduling gates became generally available
 
 
 def _chosen(version: str | None) -> tuple[str, tuple[int, int]]:
     """Return the version to use, as text and as its first two numbers."""
-    version = (version or os.environ.get(VERSION_VARIABLE) or DEFAULT_VERSION).removeprefix("v")
+    version = (version or os.environ.get(VERSION_VARIABLE) or TESTED_KUBERNETES).removeprefix("v")
     parts = re.fullmatch(r"(\d+)\.(\d+)(\.\d+)?", version)
-    if not parts or (int(parts[1]), int(parts[2])) < OLDEST_VERSION:
-        raise InputError(f"Kubernetes version {version!r}: expected 1.30 or later, as in {DEFAULT_VERSION}")
+    if not parts or (int(parts[1]), int(parts[2])) < OLDEST_KUBERNETES:
+        raise InputError(f"Kubernetes version {version!r}: expected 1.30 or later, as in {TESTED_KUBERNETES}")
     return version, (int(parts[1]), int(parts[2]))
 
 

@@ -10,19 +10,16 @@ from huddle_operator.api import names
 from huddle_operator.errors import HuddleError
 from huddle_operator.kube.client import ApiError, Kube, connect
 from huddle_operator.kube.discovery import established
-from huddle_operator.kube.resources import CRDS, Resource
+from huddle_operator.kube.resources import CRDS, DEPLOYMENTS, Resource
 from huddle_operator.raw import Json
 from huddle_operator.sandbox import binaries, credentials
 from huddle_operator.sandbox.control_plane import ControlPlane
 from huddle_operator.sandbox.kubelet import Kubelet
 from huddle_operator.sandbox.operator_process import Operator
 from huddle_operator.sandbox.processes import ProcessGroup, process_group
+from huddle_operator.shipped import MANIFESTS
 
-DEPLOYMENTS = Resource("apps", "v1", "deployments", "Deployment")
 SERVICE_ACCOUNTS = Resource("", "v1", "serviceaccounts", "ServiceAccount")
-
-_PACKAGED = Path(__file__).with_name("manifests")  # in a wheel
-MANIFESTS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "manifests"
 _TOKEN_SECONDS = 365 * 24 * 3600
 
 

@@ -1,21 +1,18 @@
 """Watches as much of the cluster as the user's own credentials can read, and collects the changes."""
 
 import asyncio
-import logging
-from contextlib import suppress
 from typing import NamedTuple
 
 from huddle_operator import clock
-from huddle_operator.control.sources import ESSENTIAL, GANG, POD, Source, read_kinds, sources
+from huddle_operator.control.sources import ESSENTIAL, GANG, Source, read_kinds, sources
 from huddle_operator.errors import HuddleError, InputError
 from huddle_operator.kube.client import ApiError, Kube
-from huddle_operator.kube.discovery import find
-from huddle_operator.kube.resources import Resource
+from huddle_operator.kube.discovery import NO_CRDS, find
+from huddle_operator.kube.resources import PODS, Resource
+from huddle_operator.kube.survey import Survey
 from huddle_operator.kube.watch import STREAM_SECONDS, Watch
 from huddle_operator.raw import Json
 from huddle_operator.read.kinds import CLUSTER_SCOPED
-
-log = logging.getLogger(__name__)
 
 _ESSENTIAL_STREAM_SECONDS = 10  # a server that hangs is noticed a little later than this
 _SURVEY_SECONDS = 60.0
@@ -43,19 +40,20 @@ class Outage(NamedTuple):
     cause: str
 
 
-class Feed:
+class Feed(Survey[Source]):
     def __init__(self, kube: Kube, namespace: str, tasks: asyncio.TaskGroup) -> None:
         """`namespace` is the one to watch if the user may not read them all."""
+        super().__init__(kube, tasks, ESSENTIAL, _SURVEY_SECONDS)
         self.access = Access()
-        self._kube, self._namespace, self._tasks = kube, namespace, tasks
-        self._watches: dict[Source, Watch | None] = {}  # None for a source that the user may not list
+        self._namespace = namespace
+        self._refused: set[Source] = set()
         self._changes: dict[str, Change] = {}  # the last of each object, by UID, oldest first
 
     async def start(self) -> None:
         """Start the watches. Raise HuddleError if the user may not read the pods and Gangs of any namespace."""
         if not (gangs := await find(self._kube, *GANG)):
-            raise InputError("Huddle's CRDs are not installed; run `kubectl apply -k manifests`")
-        needed = [gangs, Resource("", "v1", POD.plural, POD.kind)]
+            raise InputError(NO_CRDS)
+        needed = [gangs, PODS]
         if not all([await self._may_list(each, None) for each in needed]):
             if not all([await self._may_list(each, self._namespace) for each in needed]):
                 raise HuddleError(
@@ -63,76 +61,47 @@ class Feed:
                     "name one where you have the role view or edit with -n"
                 )
             self.access = Access(self._namespace)
-        await self._survey()
-        self._tasks.create_task(self._keep_surveying())
+        await super().start()
 
     def take(self) -> list[Change]:
         """Return the changes since the last call."""
         changes, self._changes = self._changes, {}
         return list(changes.values())
 
-    @property
-    def is_listed(self) -> bool:
-        """Whether every list is complete. One that fails is not waited for, unless it is essential."""
-        return all(
-            watch.synced.is_set() or (watch.error and source.kind not in ESSENTIAL)
-            for source, watch in self._watches.items()
-            if watch
-        )
-
     def outage(self) -> Outage | None:
         """Return why the nodes, the pods or Huddle's own objects are out of date, if they are."""
         failed = [
             (clock.now() - (clock.elapsed() - watch.heard), f"{source.kind.plural}: {watch.error}")
-            for source, watch in self._watches.items()
-            if watch and watch.error and (source.kind in ESSENTIAL or source.kind.group == GANG.group)
+            for source, watch in self.watches.items()
+            if watch.error and (source.kind in ESSENTIAL or source.kind.group == GANG.group)
         ]
         return Outage(*min(failed)) if failed else None
 
-    async def _keep_surveying(self) -> None:
-        while True:
-            await clock.sleep(_SURVEY_SECONDS)
-            with suppress(ApiError):  # the watches report an outage
-                await self._survey()
+    async def wanted(self) -> list[Source]:
+        return [source for source in sources(await read_kinds(self._kube)) if source not in self._refused]
 
-    async def _survey(self) -> None:
-        """Watch each source that has been installed since the last survey."""
-        wanted = sources(await read_kinds(self._kube))
-        await asyncio.gather(*(self._follow(source) for source in wanted if source not in self._watches))
-
-    async def _follow(self, source: Source) -> None:
-        cluster_wide = source.kind.kind in CLUSTER_SCOPED
-        namespace = source.namespace or (None if cluster_wide else self.access.namespace or None)
-        try:
-            if not (resource := await find(self._kube, *source.kind)):
-                return
-            allowed = await self._may_list(resource, namespace, **source.params)
-        except ApiError as error:
-            if source.kind in ESSENTIAL:
-                raise
-            log.warning("going on without %s for now: %s", source.kind.plural, error)
-            return
-        if not allowed:
-            self._watches[source] = None
-            if cluster_wide:
-                self.access = self.access._replace(hidden=self.access.hidden | {resource.plural})
-            return
-        self._watches[source] = watch = Watch(
+    def new_watch(self, source: Source, resource: Resource) -> Watch:
+        own = None if source.kind.kind in CLUSTER_SCOPED else self.access.namespace or None
+        return Watch(
             self._kube,
             resource,
             lambda obj: self._note(Change(obj, deleted=False)),
             lambda obj: self._note(Change(obj, deleted=True)),
             on_current=lambda: None,
             on_version=None,
-            namespace=namespace,
+            namespace=source.namespace or own,
             stream_seconds=_ESSENTIAL_STREAM_SECONDS if source.kind in ESSENTIAL else STREAM_SECONDS,
             **source.params,
         )
-        self._tasks.create_task(watch.run())
 
-    async def _may_list(self, resource: Resource, namespace: str | None, **params: str) -> bool:
+    def refused(self, source: Source, error: ApiError) -> None:
+        self._refused.add(source)
+        if source.kind.kind in CLUSTER_SCOPED:
+            self.access = self.access._replace(hidden=self.access.hidden | {source.kind.plural})
+
+    async def _may_list(self, resource: Resource, namespace: str | None) -> bool:
         try:
-            await self._kube.request("GET", resource.path(namespace), params={**params, "limit": "1"})
+            await self._kube.request("GET", resource.path(namespace), params={"limit": "1"})
         except ApiError as error:
             if error.status != 403:
                 raise
