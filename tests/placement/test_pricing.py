@@ -192,6 +192,26 @@ def test_a_required_block_is_cleared_in_place_of_a_long_wait():
     assert found["g"].victims == ("one",)
 
 
+@pytest.mark.parametrize(
+    ("moved", "due"),
+    [({"ml/a": -23 * HOUR, "ml/b": -23.5 * HOUR}, HOUR), ({"ml/other": -MINUTE}, 59 * MINUTE)],
+)
+def test_a_search_for_moves_is_made_again_when_their_limits_ease(moved, due):
+    # b1: [a][b][ ][ ]    b2: [stays][ ][ ][ ]
+    big = gang("g", 4, BLOCK, policy=replace(POLICY, max_moves_per_hour=2))
+    claims, evictable = busy("stays", "b2-r1-n1"), {}
+    for name, node in (("a", "b1-r1-n1"), ("b", "b1-r1-n2")):
+        its, known = running(gang(name, 1, restart_cost=MINUTE), node)
+        claims, evictable = claims + its, evictable | known
+    room, history = state(TWO_BLOCKS, claims).room, History(moves=moved)
+    snapshot = Snapshot(room, (big,), time.perf_counter, evictable=evictable, history=history)
+    now, memory = 0.0, RefusalCache()
+    while not isinstance((decisions := decide(snapshot, now, memory)).gangs[0], Placed):
+        now = decisions.wake_at
+        assert now <= due
+    assert (now, sorted(decisions.gangs[0].victims)) == (due, ["a", "b"])
+
+
 @pytest.mark.parametrize(("now", "moves"), [(HOUR, 1), (9 * HOUR, 0)])
 def test_a_gang_across_blocks_restarts_in_one_while_that_pays(now, moves):
     resident = running(priced("g", 2, restart_cost=10 * MINUTE), "b1-r1-n1", "b2-r1-n1")

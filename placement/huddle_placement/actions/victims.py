@@ -8,7 +8,7 @@ from dataclasses import replace
 from huddle_placement.actions.base import Offers
 from huddle_placement.guards.disruption import budgets_left
 from huddle_placement.guards.min_run_time import next_unprotected
-from huddle_placement.guards.move_limit import moves_left
+from huddle_placement.guards.move_limit import limits_ease_at, moves_left
 from huddle_placement.model.gang import Gang, Pod, PodPlacement
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import Eviction, EvictionCause, Placed, Proposal, Reason, Waiting
@@ -213,11 +213,13 @@ def offer_victims(
     """Offer the plan that `find` returns.
 
     A search that failed is repeated only after something changes. The end of a holder's minimum run time is
-    such a change, and the gang is woken for it.
+    such a change, and so is an easing of the limits on moves. The gang is woken for both.
     """
     gang, snapshot, notes = why.gang, state.snapshot, memory.notes(why.gang)
     yielding, protected = state.without_outranked_holds(gang), next_unprotected(state, gang, cause)
     present = yielding.seen_by(gang)
+    may_move = cause is not EvictionCause.PREEMPTED and snapshot.restartable
+    eased_at = limits_ease_at(state) if may_move else math.inf
     inputs = (
         all_inputs(present, gang),
         gang.pods,
@@ -227,6 +229,7 @@ def offer_victims(
         snapshot.budgets,
         snapshot.teams,
         protected,
+        eased_at,
         moves_left(state, gang) if cause is EvictionCause.RECLAIMED else 0,
     )
     failed = notes.in_vain.get(cause, FailedSearch())
@@ -240,7 +243,8 @@ def offer_victims(
             yield Waiting(gang, Reason.UNDECIDED)
             return
         failed = notes.note_in_vain(cause, inputs, state.now, timed_out=pool.timed_out)
+    retry_at = min(why.retry_at, failed.retry_at, eased_at)
     if protected:
-        yield replace(why, retry_at=min(why.retry_at, failed.retry_at, protected[0]), protected=protected)
-    elif failed.retry_at < why.retry_at:
-        yield replace(why, retry_at=failed.retry_at)
+        yield replace(why, retry_at=min(retry_at, protected[0]), protected=protected)
+    elif retry_at < why.retry_at:
+        yield replace(why, retry_at=retry_at)

@@ -1,8 +1,10 @@
 """Automatic moves keep to the policy's `maxMovesPerHour`, and no gang makes two in a day."""
 
+import bisect
 import math
 
 from huddle_placement.model.gang import Gang
+from huddle_placement.model.history import MOVE_MEMORY
 from huddle_placement.model.plan import Proposal, Waiting
 from huddle_placement.model.seams import Guard
 from huddle_placement.model.state import State
@@ -30,6 +32,15 @@ def moves_left(state: State, gang: Gang) -> int:
 def next_move_at(state: State) -> float:
     """Return when the oldest move that counts against the limit stops counting."""
     return min(_within_the_hour(state), default=math.inf) + _HOUR
+
+
+def limits_ease_at(state: State) -> float:
+    """Return when a past move next stops counting, either against the hour's limit or against its own gang."""
+    times, soonest = state.snapshot.history.move_times, math.inf
+    for span in (_HOUR, MOVE_MEMORY):
+        if (first := bisect.bisect(times, state.now, key=span.__add__)) < len(times):
+            soonest = min(soonest, times[first] + span)
+    return soonest
 
 
 def _within_the_hour(state: State) -> list[float]:

@@ -77,6 +77,11 @@ class History:
         recent = {name: when for name, when in self.moves.items() if now < when + MOVE_MEMORY}
         return replace(self, moves=recent | {mover_name(gang): now for gang in gangs})
 
+    @cached_property
+    def move_times(self) -> list[float]:
+        """When the moves were made. The earliest comes first."""
+        return sorted(self.moves.values())
+
     def movable_from(self, gang: Gang) -> float:
         return self.moves.get(mover_name(gang), -inf) + MOVE_MEMORY
 
