@@ -107,10 +107,16 @@ async def test_a_window_moves_one_gang_and_names_another_which_huddle_move_then_
 
     (warning,) = await cluster.until(warnings, "the Job that stays to be warned")
     assert f"empty by {spec['start']}; Huddle does not move this gang, as it has no" in warning["message"]
+
+    async def gang_repeats_it():
+        return warning["message"] in (await cluster.gang_in("fixed", "Bound"))["message"]
+
+    await cluster.until(gang_repeats_it, "the Gang to have the warning")
     done = await cluster.huddle("move", "fixed", "-n", cluster.namespace, "--apply")
     assert done.returncode == 0, done.stderr
     await runs_in(cluster, "fixed", 1, "b1-r2")
     await cluster.until(lambda: remaining_are([]), "the window's nodes to be empty")
+    assert not await gang_repeats_it()
     assert not any(
         dig(each, "status", "failed") for each in await cluster.kube.items(JOBS, cluster.namespace)
     )

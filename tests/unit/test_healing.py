@@ -130,6 +130,17 @@ def test_a_window_names_who_remains_and_moves_the_rest_in_time(huddle):
     assert (move["name"], move["motive"], move["to"]["domains"]) == ("mover", "Maintenance", ["b1-r2"])
 
 
+def test_a_running_gang_is_told_of_a_window_and_of_its_move(huddle):
+    objects = [*tree(1, 2, 3), *running("fixed", R1[0]), *annotated(running("mover", R1[1]), MOVABLE)]
+    objects += [*running("clear", R2[0]), window(nodeNames=R1, start=FRIDAY)]
+    assert huddle.json(objects, "explain", "mover")["why"][-2:] == [
+        f"the reservation fix needs {R1[1]} empty by {FRIDAY}",
+        "Huddle restarts this gang on other nodes at 2026-02-06T07:35:00Z",
+    ]
+    assert "Huddle does not move this gang" in huddle.text(objects, "explain", "fixed")
+    assert "reservation" not in huddle.text(objects, "explain", "clear")
+
+
 def test_the_manuals_window_is_not_offered_as_something_to_end(huddle):
     objects = [*tree(1, 1, 3), manifest_in("maintenance.md"), job("train", 1)]
     account = huddle.json(objects, "explain", "train")

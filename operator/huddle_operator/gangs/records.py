@@ -28,6 +28,7 @@ class Disturbance:
     victim: EvictionCandidate | None  # the holder as it was before its pods counted as leaving
     whole: bool = True  # all its pods go
     begun: bool = False  # some have been stopped
+    inherited: bool = False  # an earlier leader decided it
 
 
 @dataclass(slots=True)
@@ -39,6 +40,7 @@ class GangRecord:
     disturbances: dict[str, Disturbance] = field(default_factory=dict)  # by the holder of each victim
     #: The earliest pin time seen on each unbound pod, by UID, so that editing the pod cannot put it off.
     pinned_at: dict[str, float] = field(default_factory=dict)
+    maintenance: str = ""  # the warning about a window that the gang is in the way of
 
     @property
     def started(self) -> bool:

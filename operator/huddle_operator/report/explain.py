@@ -12,6 +12,7 @@ from huddle_operator.raw import Json
 from huddle_operator.report import advice, sizes, wording
 from huddle_operator.report.defrag import find_moves
 from huddle_operator.report.dry_run import DryRun
+from huddle_operator.report.maintenance import warnings_by_holder
 from huddle_operator.report.pipelines import pipeline_spread
 from huddle_operator.report.plan import spares_of
 from huddle_operator.report.team_standing import limit_on_growth, team_answer
@@ -58,6 +59,8 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     if record and record.status.phase == "Degraded" and result["state"] == "Placed":  # it is being repaired
         result |= {"state": "Degraded", "reason": record.status.reason}
         result["why"] = [record.status.message, *result["why"]]
+    if warning := warnings_by_holder(dry_run.decisions.bookings, dry_run.now).get(key):
+        result["why"] = [*result["why"], *warning.split("; ")]
     return with_stop(result, record) if record else result
 
 

@@ -136,10 +136,12 @@ def _after_release(
         if bound := drift.get(pod.uid):
             limit = f"{bound.microseconds / 1000:g} ms from {bound.origin}"
             return Phase("Degraded", "LatencyExceeded", f"{pod.name} on {pod.node} is more than {limit}")
+    window = f"; {record.maintenance}" if record.maintenance else ""
     if smaller := sizes.of_running(gang_state, record, clock.now()):
-        return Phase("Bound", "BelowFullSize", smaller)
+        return Phase("Bound", "BelowFullSize", smaller + window)
     bare = [r for r in gang_state.monitored if r.shape.backup is not False and not r.claim.backup]
-    return Phase("Bound", "", "all pods are bound" + (f"; {len(bare)} without a backup node" if bare else ""))
+    backups = f"; {len(bare)} without a backup node" if bare else ""
+    return Phase("Bound", "", f"all pods are bound{backups}{window}")
 
 
 _STUCK_ADVICE = (
