@@ -98,6 +98,23 @@ async def test_a_crash_leaves_nothing_suspended(cluster, proxy, step):  # noqa: 
     assert not proxy.count(EVICTION)
 
 
+@pytest.mark.extra
+async def test_a_new_leader_does_not_count_a_suspension_again(cluster, proxy):  # noqa: F811
+    operator = await start(cluster, proxy)
+    await full_of(cluster, fragile("low", 2))
+    await cluster.gang_in("low", "Bound")
+    controllers = cluster.sandbox.control_plane.components["kube-controller-manager"]
+    controllers.freeze()  # so that no pod is terminating when the next leader looks
+    fault = proxy.hold_reply(SUSPENSION)
+    await cluster.create(URGENT)
+    await struck(cluster, fault)
+    operator = await restart(cluster, proxy, operator, fault)
+    assert "urgent took its place" in await told(cluster, "Job", "Preempted")
+    controllers.thaw()
+    await cluster.bound("urgent", 1)
+    assert not await metric(operator, "huddle_disturbances_total", cause="Preempted")
+
+
 async def test_a_victim_runs_on_if_its_taker_goes_before_anything_is_stopped(cluster, proxy):  # noqa: F811
     operator = await start(cluster, proxy)
     first = await full_of(cluster, fragile("low", 2))

@@ -9,6 +9,7 @@ from huddle_operator.api import names
 from huddle_operator.cache.history import KEY, pack, unpack
 from huddle_operator.errors import InputError
 from huddle_operator.files.manifests import read_objects
+from huddle_operator.gangs.records import GangRecord
 from huddle_operator.sandbox.workloads import job, pod
 from huddle_placement.model.history import PastRun
 from tests.unit.planning import plan, run_plan, tree, where, with_meta
@@ -28,6 +29,21 @@ def test_a_gang_that_ends_is_learnt_from_once():
         cache.apply(its_pod | {"status": {"phase": phase, "startTime": "1970-01-01T00:00:00Z"}})
         cache.refresh(now)
     assert cache.learner.history.tenants["ml"].runs == (PastRun(GPU, 8, 600, 3600),)
+
+
+@pytest.mark.parametrize(("takes_over", "runs"), [(300, 1), (600, 0)])
+def test_a_new_leader_does_not_learn_again_from_a_run_that_the_last_one_stopped(takes_over, runs):
+    cache = cache_with_node()
+    owner, its_pod = job_and_pod("train", nodeName="n1", annotations={names.RELEASED_GATE: names.GATE})
+    its_pod["spec"].pop("schedulingGates", None)
+    cache.apply(its_pod | {"status": {"phase": "Running", "startTime": "1970-01-01T00:00:00Z"}})
+    for now in (0, 300, 600):
+        cache.apply(owner | {"spec": owner["spec"] | {"suspend": now == 600}})
+        for key in cache.gang_states if now == takes_over else ():
+            cache.records[key] = GangRecord()
+            cache.touch(key)
+        cache.refresh(now)
+    assert sum(len(tenant.runs) for tenant in cache.learner.history.tenants.values()) == runs
 
 
 def test_a_stored_history_keeps_its_meaning():

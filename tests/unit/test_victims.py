@@ -4,14 +4,22 @@ import json
 
 import pytest
 
-from huddle_operator.api import names
+from huddle_operator.api import names, values
+from huddle_operator.cache.cluster import ClusterCache
+from huddle_operator.cache.evictable import pods_to_evict
+from huddle_operator.cache.snapshot import snapshot_of
 from huddle_operator.cache.suspendable import by_workload
 from huddle_operator.cli.main import execute
 from huddle_operator.control.stopping.budgets import check_budgets
+from huddle_operator.control.stopping.telling import stop_notice
 from huddle_operator.errors import InputError
+from huddle_operator.offline.load import load
+from huddle_operator.sandbox.nodes import GPU
 from huddle_operator.sandbox.workloads import job, pod
+from huddle_placement.cycle import decide
 from tests.unit.planning import NOW, plan, running, tree, with_meta
 from tests.unit.test_replay import N1, N2, PREEMPTION, cache_with, custom
+from tests.unit.test_teams import team
 
 
 def reference(api_version, kind, name):
@@ -80,6 +88,23 @@ def test_the_topmost_workload_is_suspended_unless_its_pods_are_in_several_gangs(
     cache = cache_with(job_set, with_meta(child, ownerReferences=reference(version, "JobSet", "set")), its)
     (workload,) = by_workload([cache.pods["set-a-0-0"]], cache.store)
     assert (workload and workload.owner.kind) == kind
+
+
+def test_a_gang_that_must_leave_a_promised_rack_is_told_that_it_has_another_place():
+    # Each rack has a gang within the guarantee of its team, and one of the racks is promised to team a.
+    owner = team("a", quotas=[{"guarantee": {GPU: 16}, "domains": {"rack": 1}}])
+    residents = [*running_job("x", "b1-r1-n1"), *running_job("y", "b1-r2-n1")]
+    big = with_meta(job("big", 2, annotations={names.REQUIRED_LEVEL: "rack"}), namespace="a")
+    objects = (*tree([2, 2]), owner, team("default", 16), *residents, big)
+    cache, now = ClusterCache(live=False), values.timestamp(NOW)
+    load(cache, [("test", each) for each in objects], "default", now, lambda each: each)
+    (placed,) = decide(snapshot_of(cache), now).gangs
+    (eviction,) = placed.evictions
+    notice = stop_notice(cache, pods_to_evict(cache, [eviction]), eviction, placed.gang.key)
+    assert (notice.cause, notice.message) == (
+        "Reclaimed",
+        "a/big took its place, as those nodes are promised to its team; it restarts on other nodes",
+    )
 
 
 async def test_a_budget_counts_the_victims_that_its_status_does_not_show_yet():

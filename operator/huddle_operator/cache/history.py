@@ -27,6 +27,7 @@ _MAX_UNPACKED = 16 * 2**20
 class _Run(NamedTuple):
     gang: Gang
     started: float
+    recorded: bool  # False on a standby, which has no records
 
 
 class Learner:
@@ -48,8 +49,11 @@ class Learner:
         (self.priced.add if priced else self.priced.discard)(key)
         bound = [pod for pod in state.pods if pod.node] if state else []
         if gang and len(bound) == len(gang.pods) and bound:
-            self._running.setdefault(key, _Run(gang, min(now, *(pod.started for pod in bound))))
+            known = self._running.get(key) or _Run(gang, min(now, *(pod.started for pod in bound)), False)
+            self._running[key] = known._replace(recorded=record is not None)
         elif not bound and (run := self._running.pop(key, None)) and now > run.started:
+            if record and not run.recorded:  # it ended under the last leader, whose history this one has read
+                return
             interrupted = (record and record.status.stopped) or now < self.history.movable_from(run.gang)
             seconds = math.inf if interrupted else round(now - run.started, 1)
             self.history = self.history.with_run(run.gang.namespace, past_run(run.gang, seconds))

@@ -197,9 +197,7 @@ class Recorder:
             if eviction.is_automatic:
                 self._cache.learner.note_move(to.gang, clock.now())
         if pods := pods_to_evict(self._cache, [eviction]):
-            record.update(
-                stopped=stop_notice(self._cache, pods, eviction.cause, taker, eviction.motive, eviction.gain)
-            )
+            record.update(stopped=stop_notice(self._cache, pods, eviction, taker))
         self._publisher.forget(eviction.holder)
 
     def _withdraw(self, gang_state: GangState, record: GangRecord) -> None:

@@ -45,8 +45,9 @@ async def refused_victims(
     tests, because the planner has only just chosen them. The record's `disturbances` are brought up to date.
     """
     holders, known = by_holder(victims), cache.records[key].disturbances
-    if holders.pop(key, None) and cache.records[key].status.stopped:
-        known.setdefault(key, Disturbance(EvictionCause.MOVED, None))
+    if (own := holders.pop(key, None)) and cache.records[key].status.stopped:
+        begun = any(math.isfinite(pod.deleted_at) for pod in own)
+        known.setdefault(key, Disturbance(EvictionCause.MOVED, None, begun=begun, inherited=True))
     if not (unchecked := holders.keys() - set(admitted)):
         return {}
     gang = gang_state.gang if (gang_state := cache.gang_states.get(key)) else None
@@ -74,7 +75,9 @@ def _objection(
     if holder not in known:
         staying = {p.uid for p in cache.pods_of(holder) if is_live(p, ()) and not p.gated}
         whole = staying <= {pod.uid for pod in pods}
-        known[holder] = Disturbance(EvictionCause.PREEMPTED, candidate_of(cache, holder), whole)
+        known[holder] = Disturbance(
+            EvictionCause.PREEMPTED, candidate_of(cache, holder), whole, inherited=True
+        )
     disturbance = known[holder]
     disturbance.begun |= any(math.isfinite(pod.deleted_at) for pod in pods)
     if all(math.isfinite(pod.deleted_at) for pod in pods):

@@ -19,6 +19,7 @@ from huddle_operator.api.gang import Stopped
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.snapshot import snapshot_for
 from huddle_operator.cache.suspendable import by_workload
+from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.stopping import switches
 from huddle_operator.control.stopping.resuming import Resumer
@@ -132,6 +133,7 @@ class QuotaReturns:
             "it is queued again when it would fit, or within 10 minutes"
         )
         notice = Stopped(cause=CAUSE, message=message, time=rfc3339(clock.now()))
+        metrics.DISTURBANCES.labels(CAUSE).inc()
         announce(self._leader, pods, notice)
         if record := self._cache.records.get(gang.key):
             record.update(stopped=notice)

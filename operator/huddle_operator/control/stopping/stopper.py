@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from huddle_operator import clock
 from huddle_operator.api.gang import Stopped
 from huddle_operator.cache.suspendable import by_workload
+from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.stopping import switches
 from huddle_operator.control.stopping.budgets import check_budgets
@@ -20,7 +21,7 @@ from huddle_operator.control.stopping.telling import announce, shrink_notice, st
 from huddle_operator.gangs.records import Disturbance
 from huddle_operator.kube.evict import evict
 from huddle_operator.read.pods import PodRecord, by_holder
-from huddle_placement.model.plan import is_shrink
+from huddle_placement.model.plan import Eviction, is_shrink
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +68,14 @@ class Stopper:
                 switches.suspend(self._kube, t, its[0].holder, dry_run=True) for t, its in pending
             )
 
+        marked = {its[0].holder for target, its in suspensions if target.is_marked}
+
         def begun(holder: str) -> None:
-            if holder in notices and not disturbances[holder].begun:
-                disturbances[holder].begun = True
-                self._leader.tally.stopped(self._cache, holders[holder], disturbances[holder])
+            if holder in notices and not (why := disturbances[holder]).begun:
+                why.begun = True
+                if not (why.inherited and holder in marked):  # the leader that suspended it has counted it
+                    metrics.DISTURBANCES.labels(notices[holder].cause).inc()
+                    self._leader.tally.stopped(self._cache, holders[holder], why)
                 announce(self._leader, holders[holder], notices[holder])
 
         def gone(pod: PodRecord) -> None:
@@ -90,8 +95,9 @@ class Stopper:
         """Return what the holder's Gang says. Pods that are not Huddle's have no Gang."""
         if is_shrink(why.cause, whole=why.whole):
             return shrink_notice(pods, why.cause, taker)
-        record = self._cache.records.get(pods[0].holder)
-        return (record and record.status.stopped) or stop_notice(self._cache, pods, why.cause, taker)
+        if (record := self._cache.records.get(pods[0].holder)) and record.status.stopped:
+            return record.status.stopped
+        return stop_notice(self._cache, pods, Eviction(pods[0].holder, why.cause, ()), taker)
 
     async def _suspensions(self, holders: Sequence[list[PodRecord]]) -> list[_Suspension]:
         """Return the objects that stop these holders' pods, where there are any."""

@@ -9,7 +9,6 @@ from huddle_operator.api.gang import Resize, Stopped
 from huddle_operator.api.values import rfc3339
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.suspendable import by_workload, would_fail
-from huddle_operator.control import metrics
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import events
 from huddle_operator.raw import Json
@@ -17,13 +16,15 @@ from huddle_operator.read.pods import PodRecord
 from huddle_operator.report import payoffs
 from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted
-from huddle_placement.model.plan import SHRUNK, EvictionCause, Motive
+from huddle_placement.model.plan import SHRUNK, Eviction, EvictionCause, Motive
 
 _WHY = {
     EvictionCause.PREEMPTED: "{taker} took its place, as it has a higher priority",
     EvictionCause.RECLAIMED: "{taker} took its place, as its team was owed room that this gang had borrowed",
     EvictionCause.MOVED: "it is moved to make room for {taker}",
 }
+#: A gang within its guarantee is reclaimed from only in another team's domain, and only if it has a destination.
+_PROMISED = "{taker} took its place, as those nodes are promised to its team"
 
 _MOTIVES = {
     None: "it is moved",
@@ -33,25 +34,21 @@ _MOTIVES = {
 }
 
 
-def stop_notice(
-    cache: ClusterCache,
-    pods: Sequence[PodRecord],
-    cause: EvictionCause,
-    taker: str,
-    motive: Motive | None = None,
-    gain: float = 0.0,
-) -> Stopped:
+def stop_notice(cache: ClusterCache, pods: Sequence[PodRecord], eviction: Eviction, taker: str) -> Stopped:
     """Return what to tell the owner of these pods, which are of one holder."""
-    by = "" if taker == pods[0].holder else holder_name(taker)
+    cause, motive = eviction.cause, eviction.motive
+    by = "" if taker == eviction.holder else holder_name(taker)
     why = _MOTIVES[motive] if motive or not by else _WHY.get(cause, "{taker} took its place")
+    if cause is EvictionCause.RECLAIMED and eviction.destination:
+        why = _PROMISED
     if would_fail([pod for pod in pods if math.isinf(pod.deleted_at)], cache.store):
         outlook = "it cannot be suspended, so its pods are evicted and may not come back"
-    elif cause is EvictionCause.MOVED:
+    elif cause is EvictionCause.MOVED or eviction.destination:
         outlook = "it restarts on other nodes"
     else:
         outlook = "it is queued again, and keeps its age"
-    if gain:
-        why += f"{'' if by else ' to a better place'}, which is {payoffs.of_moving(gain)}"
+    if eviction.gain:
+        why += f"{'' if by else ' to a better place'}, which is {payoffs.of_moving(eviction.gain)}"
     message = f"{why.format(taker=by)}; {outlook}"
     return Stopped(cause=cause.value, by=by, message=message, time=rfc3339(clock.now()))
 
@@ -67,8 +64,7 @@ def shrink_notice(pods: Sequence[PodRecord], cause: EvictionCause, taker: str) -
 
 
 def announce(leader: Leader, pods: Sequence[PodRecord], notice: Stopped) -> None:
-    """Count the disturbance of one holder, and post an Event on each workload that these pods belong to."""
-    metrics.DISTURBANCES.labels(notice.cause).inc()
+    """Post an Event on each workload that these pods of one holder belong to. A repeat makes no second one."""
     if notice.cause == SHRUNK and (record := leader.cache.records.get(pods[0].holder)):
         record.update(resized=Resize(cause=SHRUNK, message=notice.message, time=notice.time))
         leader.cache.touch(pods[0].holder)
