@@ -1,4 +1,7 @@
-"""Makes room for a gang by placing the gangs just admitted differently. None of them is spread wider."""
+"""Makes room for a gang by placing the gangs just admitted differently.
+
+None of them is spread wider, or leaves the nodes where its team's guarantee covers it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +10,14 @@ from itertools import islice
 import numpy as np
 
 from huddle_placement.actions.base import Offers
+from huddle_placement.actions.within_guarantee import as_safe_as, safe_nodes
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, Reason, Waiting
 from huddle_placement.model.state import State, allowed
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.joint import is_plain, solve_jointly
 from huddle_placement.solver.solve import solve
+from huddle_placement.teams.standing import standing_of
 
 _MOST_GANGS = 16
 
@@ -51,7 +56,26 @@ def _rearranged(state: State, gang: Gang, deadline: float) -> list[Placed] | Non
     bare = state.change(remove=[claim for plan in earlier for claim in plan.claims(state.now)])
     if not earlier or not isinstance(first := solve(bare, gang), Placed):
         return None
-    return _gang_first(bare, earlier, first) or solve_jointly(bare, earlier, gang, deadline)
+    gangs = [*(plan.gang for plan in earlier), gang]
+    earlier = [replace(plan, gang=as_safe_as(bare, plan)) for plan in earlier]
+    for place in (*_on_safe_nodes(bare, first), first):
+        if found := _gang_first(bare, earlier, place) or solve_jointly(bare, earlier, place.gang, deadline):
+            if place is not first:  # its proof holds only among those nodes
+                found[-1] = replace(found[-1], optimal=False, lower_bound=first.lower_bound)
+            return [replace(plan, gang=its) for plan, its in zip(found, gangs, strict=True)]
+    return None
+
+
+def _on_safe_nodes(state: State, best: Placed) -> list[Placed]:
+    """Return the gang's place where a guarantee covers it, if that rules out some nodes and it fits on the rest."""
+    gang, teams = best.gang, state.snapshot.teams
+    if not teams or teams.is_uniform or not standing_of(state, gang).covered:
+        return []
+    safe = safe_nodes(state, gang)
+    if safe.all() or not safe.any():
+        return []
+    found = solve(state, gang.confined(state.cluster.names(safe), "guarantee"))
+    return [found] if isinstance(found, Placed) else []
 
 
 def _enough_in_reach(state: State, gang: Gang, earlier: Sequence[Placed]) -> bool:

@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 
 from huddle_placement.actions.allocate import require_preferred_level
 from huddle_placement.actions.base import Action, Offers
 from huddle_placement.actions.reclaim_ways import reclaimed_place
 from huddle_placement.actions.victims import EvictionPool
 from huddle_placement.guards.between_teams import may_reclaim
+from huddle_placement.model.cluster import Mask
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.plan import Placed, Proposal, Waiting
 from huddle_placement.model.state import State
@@ -36,14 +39,37 @@ def _steer(state: State, offers: Offers) -> Offers:
         yield offer
 
 
+def safe_nodes(state: State, gang: Gang) -> Mask:
+    """Return the nodes that are promised to no other team, and where a guarantee covers the gang, if any does."""
+    standing = standing_of(state, gang)
+    teams, cluster = standing.staying.teams, state.cluster
+    safe = ~teams.promised_to_others(cluster, standing.path)
+    if standing.covered:
+        best = (option for option in standing.options if option.covered == standing.covered)
+        safe &= teams.nodes_in(cluster, (cell for option in best for cell in option.cells))
+    return safe
+
+
+def as_safe_as(state: State, plan: Placed) -> Gang:
+    """Return the plan's gang, confined so that another place uses the same guarantees and is no easier to lose.
+
+    `state` must not hold the plan. A gang that no guarantee could cover is returned as it is.
+    """
+    gang, cluster, teams = plan.gang, state.cluster, state.snapshot.teams
+    if not teams or teams.is_uniform or not (standing := standing_of(state, gang)).covered:
+        return gang
+    used = cluster.named(spot.node for spot in plan.spots)
+    alike = (teams.nodes_in(cluster, option.cells) for option in standing.options)
+    nodes = reduce(or_, (each for each in alike if (each & used).any()), used)
+    promised = teams.promised_to_others(cluster, standing.path)
+    return gang.confined(cluster.names(nodes if (used & promised).any() else nodes & ~promised), "guarantee")
+
+
 def _safer(state: State, plan: Placed) -> Placed | None:
     """A gang that borrows anyway only keeps out of promised domains, and only if that costs it no spread."""
     gang, cluster, standing = plan.gang, state.cluster, standing_of(state, plan.gang)
     teams, covered = standing.staying.teams, standing.covered
-    safe = unpromised = ~teams.promised_to_others(cluster, standing.path)
-    if covered:
-        best = (option for option in standing.options if option.covered == standing.covered)
-        safe = safe & teams.nodes_in(cluster, (cell for option in best for cell in option.cells))
+    safe, unpromised = safe_nodes(state, gang), ~teams.promised_to_others(cluster, standing.path)
     used = [
         cluster.index[plan.spots[rank].node]
         for rank in gang.unplaced
