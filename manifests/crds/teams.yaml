@@ -231,9 +231,17 @@ spec:
                   type: object
                 type: array
               message:
-                description: Any problem that the conditions `ParentValid`, `GuaranteeFits`
-                  and `NamespacesExclusive` report.
+                description: 'Any problem that the conditions `ParentValid`, `GuaranteeFits`
+                  and `NamespacesExclusive` report, or else a
+
+                  name in `spec.namespaces` that seems to be mistyped.'
                 type: string
+              missingNamespaces:
+                description: The names in `spec.namespaces` that no namespace has.
+                  Each is mistyped, or is yet to be created.
+                items:
+                  type: string
+                type: array
               resources:
                 description: 'What it has and uses of each resource. Its main accelerator
                   comes first, and then its other accelerators and the

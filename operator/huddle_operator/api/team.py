@@ -91,7 +91,10 @@ class TeamStatus(Status):
     """What the team uses. A parent's figures include its children's."""
 
     message: str = ""
-    """Any problem that the conditions `ParentValid`, `GuaranteeFits` and `NamespacesExclusive` report."""
+    """Any problem that the conditions `ParentValid`, `GuaranteeFits` and `NamespacesExclusive` report, or else a
+    name in `spec.namespaces` that seems to be mistyped."""
+    missing_namespaces: list[str] = Field(default_factory=list)
+    """The names in `spec.namespaces` that no namespace has. Each is mistyped, or is yet to be created."""
     resources: list[ResourceUse] = Field(default_factory=list)
     """What it has and uses of each resource. Its main accelerator comes first, and then its other accelerators and the
     resources in its quotas."""

@@ -1,6 +1,7 @@
-"""Finds what is amiss in a set of Teams. Each fault becomes a condition that is false."""
+"""Finds what is amiss in a set of Teams. A fault that names a condition makes it false."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from huddle_operator.api.values import shown
@@ -11,11 +12,12 @@ from huddle_placement.teams.amounts import offered
 
 PARENT, GUARANTEE, NAMESPACES = CONDITIONS = ("ParentValid", "GuaranteeFits", "NamespacesExclusive")
 _PAUSED = "until that is put right, it neither reclaims room nor loses any"
+_LONGEST_NAME = 64  # a namespace's, with one letter too many
 
 
 class Fault(NamedTuple):
     team: str
-    condition: str
+    condition: str  # empty if it may be no mistake
     reason: str
     message: str
 
@@ -55,6 +57,29 @@ def empty_limits(teams: Mapping[str, Team], cluster: Cluster) -> Iterator[Fault]
                         f"spec.quotas[{index}].limit: no node has {shown(resource)}, so it limits nothing"
                     )
                     yield Fault(team.name, GUARANTEE, "NoSuchLimitResource", message)
+
+
+def near_misses(teams: Mapping[str, Team], namespaces: Iterable[str]) -> Iterator[tuple[str, Fault]]:
+    """Yield each namespace with no Team whose name is one slip away from one that a Team lists in vain."""
+    listed_as: dict[str, list[tuple[str, str]]] = {}
+    for owner, name in ((team.name, name) for team in teams.values() for name in team.missing):
+        for stem in _stems(name):
+            listed_as.setdefault(stem, []).append((owner, name))
+    selected = {name for team in teams.values() for name in team.namespaces} if listed_as else set()
+    for meant in sorted(set(namespaces) - selected) if listed_as else ():
+        for owner, name in sorted({each for stem in _stems(meant) for each in listed_as.get(stem, ())}):
+            message = (
+                f"spec.namespaces: there is no namespace {shown(name)}; in case {meant} was meant, "
+                f"nothing is reclaimed from {meant} until a Team selects it"
+            )
+            yield meant, Fault(owner, "", "", message)
+
+
+@lru_cache(maxsize=4096)
+def _stems(name: str) -> frozenset[str]:
+    """Return the name, and the name less any one letter. Two names that are one slip apart share one of these."""
+    name = name.strip().lower()[:_LONGEST_NAME]
+    return frozenset({name, *(name[:i] + name[i + 1 :] for i in range(len(name)) if len(name) > 2)})
 
 
 def oversubscribed(teams: Teams, cluster: Cluster) -> Iterator[Fault]:

@@ -19,6 +19,8 @@ from huddle_placement.model.teams import PastUse, Team, Teams, unit
 from huddle_placement.teams.domains import with_domains
 
 TEAM = ResourceKind(names.GROUP, "Team", TeamModel.plural)
+#: Every cluster has this namespace. Files that lack it do not list all namespaces, so none counts as missing.
+_ALWAYS_THERE = "kube-system"
 
 
 class TeamCache:
@@ -31,6 +33,7 @@ class TeamCache:
         self.past_use: PastUse = {}
         self.metered = False
         self._disbanded: dict[str, float] = {}
+        self._meant: set[str] = set()
         self._levels: tuple[Level, ...] = ()
         self._current: Teams | None = None
         self._chosen_for: object = None  # the teams and the nodes for which the domains were last chosen
@@ -43,20 +46,28 @@ class TeamCache:
         teams, unknown = dict[str, Team](), list[Fault]()
         for model in models:
             team, problems = team_of(model, namespaces, levels)
-            teams[team.name] = replace(team, promised=())
+            missing = (n for n in team.namespaces if n not in namespaces and _ALWAYS_THERE in namespaces)
+            teams[team.name] = replace(team, promised=(), missing=tuple(missing))
             unknown += [Fault(team.name, team_faults.GUARANTEE, "UnknownLevel", text) for text in problems]
         doubts = [*team_faults.broken_parents(teams), *team_faults.empty_guarantees(teams, cluster)]
         for fault in doubts:
             parent = "" if fault.condition == team_faults.PARENT else teams[fault.team].parent
             teams[fault.team] = replace(teams[fault.team], parent=parent, in_doubt=True)
-        self.faults, self._levels = [*doubts, *unknown, *team_faults.empty_limits(teams, cluster)], levels
-        if list(teams.values()) == list(self.declared.by_name.values() if self.declared else ()):
+        near = list(team_faults.near_misses(teams, namespaces))
+        self.faults = [*doubts, *unknown, *team_faults.empty_limits(teams, cluster), *(f for _, f in near)]
+        self._levels = levels
+        return self._declare(list(teams.values()), {name for name, _ in near}, namespaces, now)
+
+    def _declare(self, teams: list[Team], meant: set[str], namespaces: Namespaces, now: float) -> set[str]:
+        """Replace `declared` if it has changed. `meant` has the namespaces whose names seem to be mistyped."""
+        if (teams, meant) == (list(self.declared.by_name.values() if self.declared else ()), self._meant):
             return set()
-        before, after = self.declared.selecting if self.declared else {}, Teams(teams.values()).selecting
+        before, after = self.declared.selecting if self.declared else {}, Teams(teams).selecting
         lost = (name for name, its in before.items() if not set(its) <= set(after.get(name, ())))
         disbanded = self._disbanded | dict.fromkeys(lost, now)
         self._disbanded = {name: when for name, when in disbanded.items() if name in namespaces}
-        self.declared = Teams(teams.values(), self._disbanded) if teams else None
+        self._meant = meant
+        self.declared = Teams(teams, self._disbanded | dict.fromkeys(meant, math.inf)) if teams else None
         return {name for name in before | after if before.get(name) != after.get(name)}
 
     def current(self, room: LedgerView) -> Teams | None:

@@ -6,7 +6,7 @@ from huddle_operator.api.team import Team as TeamModel
 from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.snapshot import gangs_to_plan, snapshot_for
 from huddle_operator.raw import Json
-from huddle_placement.model.teams import Teams, unit
+from huddle_placement.model.teams import Team, Teams, unit
 from huddle_placement.teams.accounts import Account, Balance, accounts_of
 
 
@@ -40,11 +40,12 @@ def _namespaces(teams: Teams, account: Account) -> list[str]:
 
 def figures(teams: Teams, account: Account) -> Json:
     """Return what `huddle teams` and a Team's status have in common."""
-    promised = teams.by_name[account.path[-1]].promised if account.path[-1] in teams.by_name else ()
+    team = teams.by_name.get(account.path[-1]) or Team(account.path[-1])
     return {
         "resources": [_resource(name, balance) for name, balance in account.balances.items()],
         "waitingGangs": account.waiting,
-        "domains": [{"name": domain.name, "nodes": list(domain.nodes)} for domain in promised],
+        "domains": [{"name": domain.name, "nodes": list(domain.nodes)} for domain in team.promised],
+        "missingNamespaces": list(team.missing),
     }
 
 

@@ -35,7 +35,8 @@ def join(trace: Trace, source: str, site: Site) -> tuple[Trace, tuple[Team, ...]
     if (teams := cache.declared) is None:
         raise InputError(f"{source}: it has no Team; `huddle import teams` converts other schedulers' queues")
     team_of = {name: name if name in teams.by_name else teams.named(name) for name in named}
-    remarks = [*trace.remarks, *(f"Team {fault.team}: {fault.message}" for fault in cache.all_faults(room))]
+    faults = (fault for fault in cache.all_faults(room) if fault.condition)  # a replay shelters no namespace
+    remarks = [*trace.remarks, *(f"Team {fault.team}: {fault.message}" for fault in faults)]
     jobs = [replace(job, team=team_of[job.team] or job.team) for job in trace.jobs]
     if any(team_of.values()) and (alone := [name for name in named if not team_of[name]]):
         remarks.append(f"no Team has the jobs of {listed(alone)}, so they only borrow")

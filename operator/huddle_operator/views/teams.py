@@ -16,6 +16,8 @@ def show_teams(out: Terminal, teams: Sequence[Json]) -> None:
         return
     out.table(_HEADERS, _rows(teams), right={1, 3, 4, 5, 6, 7, 8})
     out.section("Promised domains", [f"{t['name']}: {d['name']}" for t in teams for d in t["domains"]])
+    missing = [f"{team['name']}: {name}" for team in teams for name in team["missingNamespaces"]]
+    out.section("Namespaces that do not exist", missing)
     out.section("Problems", [f"{team['name']}: {text}" for team in teams for text in team["problems"]])
 
 

@@ -65,6 +65,7 @@ class Team:
     promised: tuple[Domain, ...] = ()
     in_doubt: bool = False  # its spec may be mistyped, so it neither reclaims room nor loses any
     aliases: tuple[str, ...] = ()  # each is "namespace/name"
+    missing: tuple[str, ...] = ()  # those of its namespaces that are known not to exist
 
 
 class Teams:
@@ -78,6 +79,7 @@ class Teams:
         """Index the teams. A namespace that several teams select belongs to the first, unless a gang names another."""
         self.by_name = {team.name: team for team in teams}
         #: When each namespace lost a team. What ran there by then is never reclaimed.
+        #: It is infinite for a namespace whose name a team seems to have mistyped.
         self.disbanded = disbanded or {}
         self.parents = {team.parent for team in self.by_name.values()} - {""}
         self.selecting: dict[str, list[str]] = {}  # team names, by namespace

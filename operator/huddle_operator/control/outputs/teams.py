@@ -124,7 +124,8 @@ def _status(old: TeamStatus, found: Json, faults: Sequence[Fault], now: float) -
 def _gist(status: TeamStatus) -> object:
     """Return all of a status that time alone does not change."""
     resources = [each.model_copy(update={"past_use": 0}) for each in status.resources]
-    return status.conditions, status.message, resources, status.waiting_gangs, status.domains
+    problems = status.conditions, status.message, status.missing_namespaces
+    return problems, resources, status.waiting_gangs, status.domains
 
 
 async def keep_team_statuses(leader: Leader) -> None:
