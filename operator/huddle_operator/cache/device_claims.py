@@ -16,7 +16,7 @@ from huddle_operator.cache.pods import PodIndex
 from huddle_operator.errors import MALFORMED, InputError, NotReady
 from huddle_operator.raw import Json, describe, dig, group_of
 from huddle_operator.read.dra import claims, slices
-from huddle_operator.read.dra.census import gpus_in
+from huddle_operator.read.dra.census import gpus_in, part_of_a_gpu, parts_in
 from huddle_operator.read.kinds import (
     DEVICE_CLAIM,
     DEVICE_CLASS,
@@ -28,7 +28,7 @@ from huddle_operator.read.kinds import (
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.read.workloads.base import ResourceKind
 from huddle_placement.model.cluster import resources
-from huddle_placement.model.devices import Device, DeviceClaim, DeviceGrant, DeviceUse, Layout
+from huddle_placement.model.devices import DeviceClaim, DeviceGrant, DeviceUse
 from huddle_placement.model.ledger import Claim, Ledger
 
 _KINDS = {kind[:2] for kind in DEVICE_KINDS}
@@ -168,7 +168,7 @@ class DeviceClaims:
 
     def _with_devices(self, claim: Claim, use: DeviceUse, counted: Iterable[DeviceGrant]) -> Claim:
         """Add the use to the claim. Whole GPUs among the pending and `counted` devices join its resources."""
-        cluster, parts = self._nodes.cluster, 0
+        cluster, parts = self._nodes.cluster, Counter[str]()
         gpus, node = gpus_in(cluster, use.pending), cluster.node(claim.node)
         wanted = {grant[:2]: grant for grant in counted}
         for each in node.devices.slices if node and wanted else ():
@@ -176,22 +176,11 @@ class DeviceClaims:
                 if device.counts_as and not device.shareable:
                     gpus[device.counts_as] += 1
                 else:
-                    parts += _part_of_a_gpu(each.layout, device, wanted[each.pool, device.name])
+                    parts += part_of_a_gpu(each.layout, device, wanted[each.pool, device.name].consumed)
         total = resources(Counter(dict(claim.resources)) + gpus)
-        claim = replace(claim, resources=total, needs=(use._replace(counted=resources(gpus)),))
-        return replace(claim, milli_cards=claim.milli_gpus + parts) if parts else claim
-
-
-def _part_of_a_gpu(layout: Layout, device: Device, grant: DeviceGrant) -> int:
-    """Return, in thousandths, the largest part that a share or a partition takes of anything that its GPU has."""
-    if device.counts_as:
-        taken, whole = grant.consumed, {each.name: each.amount for each in device.capacity}
-    elif layout.driver.startswith("gpu."):
-        # A MIG device also takes whole counters for its own memory slices, which say nothing of its size.
-        taken, whole = device.counters, {name: amount for name, amount in layout.counters if amount > 1000}
-    else:
-        return 0
-    return max((1000 * amount // whole[name] for name, amount in taken if whole.get(name)), default=0)
+        use = use._replace(counted=resources(gpus), parts=resources(parts + parts_in(cluster, use.pending)))
+        claim = replace(claim, resources=total, needs=(use,))
+        return replace(claim, milli_cards=claim.milli_gpus + parts.total()) if parts else claim
 
 
 def _essentials(obj: Json) -> Json:

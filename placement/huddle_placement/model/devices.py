@@ -140,6 +140,7 @@ class DeviceUse(NamedTuple):
     granted: tuple[DeviceGrant, ...] = ()
     counted: Amounts = ()  # how much of the pod's resources stands for these devices
     places_left: Amounts = ()  # how many more pods each of its shared claims may serve
+    parts: Amounts = ()  # thousandths of GPUs that it takes besides `counted`, as shares or as MIG devices
 
 
 NO_USE = DeviceUse()

@@ -174,7 +174,7 @@ def _tolerates(option: Option, device: Device) -> bool:
     return all(any(each.tolerates(taint) for each in option.tolerations) for taint in device.taints)
 
 
-def _shares(option: Option, device: Device) -> Amounts | None:
+def shares_of(option: Option, device: Device) -> Amounts | None:
     """Return what the option would take of each of the device's capacities, or None if it is too small."""
     asked = dict(option.capacity)
     if asked.keys() - {each.name for each in device.capacity}:
@@ -244,10 +244,10 @@ class _Meters:
             by_name = {column.name: column.values for column in columns}
             for i, verdict in ((i, verdict) for i, verdict in enumerate(verdicts) if verdict):
                 device = layout.devices[i]
-                candidate = self._candidate(index, pool, device, _shares(option, device) or ())
+                candidate = self._candidate(index, pool, device, shares_of(option, device) or ())
                 if verdict is not True:
                     candidates.append(candidate._replace(breaks=True))
-                elif _shares(option, device) is None:
+                elif shares_of(option, device) is None:
                     continue
                 elif _tolerates(option, device):
                     values = (by_name[name][i] if name in by_name else None for name in names)

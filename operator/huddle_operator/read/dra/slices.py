@@ -127,15 +127,20 @@ def _value(name: str, typed: Json) -> Value | None:
 def _device(driver: str, device: Json) -> Device:
     """Read a device. Whole devices of a driver such as gpu.nvidia.com count as nvidia.com/gpu."""
     kind = str(dig(device, "attributes", "type", "string") or "")
-    whole = driver.startswith("gpu.") and kind not in ("mig", "vfio") and "partition" not in kind
+    whole = kind not in ("mig", "vfio") and "partition" not in kind
     return Device(
         str(device["name"]),
         tuple(_capacities(device.get("capacity") or {})),
         bool(device.get("allowMultipleAllocations")),
         _counters(device.get("consumesCounters"), "counterSet"),
         _taints(device.get("taints") or ()),
-        f"{driver.removeprefix('gpu.')}/gpu" if whole else "",
+        gpu_resource(driver) if whole else "",
     )
+
+
+def gpu_resource(driver: str) -> str:
+    """Return the resource that the driver's GPUs count as, or an empty string if it is no driver of GPUs."""
+    return f"{driver.removeprefix('gpu.')}/gpu" if driver.startswith("gpu.") else ""
 
 
 def _capacities(capacity: Json) -> Iterator[Capacity]:

@@ -10,7 +10,7 @@ import orjson
 from huddle_operator.errors import InputError, NotReady, within
 from huddle_operator.raw import Json, dig
 from huddle_operator.read.dra import claims
-from huddle_operator.read.dra.census import census, gpus_in, has_devices
+from huddle_operator.read.dra.census import census, gpus_in, has_devices, parts_in
 from huddle_operator.read.kinds import DEVICE_CLAIM
 from huddle_operator.read.needs.base import PodInput
 from huddle_operator.read.selectors import node_terms
@@ -39,7 +39,8 @@ def read(pod: PodInput, shape: Shape) -> Shape:
             pod.note_unmodelled(f"device claim {entry.get('name')}")
     gpus = gpus_in(pod.cluster, reader.pending)
     plain = Counter({name: amount for name, amount in shape.requests if name not in by_class})
-    use = DeviceUse(tuple(reader.pending), (), resources(gpus), tuple(reader.places_left.items()))
+    parts = resources(parts_in(pod.cluster, reader.pending))
+    use = DeviceUse(tuple(reader.pending), (), resources(gpus), tuple(reader.places_left.items()), parts)
     return replace(
         shape,
         requests=resources(plain + gpus),
