@@ -149,6 +149,57 @@ def test_only_a_deliberate_change_to_a_team_costs_its_jobs_their_room(change, ev
     assert bool(decide(snapshot_of(cache), now).state.evictions) == evicts
 
 
+def namespaces(*made):
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in ("kube-system", *made)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("listed", "mistyped"),
+    [
+        ("vison", True),
+        ("vsiion", True),
+        ("visionn", True),
+        ("Vision", True),
+        ("vosion", True),
+        ("later", False),
+    ],
+)
+def test_a_missing_namespace_is_shown_and_one_with_nearly_its_name_loses_nothing(huddle, listed, mistyped):
+    objects = [*tree([1]), *namespaces("vision", "b"), team("a", namespaces=[listed]), team("b", 8)]
+    objects += [busy("vision", "b1-r1-n1"), of("b", job("train", 1))]
+    shown = huddle("teams", objects=objects)["teams"][0]
+    assert shown["missingNamespaces"] == [listed]
+    assert ["in case vision was meant" in text for text in shown["problems"]] == [True] * mistyped
+    assert (plan(*objects)["train"]["state"] == "Waiting") == mistyped
+
+
+def test_a_namespace_is_sheltered_only_while_its_name_seems_mistyped():
+    cache, now = ClusterCache(live=False), values.timestamp(NOW)
+    objects = [*tree([1]), *namespaces("lab-1", "b"), team("a", namespaces=["lab-2"]), team("b", 8)]
+    objects += [busy("lab-1", "b1-r1-n1"), of("b", job("train", 1))]
+    load(cache, [("test", obj) for obj in objects], "default", now, lambda each: each)
+    assert not decide(snapshot_of(cache), now).state.evictions
+    cache.apply(namespaces("lab-2")[-1], now)
+    cache.refresh(now)
+    assert decide(snapshot_of(cache), now).state.evictions
+
+
+def test_files_that_do_not_list_the_namespaces_have_none_missing(huddle):
+    assert huddle("teams", objects=[*tree([1]), team("a")])["teams"][0]["missingNamespaces"] == []
+
+
+def test_a_gang_is_told_that_it_waits_for_a_starving_gang_of_its_team():
+    holds = {"kind": "PlacementPolicy", "spec": {"starvation": {"after": "30m"}}}
+    large = of("a", job("large", 2), creationTimestamp=EARLIER)
+    objects = (team("a", limit=16), team("default") | holds, busy("a", "b1-r1-n1"), large)
+    assert plan(*tree([4]), *objects, of("a", job("small", 1)))["small"]["message"] == (
+        "team a has a limit of 16, and a/large has waited long for 16 nvidia.com/gpu of that; "
+        "it can run after that gang, or with a higher priority"
+    )
+
+
 def test_huddle_teams_gives_each_teams_figures(huddle):
     pods = [busy("a", "b1-r1-n1"), busy("a", "b1-r1-n2"), busy("other", "b1-r1-n3")]
     objects = [

@@ -37,3 +37,11 @@ def over_limit(over: Overrun) -> str:
         f"{text}, and uses {amount(used)}; it can run once the team frees {amount(total - limit)}, "
         f"or the limit is raised to {amount(total)}"
     )
+
+
+def kept_under_limit(over: Overrun, starving: str) -> str:
+    wanted = amount(over.wanted / unit(over.resource))
+    return (
+        f"{_limit(over)}, and {starving} has waited long for {wanted} {over.resource} of that; "
+        "it can run after that gang, or with a higher priority"
+    )

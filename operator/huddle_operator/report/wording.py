@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339, shown
 from huddle_operator.report import payoffs
-from huddle_operator.report.team_words import over_limit
+from huddle_operator.report.team_words import kept_under_limit, over_limit
 from huddle_operator.words import counted, listed
 from huddle_placement.model.cluster import Level
 from huddle_placement.model.gang import Gang
-from huddle_placement.model.plan import Cause, Eviction, Obstacle, Placed, Reason, Shortage, Waiting
+from huddle_placement.model.plan import Cause, Eviction, Obstacle, Overrun, Placed, Reason, Shortage, Waiting
 from huddle_placement.model.snapshot import Booking
 
 _CAUSES = {
@@ -182,6 +182,10 @@ def _why(waiting: Waiting, pod: str) -> list[str]:
     return parts or [_not_together(gang)]
 
 
+def _at_limit(over: Overrun, behind: str) -> str:
+    return kept_under_limit(over, holder_name(behind)) if behind else over_limit(over)
+
+
 def _not_together(gang: Gang) -> str:
     rules = rules_of(gang)
     under = f" under their rules ({listed(rules, _MOST_OBSTACLES)})" if rules else ""
@@ -208,7 +212,7 @@ _SENTENCES: dict[Reason, Callable[[Waiting], str]] = {
         f'add one, or set {names.BACKUP}: "false"'
     ),
     Reason.PREEMPTED: lambda w: "a gang that is ahead of it takes its room, so it queues again",
-    Reason.OVER_LIMIT: lambda w: over_limit(w.overrun) if w.overrun else "",
+    Reason.OVER_LIMIT: lambda w: _at_limit(w.overrun, w.behind) if w.overrun else "",
     Reason.MOVED: lambda w: (
         "it cannot stay where it is, so it restarts whole on other nodes, which are held for it"
     ),

@@ -207,6 +207,7 @@ class Waiting:
     unmoved: str = ""  # why a broken gang that has a restart cost is not restarted elsewhere
     payoff: Payoff | None = None
     overrun: Overrun | None = None
+    behind: str = ""  # a starving gang of its team that waits under a limit; `overrun` is then that gang's
     error: Exception | None = None  # for the caller to log, as this package cannot
     seconds: float = 0.0
 

@@ -186,6 +186,7 @@ def _gist(decision: Decision) -> object:
         decision.fits_within,
         decision.detail,
         decision.unmoved,
+        decision.behind,
         decision.protected,
         hold,
     )
