@@ -8,6 +8,7 @@ import pytest
 
 from huddle_placement.actions.await_ends import LONGEST_WAIT
 from huddle_placement.admit import admit, state_of
+from huddle_placement.advice.outlook import Outlooks
 from huddle_placement.cycle import decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.gang import NodeRule, PodTerm
@@ -469,6 +470,16 @@ def test_a_gang_collects_room_that_is_about_to_come_free_and_stops_nobody(guaran
     site.finish("a-ending")
     site.settle()
     assert (set(site.running), site.evictions) == ({"a-old", "b-0"}, [])
+
+
+def test_a_hold_for_only_the_workers_of_a_gang_names_whom_they_wait_for():
+    site = ending_soon(team("b", 2))
+    site.submit(job("b-0", [shape(0, 1), shape(), shape()]))
+    decisions = decide(site.snapshot(), site.now)
+    (waiting,) = decisions.gangs
+    outlook = Outlooks(decisions, 0).of(waiting)
+    assert len(waiting.held_nodes) == 2 and set(outlook.nodes) == set(waiting.held_nodes)
+    assert [blocker.holder for blocker in outlook.blockers] == ["a-ending"]
 
 
 def test_a_guarantee_waits_for_an_end_no_longer_than_the_minimum_run_time():

@@ -1,12 +1,12 @@
 """Finds the holders that must leave some nodes before a gang can start on them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from huddle_placement.model.cluster import Node
 from huddle_placement.model.gang import Gang, Shape
-from huddle_placement.model.ledger import Claim, ClaimKind, Load
+from huddle_placement.model.ledger import Claim, ClaimKind, Load, seat_claim_id
 from huddle_placement.model.state import State
 
 
@@ -27,11 +27,13 @@ class Blocker:
         return all(claim.kind is ClaimKind.STARVATION for claim in self.claims)
 
 
-def blockers_on(state: State, gang: Gang, nodes: Sequence[str]) -> tuple[Blocker, ...]:
-    """Return who is in the way, the last to end first. `nodes` has a node for each pod still to be placed."""
+def blockers_on(state: State, gang: Gang, wanted: Iterable[Claim]) -> tuple[Blocker, ...]:
+    """Return who is in the way, the last to end first. `wanted` has claims for some or all of the seats."""
     shapes: dict[str, list[Shape]] = {}
-    for rank, name in zip(gang.unplaced, nodes, strict=True):
-        shapes.setdefault(name, []).append(gang.pods[rank].shape)
+    nodes = {claim.id: claim.node for claim in wanted}
+    for pod in gang.pods:
+        if node := nodes.get(seat_claim_id(gang.key, pod.seat)):
+            shapes.setdefault(node, []).append(pod.shape)
     by_holder: dict[str, list[Claim]] = {}
     for name in sorted(shapes, key=state.cluster.index.__getitem__):
         for claim in _in_the_way(state, gang, state.cluster.nodes[state.cluster.index[name]], shapes[name]):

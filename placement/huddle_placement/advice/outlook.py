@@ -1,13 +1,14 @@
 """Says when each waiting gang is expected to start, and whom it waits for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from huddle_placement.actions.allocate import require_preferred_level
 from huddle_placement.actions.hold import overdue_in_reach, soonest
 from huddle_placement.advice.blockers import Blocker, blockers_on
-from huddle_placement.advice.forecast import Start, starts
+from huddle_placement.advice.forecast import starts
 from huddle_placement.decisions import Decisions
 from huddle_placement.model.gang import Gang
 from huddle_placement.model.ledger import Claim, ClaimKind
@@ -45,11 +46,12 @@ class Outlooks:
         gang = waiting.gang
         start, hold = self._starts.get(gang.key), self._holds.get(gang.key)
         if start and (hold is None or start.time < hold.start):
-            return self._outlook(self._before(start), gang, _nodes_of(start), start.time)
+            wanted = start.plan.claims(start.time)
+            return self._outlook(self._before(wanted, start.time), gang, wanted, start.time)
         if hold is None:
             return None
         when = start.time if start else math.inf if self._complete else waiting.expected_start
-        return self._outlook(self.state_for(gang), gang, [claim.node for claim in hold.claims], when)
+        return self._outlook(self.state_for(gang), gang, hold.claims, when)
 
     def of(self, waiting: Waiting) -> Outlook:
         """Return the gang's outlook. If nothing else is known, it waits for the room that will free first."""
@@ -59,7 +61,7 @@ class Outlooks:
         if waiting.reason not in SHORT_OF_ROOM and waiting.reason is not Reason.PREFERRED:
             return Outlook(waiting.expected_start)
         if place := soonest(state, require_preferred_level(state, gang)):
-            return self._outlook(state, gang, [claim.node for claim in place.claims], math.inf)
+            return self._outlook(state, gang, place.claims, math.inf)
         return Outlook(overdue=overdue_in_reach(state, gang))
 
     def state_for(self, gang: Gang) -> State:
@@ -68,17 +70,15 @@ class Outlooks:
         holds = tuple(hold for holder, hold in self._holds.items() if holder in ahead)
         return self._state.with_holds(holds).without_replaced(gang)
 
-    def _before(self, start: Start) -> State:
+    def _before(self, wanted: Sequence[Claim], time: float) -> State:
         """Return the state with the claims of the gangs that are to have those nodes earlier."""
-        turns = (turn for node in set(_nodes_of(start)) for turn in self._turns.get(node, ()))
-        return self._state.change(turn for turn in turns if turn.starts_at < start.time)
+        nodes = {claim.node for claim in wanted}
+        turns = (turn for node in nodes for turn in self._turns.get(node, ()))
+        return self._state.change(turn for turn in turns if turn.starts_at < time)
 
-    def _outlook(self, state: State, gang: Gang, nodes: list[str], start: float) -> Outlook:
-        blockers = blockers_on(state, gang, nodes)
+    def _outlook(self, state: State, gang: Gang, wanted: Sequence[Claim], start: float) -> Outlook:
+        blockers = blockers_on(state, gang, wanted)
         late = [c for each in blockers for c in each.claims if c.is_overdue(state.now)]
         overdue = {claim.holder: claim for claim in (*overdue_in_reach(state, gang), *late)}
-        return Outlook(start, blockers, tuple(overdue.values()), tuple(dict.fromkeys(nodes)))
-
-
-def _nodes_of(start: Start) -> list[str]:
-    return [start.plan.spots[rank].node for rank in start.plan.gang.unplaced]
+        nodes = tuple(dict.fromkeys(claim.node for claim in wanted))
+        return Outlook(start, blockers, tuple(overdue.values()), nodes)
