@@ -28,7 +28,7 @@ def state_of(snapshot: Snapshot, now: float, bookings: Iterable[Booking] = ()) -
 
 def admit(state: State, proposal: Proposal) -> State | Waiting:
     """Return the state with the whole proposal carried out, or the first reason to refuse it."""
-    if refusal := _ask_guards(state, proposal):
+    if refusal := _ask_guards(state, proposal) or _check_holds(state, proposal):
         return refusal
     revised = [state.plans[plan.gang.key] for plan in proposal.plans if plan.gang.key in state.plans]
     after = state.change(remove=[claim for plan in revised for claim in plan.claims(state.now)])
@@ -61,6 +61,16 @@ def _ask_guards(state: State, proposal: Proposal) -> Waiting | None:
                 return proposal.rejected(f"{eviction.holder} may not be evicted")
         if refusal := guard.refuse(state, proposal):
             return refusal
+    return None
+
+
+def _check_holds(state: State, proposal: Proposal) -> Waiting | None:
+    """Refuse a malformed hold, as every later gang would see it. No rule is asked, since held nodes may be busy."""
+    for hold in proposal.holds:
+        if not hold.claims:
+            return proposal.rejected("a hold has no claims")
+        if missing := [node for node in hold.nodes if node not in state.cluster.index]:
+            return proposal.rejected(f"node {missing[0]} does not exist")
     return None
 
 

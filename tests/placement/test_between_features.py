@@ -1,6 +1,7 @@
 """Cases in which one feature could undo another."""
 
 import itertools
+import math
 import time
 from dataclasses import replace
 
@@ -8,15 +9,12 @@ import numpy as np
 import pytest
 
 from huddle_placement import actions
+from huddle_placement.actions.allocate import allocate
 from huddle_placement.cycle import Pass, decide
 from huddle_placement.model.cluster import NODE, Node
 from huddle_placement.model.gang import LatencyBound, Pod, PodPlacement, PodTerm, Together
 from huddle_placement.model.ledger import claim_for_seat
-from huddle_placement.model.plan import (
-    Placed,
-    Reason,
-    Waiting,
-)
+from huddle_placement.model.plan import Placed, Proposal, Reason, StarvationHold, Waiting
 from huddle_placement.model.round_trips import RoundTrips
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
@@ -124,6 +122,32 @@ def test_an_error_for_one_gang_stops_no_other_and_is_retried(monkeypatch) -> Non
     assert isinstance(good, Placed)
     assert passes(memory, room, gangs[:1], 4).gangs[0].error is bad.error
     assert isinstance(passes(memory, room, gangs[:1], 5).gangs[0], Placed)
+
+
+@pytest.mark.parametrize(
+    ("plan_on", "hold_on", "problem"),
+    [
+        ((N1, N1), None, "lacks"),
+        ((N1, "gone"), None, "node gone does not exist"),
+        ((N1,), None, "1 places for 2 pods"),
+        (None, (N1, "gone"), "node gone does not exist"),
+        (None, (), "a hold has no claims"),
+    ],
+)
+def test_an_invalid_proposal_is_refused_and_leaves_no_trace(monkeypatch, plan_on, hold_on, problem) -> None:
+    def careless(state, gang, why, memory):
+        if gang.name != "bad":
+            yield from allocate(state, gang, why, memory)
+        elif plan_on:
+            yield Proposal.of(Placed(gang, tuple(map(PodPlacement, plan_on)), (), (), optimal=True))
+        else:
+            claims = (claim_for_seat(gang, gang.pods[0], PodPlacement(node), 0) for node in hold_on)
+            yield Proposal(gang, holds=(StarvationHold(-math.inf, tuple(claims)),))
+
+    monkeypatch.setattr(actions, "FOR_EACH_GANG", (careless,))
+    result = plan(nodes([2]), [gang("bad", 2), gang("good", 2)])
+    assert result["bad"].reason is Reason.REJECTED and problem in result["bad"].detail
+    assert where(result["good"]) == [N1, N2]
 
 
 def test_a_pass_in_slices_decides_each_gang_once() -> None:
