@@ -33,6 +33,12 @@ class Decisions:
         return first + plans + rest + growth
 
     @property
+    def failures(self) -> list[tuple[str, Exception]]:
+        """Each exception that was caught, with the key of its gang. That is empty for those in `errors`."""
+        own = [(each.gang.key, each.error) for each in self.gangs if isinstance(each, Waiting) and each.error]
+        return [*own, *(("", error) for error in self.errors)]
+
+    @property
     def moves(self) -> list[Eviction]:
         """The gangs that restart whole elsewhere for their own sake."""
         return [each for proposal in self.swept for each in proposal.evictions if each.destination]

@@ -251,3 +251,13 @@ def test_a_pod_of_another_namespace_cannot_join_a_gang():
 def test_what_the_api_server_would_refuse_exits_2(obj, cause):
     code, _, errors = run_plan(*tree([1]), obj)
     assert code == 2 and cause in errors
+
+
+@pytest.mark.parametrize("step", ["FOR_EACH_GANG", "AFTER"])
+def test_an_exception_in_the_pass_is_logged_with_its_traceback(step, monkeypatch, caplog):
+    def faulty(*_):
+        raise RuntimeError("boom")
+
+    monkeypatch.setattr(f"huddle_placement.actions.{step}", (faulty,))
+    plan(*tree([1]), job("train", 1))
+    assert [str(record.exc_info[1]) for record in caplog.records] == ["boom"]

@@ -17,6 +17,8 @@ class DryRun:
         """`forecast_seconds` limits the time for estimating when the waiting gangs will start."""
         self.cache, self.now = cache, now
         self.decisions = decide(snapshot_of(cache), now)
+        for key, error in self.decisions.failures:
+            cache.failures.report(key, error, "planning")
         self.decided = {decision.gang.key: decision for decision in self.decisions.gangs}  # in queue order
         self.outlooks = Outlooks(self.decisions, forecast_seconds)
         #: The JSON of `huddle plan`. It lists the decided gangs first, in the same order.

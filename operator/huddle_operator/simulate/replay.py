@@ -6,6 +6,7 @@ job works at a pace in proportion to its GPUs, and loses nothing by a resize.
 """
 
 import heapq
+import logging
 import math
 import time
 from collections import deque
@@ -36,6 +37,8 @@ from huddle_placement.model.sizes import with_min_size
 from huddle_placement.model.snapshot import EvictionCandidate, Reservation, Snapshot
 from huddle_placement.model.teams import Team
 from huddle_placement.queue.refusals import RefusalCache
+
+log = logging.getLogger(__name__)
 
 Planner = Callable[[Snapshot, float], Decisions]
 
@@ -123,6 +126,7 @@ class _Loop:
     def __init__(self, site: Site, jobs: Sequence[Job], rules: Rules, world: World, planner: Planner) -> None:
         self.site, self.jobs, self.rules, self.world, self.planner = site, jobs, rules, world, planner
         self.room = self.peak = LedgerView(site.cluster)
+        self.has_failed = False  # only the first exception is logged, as it may come in every pass
         self.empty = state_of(Snapshot(self.room, (), time.process_time), 0.0)
         self.reservations: tuple[Reservation, ...] = (rules.reservation,) if rules.reservation else ()
         self.arrivals = deque(range(len(jobs)))
@@ -241,6 +245,9 @@ class _Loop:
         began = time.process_time()
         decisions = self.planner(snapshot, now)
         self.planning_seconds += time.process_time() - began
+        if not self.has_failed and (failures := decisions.failures):
+            self.has_failed = True
+            log.error("internal error while planning, so the figures may be wrong", exc_info=failures[0][1])
         self.wake_at = decisions.wake_at
         self.reservations = tuple(replace(b.reservation, current=b.nodes) for b in decisions.bookings)
         for decision in decisions.gangs:
