@@ -58,6 +58,8 @@ DEFAULTABLE = (
     MIN_SIZE,
     TEAM,
 )
+#: These are about one pod. All others are about the gang, and its pods must agree on them.
+PER_POD = (RANK, NETWORK_PROFILE, MAX_LATENCY, BACKUP)
 MAY_BE_LABELS = (GANG, GANG_SIZE, RANK)
 USER_KEYS = (*MAY_BE_LABELS, POLICY, NETWORK_PROFILE, *DEFAULTABLE)
 

@@ -10,12 +10,8 @@ from huddle_operator.errors import InputError, within
 from huddle_operator.raw import Json
 from huddle_operator.read.workloads.base import mark
 
-#: These are about one pod. All others are about the gang, and its pods must agree on them.
-PER_POD = (names.RANK, names.NETWORK_PROFILE, names.MAX_LATENCY, names.BACKUP)
-
-
 _SIZES = ("kueue.x-k8s.io/pod-group-total-count", "leaderworkerset.sigs.k8s.io/size")
-_OF_THE_GANG = frozenset((*names.USER_KEYS, *_SIZES)) - frozenset(PER_POD)
+_OF_THE_GANG = frozenset((*names.USER_KEYS, *_SIZES)) - frozenset(names.PER_POD)
 _ANNOTATIONS_ONLY = frozenset(names.USER_KEYS) - frozenset(names.MAY_BE_LABELS)
 _LONGEST_WORD, _LONGEST_MESSAGE = 320, 4000  # a label's key has at most 317 characters
 
@@ -59,14 +55,18 @@ def gang_settings(pods: Sequence[Json]) -> dict[str, Any]:
         name = pod["metadata"]["name"]
         with within(f"pod {name}"):
             for key, text in stated(pod).items():
-                if key in PER_POD or key not in seen:
+                if key in names.PER_POD or key not in seen:
                     settings[key] = parse_setting(key, text)
                 first = seen.setdefault(key, (text, name))
-                if key not in PER_POD and first[0] != text and settings[key] != parse_setting(key, text):
+                if (
+                    key not in names.PER_POD
+                    and first[0] != text
+                    and settings[key] != parse_setting(key, text)
+                ):
                     raise InputError(
                         f"{key}: {values.shown(text)} disagrees with {values.shown(first[0])} on pod {first[1]}"
                     )
-    return {key: value for key, value in settings.items() if key not in PER_POD}
+    return {key: value for key, value in settings.items() if key not in names.PER_POD}
 
 
 def check_complete(settings: Mapping[str, Any], pods: Sequence[Json], owner: Json | None) -> None:

@@ -9,7 +9,7 @@ from huddle_operator.api.policy import PolicySpec
 from huddle_operator.api.settings import parse_setting
 from huddle_operator.errors import within
 from huddle_operator.raw import Json
-from huddle_operator.read.annotations import PER_POD, stated
+from huddle_operator.read.annotations import stated
 from huddle_operator.read.needs import READERS
 from huddle_operator.read.needs.base import PodInput
 from huddle_operator.read.needs.devices import own_claims
@@ -22,7 +22,7 @@ from huddle_placement.model.gang import Shape
 
 #: The annotations of device plugins that a shape depends on.
 _PLUGIN_KEYS = re.compile(r"numa|npu|gpu|scheduler-policy")
-_OWN_KEYS = set(PER_POD) - {names.RANK}
+_OWN_KEYS = set(names.PER_POD) - {names.RANK}
 
 
 class Shaper:
@@ -66,7 +66,7 @@ class Shaper:
 
     def _read(self, pod: Json, policy: PolicySpec, waiting: bool) -> Shape:
         settings = {
-            k: parse_setting(k, v) for k, v in (policy.defaults | stated(pod)).items() if k in PER_POD
+            k: parse_setting(k, v) for k, v in (policy.defaults | stated(pod)).items() if k in names.PER_POD
         }
         context = self._lookup, self._complete, self._namespaces, self._hami, self.unmodelled.setdefault
         given = PodInput(
