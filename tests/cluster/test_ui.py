@@ -369,6 +369,9 @@ async def test_the_page_says_when_it_is_stale_and_recovers(cluster: Cluster) -> 
         await expect(stale).to_contain_text("this page has lost its server")
         await expect(nodes).to_have_count(1)
         await cluster.add_nodes("b2-r1-n1", "b2-r1-n2")
+        listing = proxy.hold("GET /api/v1/nodes$", after=1)  # the first only tries the right to list
         async with ui(proxy.kubeconfig, port=int(url.rstrip("/").rpartition(":")[2])):
+            await expect(stale).to_contain_text("still reading the cluster")
+            listing.lift()
             await expect(nodes).to_have_count(3)
             await expect(page.locator("#freshness")).to_have_text("Live")

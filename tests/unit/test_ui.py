@@ -66,6 +66,18 @@ def test_a_pod_cannot_make_up_the_team_that_the_page_shows():
     assert overview(mirror, Access(), 0)["gangs"]["ml/train"]["team"] == "namespace/ml"
 
 
+@pytest.mark.parametrize("access", [Access(), Access("ml")])
+def test_each_team_follows_its_parent_whatever_the_user_may_see(access):
+    teams = [custom("Team", "research"), custom("Team", "sales", namespaces=["sales"])]
+    teams += [custom("Team", name, parent="research", namespaces=[name]) for name in ("audio", "vision")]
+    for team in teams:
+        team["metadata"]["uid"] = team["metadata"]["name"]
+    mirror = Mirror(Scope())
+    mirror.apply([Change(team, deleted=False) for team in teams], 0)
+    shown = [team["name"] for team in overview(mirror, access, 0)["page"]["teams"]]
+    assert shown == ["research", "audio", "vision", "sales"]
+
+
 async def test_updates_go_on_while_a_gang_is_being_explained(monkeypatch):
     objects = [pod("train"), *tree(1, 1, 2)]
     for obj in objects:

@@ -5,7 +5,7 @@ reservations are as the operator last wrote them.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from huddle_operator.api import values
 from huddle_operator.api.reservation import Reservation
@@ -96,6 +96,7 @@ def _teams(cache: ClusterCache, access: Access) -> list[Json]:
     """Return the teams. A user who cannot count the whole cluster gets the figures in their statuses."""
     if access.is_whole:
         return list(teams.report(cache)["teams"])
+    models = cache.store.models(Team)
     return [
         {
             "name": name,
@@ -105,8 +106,16 @@ def _teams(cache: ClusterCache, access: Access) -> list[Json]:
         }
         | team.status.model_dump(by_alias=True, include={"resources", "waiting_gangs", "domains"})
         | {"problems": [team.status.message] if team.status.message else []}
-        for name, team in sorted(cache.store.models(Team).items())
+        for name, team in sorted(models.items(), key=lambda item: _lineage(item[0], models))
     ]
+
+
+def _lineage(name: str, models: Mapping[str, Team]) -> list[str]:
+    """Return the team's ancestors from the top, and then the team. The page lists each team below its parent."""
+    line = [name]
+    while (parent := models[line[0]].spec.parent) and parent in models and parent not in line:
+        line.insert(0, parent)
+    return line
 
 
 def _reservations(cache: ClusterCache) -> Iterator[tuple[str, Json]]:

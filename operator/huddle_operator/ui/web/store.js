@@ -41,9 +41,13 @@ export class Store {
   }
 
   apply({ version, whole, rows, now, server, outage, operator }) {
+    const starting = whole && !rows.page; // a new server has yet to read the cluster, so any rows here are old
+    if (starting && this.page.size) {
+      outage = { since: this.outage?.since ?? this.#heard, cause: outage?.cause ?? "huddle ui is still reading the cluster" };
+    }
     [this.#skew, this.#heard] = [now - Date.now() / 1000, now];
     [this.server, this.outage, this.operator] = [server, outage, operator];
-    if (version === this.#version || (whole && !rows.page)) return; // a new server has yet to read the cluster
+    if (version === this.#version || starting) return;
     this.#version = version;
     for (const table of TABLES) {
       if (whole) this[table].clear();
