@@ -7,7 +7,7 @@ from huddle_operator.cache.snapshot import snapshot_of
 from huddle_operator.control.outputs.advisor import Advice, status_fields
 from huddle_operator.sandbox.nodes import GPU, tree
 from huddle_operator.sandbox.workloads import pod, template
-from huddle_placement.advice.remedies import Kind, Remedy
+from huddle_placement.advice.remedies import Remedy, RemedyKind
 from huddle_placement.cycle import decide
 from tests.unit.planning import running as running_pod
 from tests.unit.planning import with_meta
@@ -59,7 +59,7 @@ def test_a_suspended_gang_that_keeps_its_hold_is_not_told_that_more_room_would_s
 
     def remedies():
         (waiting,) = decide(snapshot_of(story.cache), story.now).gangs
-        advice = Advice(1, remedies=(Remedy(Kind.ADD_NODES, nodes=(R1[0],), count=1),))
+        advice = Advice(1, remedies=(Remedy(RemedyKind.ADD_NODES, nodes=(R1[0],), count=1),))
         return status_fields(story.cache.gang_states[waiting.gang.key], waiting, advice)["remedies"]
 
     assert remedies()

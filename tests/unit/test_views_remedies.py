@@ -8,7 +8,7 @@ from huddle_operator.api import names
 from huddle_operator.api.values import rfc3339, timestamp
 from huddle_operator.sandbox.nodes import HOST, tree
 from huddle_operator.sandbox.workloads import job
-from huddle_placement.advice.remedies import Kind
+from huddle_placement.advice.remedies import RemedyKind
 from tests.cluster.harness import custom
 from tests.unit.test_views import NOW, huddle, running
 
@@ -223,7 +223,7 @@ def test_each_remedy_lets_the_gang_start(huddle):
                 except AssertionError as error:
                     raise AssertionError(f"seed {seed}: {remedy}") from error
                 tried[remedy["kind"]] += 1
-    assert set(tried) == set(Kind), tried
+    assert set(tried) == set(RemedyKind), tried
 
 
 def test_nodes_are_added_to_the_emptiest_of_the_racks_that_are_too_small(huddle):

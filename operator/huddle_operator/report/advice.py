@@ -13,7 +13,7 @@ from huddle_operator.report.wording import holder_name
 from huddle_operator.words import counted, listed
 from huddle_placement.advice.blockers import Blocker
 from huddle_placement.advice.outlook import Outlook
-from huddle_placement.advice.remedies import Kind, Remedy
+from huddle_placement.advice.remedies import Remedy, RemedyKind
 from huddle_placement.model.ledger import ClaimKind
 from huddle_placement.model.plan import Waiting
 
@@ -106,10 +106,10 @@ def remedy_json(remedy: Remedy) -> Json:
 
 def remedy_words(remedy: Remedy, gang_state: GangState, name: str) -> str:
     """Return what to do, for the gang that commands know as `name`."""
-    if remedy.kind is Kind.MOVE:
+    if remedy.kind is RemedyKind.MOVE:
         return f"restart it whole in another place: `huddle move {gang_state.id.namespace}/{name}`"
     defaults = gang_state.applied.spec.defaults if gang_state.applied else {}
-    if remedy.kind is Kind.LOOSEN and not remedy.name and names.REQUIRED_LEVEL in defaults:
+    if remedy.kind is RemedyKind.LOOSEN and not remedy.name and names.REQUIRED_LEVEL in defaults:
         return f"submit it again without the rule on {remedy.level}, under a policy with no default for that"
     return _SENTENCES[remedy.kind](remedy)
 
@@ -135,22 +135,24 @@ def _add(remedy: Remedy) -> str:
     return f"add {counted(remedy.count, 'node')} like {remedy.nodes[0]}{where}"
 
 
-_SENTENCES: dict[Kind, Callable[[Remedy], str]] = {
-    Kind.WAIT: _wait,
-    Kind.STOP: _stop,
-    Kind.ADD_NODES: _add,
-    Kind.UNCORDON: lambda r: f"uncordon {listed(r.nodes)}",
-    Kind.RECOVER: lambda r: f"bring back {listed(r.nodes)}",
-    Kind.END_RESERVATION: lambda r: f"have the reservation {r.name} ended, which has {listed(r.nodes)}",
-    Kind.HOLD: lambda r: (
+_SENTENCES: dict[RemedyKind, Callable[[Remedy], str]] = {
+    RemedyKind.WAIT: _wait,
+    RemedyKind.STOP: _stop,
+    RemedyKind.ADD_NODES: _add,
+    RemedyKind.UNCORDON: lambda r: f"uncordon {listed(r.nodes)}",
+    RemedyKind.RECOVER: lambda r: f"bring back {listed(r.nodes)}",
+    RemedyKind.END_RESERVATION: lambda r: f"have the reservation {r.name} ended, which has {listed(r.nodes)}",
+    RemedyKind.HOLD: lambda r: (
         f"have `starvation` set in its PlacementPolicy, with `minPods` of {r.count} or less, "
         "so that later gangs cannot take its room as that comes free"
     ),
-    Kind.USE_RESERVATION: lambda r: (
+    RemedyKind.USE_RESERVATION: lambda r: (
         f"use your reservation: submit it again with the annotation {names.RESERVATION}: {r.name}"
     ),
-    Kind.TOLERATE: lambda r: f"submit it again with a toleration for the taint {r.name} on {listed(r.nodes)}",
-    Kind.LOOSEN: lambda r: (
+    RemedyKind.TOLERATE: lambda r: (
+        f"submit it again with a toleration for the taint {r.name} on {listed(r.nodes)}"
+    ),
+    RemedyKind.LOOSEN: lambda r: (
         f"submit it again with {r.name} in place of {r.level}"
         if r.name
         else f"submit it again without the rule on {r.level}"

@@ -12,6 +12,7 @@ from huddle_operator.api import names
 from huddle_operator.api.gang import Gang, GangStatus
 from huddle_operator.kube.resources import GANGS, JOBS, NODES, PODS
 from huddle_operator.raw import Json, dig
+from huddle_operator.read.workloads.job import INDEX
 from huddle_operator.sandbox import nodes, workloads
 from huddle_operator.sandbox.drawing import draw
 from huddle_operator.sandbox.start import Sandbox
@@ -20,7 +21,6 @@ _NAMESPACE = "default"
 _SHAPE = (2, 2, 4)
 _BUSY = ("b1-r1-n1", "b1-r1-n2", "b1-r2-n2", "b1-r2-n4", "b2-r1-n1", "b2-r2-n3")
 _FINISHING = "b2-r2-n3"
-_INDEX = "batch.kubernetes.io/job-completion-index"
 _STYLES = {"train": "bold cyan", "tune": "bold magenta"}
 
 
@@ -83,7 +83,7 @@ class Tour:
         for pod in await self._sandbox.kube.items(PODS, _NAMESPACE, fieldSelector=live):
             job, rank = (
                 dig(pod, "metadata", "labels", "job-name"),
-                dig(pod, "metadata", "annotations", _INDEX),
+                dig(pod, "metadata", "annotations", INDEX),
             )
             cell = Text(f"{job}-{rank}", _STYLES[job]) if job else Text("busy", "dim")
             occupants[pod["spec"]["nodeName"]] = cell

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+from huddle_operator.api.names import NAMESPACE_NAME
 from huddle_operator.cache.objects import Store
 from huddle_operator.cache.teams import TEAM, TeamCache
 from huddle_operator.errors import InputError
@@ -18,8 +19,6 @@ from huddle_placement.model.teams import PastUse, Team, Teams
 from huddle_placement.teams.accounts import past_use_after
 from huddle_placement.teams.domains import with_domains
 
-_NAME_LABEL = "kubernetes.io/metadata.name"
-
 
 def join(trace: Trace, source: str, site: Site) -> tuple[Trace, tuple[Team, ...]]:
     """Read a file of Teams. Return the trace with each job in its Team, and the Teams.
@@ -30,7 +29,7 @@ def join(trace: Trace, source: str, site: Site) -> tuple[Trace, tuple[Team, ...]
     store, labels = _read(source)
     named = sorted({job.team for job in trace.jobs})
     cache, room = TeamCache(store), LedgerView(site.cluster)
-    namespaces = {name: labels.get(name, {}) | {_NAME_LABEL: name} for name in (*labels, *named)}
+    namespaces = {name: labels.get(name, {}) | {NAMESPACE_NAME: name} for name in (*labels, *named)}
     cache.refresh(namespaces, site.cluster, site.levels, 0.0)
     if (teams := cache.declared) is None:
         raise InputError(f"{source}: it has no Team; `huddle import teams` converts other schedulers' queues")

@@ -12,7 +12,7 @@ from huddle_placement.model.selectors import Toleration
 from huddle_placement.model.snapshot import Snapshot
 
 
-class Kind(enum.StrEnum):
+class RemedyKind(enum.StrEnum):
     """What is to be done. The comments name the fields of a Remedy that say more."""
 
     WAIT = "Wait"  # for `holders` to end, which is by `until`; and for `count` gangs ahead in the queue
@@ -30,7 +30,7 @@ class Kind(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    kind: Kind
+    kind: RemedyKind
     holders: tuple[str, ...] = ()
     overdue: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ def _ended(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Snapsh
 
 def _in_service(remedy: Remedy, snapshot: Snapshot, gang: Gang, now: float) -> Snapshot:
     def mend(node: Node) -> Node:
-        cordon = remedy.kind is Kind.UNCORDON
+        cordon = remedy.kind is RemedyKind.UNCORDON
         lifted = ("unschedulable",) if cordon else ("not-ready", "unreachable")
         taints = tuple(t for t in node.taints if t.key.removeprefix("node.kubernetes.io/") not in lifted)
         return replace(
@@ -119,18 +119,18 @@ def _loosened(remedy: Remedy, gang: Gang) -> Gang:
     return gang.loosened(remedy.level, coarser)
 
 
-_CHANGES: dict[Kind, Callable[[Remedy, Snapshot, Gang, float], Snapshot]] = {
-    Kind.WAIT: _ended,
-    Kind.STOP: _ended,
-    Kind.UNCORDON: _in_service,
-    Kind.RECOVER: _in_service,
-    Kind.END_RESERVATION: _without_reservation,
-    Kind.ADD_NODES: _with_more_nodes,
-    Kind.HOLD: _with_holds,
-    Kind.MOVE: _restarted,
+_CHANGES: dict[RemedyKind, Callable[[Remedy, Snapshot, Gang, float], Snapshot]] = {
+    RemedyKind.WAIT: _ended,
+    RemedyKind.STOP: _ended,
+    RemedyKind.UNCORDON: _in_service,
+    RemedyKind.RECOVER: _in_service,
+    RemedyKind.END_RESERVATION: _without_reservation,
+    RemedyKind.ADD_NODES: _with_more_nodes,
+    RemedyKind.HOLD: _with_holds,
+    RemedyKind.MOVE: _restarted,
 }
-_RESUBMISSIONS: dict[Kind, Callable[[Remedy, Gang], Gang]] = {
-    Kind.USE_RESERVATION: lambda remedy, gang: replace(gang, reservation=remedy.name),
-    Kind.TOLERATE: _tolerating,
-    Kind.LOOSEN: _loosened,
+_RESUBMISSIONS: dict[RemedyKind, Callable[[Remedy, Gang], Gang]] = {
+    RemedyKind.USE_RESERVATION: lambda remedy, gang: replace(gang, reservation=remedy.name),
+    RemedyKind.TOLERATE: _tolerating,
+    RemedyKind.LOOSEN: _loosened,
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from huddle_placement.advice.forecast import as_booked, for_trials, queue_in, starts
 from huddle_placement.advice.outlook import Outlook
-from huddle_placement.advice.remedies import Kind, Remedy
+from huddle_placement.advice.remedies import Remedy, RemedyKind
 from huddle_placement.cycle import decide
 from huddle_placement.decisions import Decisions
 from huddle_placement.diagnose import at_best
@@ -19,7 +19,11 @@ from huddle_placement.model.snapshot import Snapshot
 from huddle_placement.model.state import allowed
 from huddle_placement.solver.problem import build_problem
 
-_FOR_NODES = {Cause.CORDONED: Kind.UNCORDON, Cause.NOT_READY: Kind.RECOVER, Cause.TAINT: Kind.TOLERATE}
+_FOR_NODES = {
+    Cause.CORDONED: RemedyKind.UNCORDON,
+    Cause.NOT_READY: RemedyKind.RECOVER,
+    Cause.TAINT: RemedyKind.TOLERATE,
+}
 _SUPPOSED_RUN = 3600.0  # seconds between the ends that are made up to see whether a hold would help
 _HOLD_TRIAL_SECONDS = 1.0
 _COUNTING_SECONDS = 3.0  # to find the fewest new nodes; each trial is a pass over the gangs ahead
@@ -34,7 +38,7 @@ def remedies_for(decisions: Decisions, waiting: Waiting, outlook: Outlook) -> tu
 
 def waiting_out(outlook: Outlook) -> Remedy:
     """Return the remedy of waiting for an expected start. The forecast was its trial."""
-    return Remedy(Kind.WAIT, tuple(each.holder for each in outlook.blockers), until=outlook.start)
+    return Remedy(RemedyKind.WAIT, tuple(each.holder for each in outlook.blockers), until=outlook.start)
 
 
 class _Search:
@@ -53,7 +57,7 @@ class _Search:
     def move(self) -> Iterator[Remedy]:
         # Huddle moves a gang with a restart cost unasked.
         if self._gang.runs_in_part and self._gang.restart_cost == math.inf:
-            yield from self._first(Remedy(Kind.MOVE))
+            yield from self._first(Remedy(RemedyKind.MOVE))
 
     def reservations(self) -> Iterator[Remedy]:
         """Yield remedies that use a reservation of the gang's namespace, or end one of another namespace.
@@ -64,15 +68,15 @@ class _Search:
         for name, booking in sorted(self._state.bookings.items()):
             if self._gang.namespace not in booking.reservation.namespaces:
                 if name in in_the_way and not booking.reservation.maintenance:
-                    yield from self._first(Remedy(Kind.END_RESERVATION, nodes=booking.nodes, name=name))
+                    yield from self._first(Remedy(RemedyKind.END_RESERVATION, nodes=booking.nodes, name=name))
             elif name != self._gang.reservation and not self._gang.runs_in_part:
-                yield from self._first(Remedy(Kind.USE_RESERVATION, name=name))
+                yield from self._first(Remedy(RemedyKind.USE_RESERVATION, name=name))
 
     def nodes(self) -> Iterator[Remedy]:
         short = self._waiting.shortage
         for (cause, detail), mask in self._exclusions().items():
             kind = _FOR_NODES.get(cause)
-            if kind is Kind.TOLERATE and (
+            if kind is RemedyKind.TOLERATE and (
                 self._gang.runs_in_part or detail.startswith("node.kubernetes.io/")
             ):
                 continue
@@ -82,20 +86,20 @@ class _Search:
                 yield from self._first(*(replace(wide, nodes=them) for them in (fewest, used) if them), wide)
 
     def overdue(self) -> Iterator[Remedy]:
-        everyone = Remedy(Kind.STOP, overdue=tuple(claim.holder for claim in self._outlook.overdue))
+        everyone = Remedy(RemedyKind.STOP, overdue=tuple(claim.holder for claim in self._outlook.overdue))
         if everyone.overdue and (plan := self._try(everyone)):
             there = {c.holder for spot in plan.spots for c in self._state.room.load(spot.node).claims}
             needed = tuple(holder for holder in everyone.overdue if holder in there)
             yield from self._first(replace(everyone, overdue=needed or everyone.overdue), everyone)
         elif late := tuple(each.holder for each in self._outlook.blockers if each.overdue):
-            yield from self._after_the_others(Remedy(Kind.STOP, overdue=late))
+            yield from self._after_the_others(Remedy(RemedyKind.STOP, overdue=late))
 
     def wait(self) -> Iterator[Remedy]:
         blockers, start = self._outlook.blockers, self._outlook.start
         if start < math.inf:
             yield waiting_out(self._outlook)
         elif not any(each.overdue for each in blockers):
-            yield from self._after_the_others(Remedy(Kind.WAIT))
+            yield from self._after_the_others(Remedy(RemedyKind.WAIT))
 
     def hold(self) -> Iterator[Remedy]:
         """Compare the gang's start with and without a hold, supposing that its blockers end one by one."""
@@ -108,7 +112,7 @@ class _Search:
         ends = {each.holder: now + n * _SUPPOSED_RUN for n, each in enumerate(unknown, 1)}
         claims = [claim for claim in self._snapshot.room.claims() if claim.holder in ends]
         room = self._snapshot.room.change([replace(c, ends_at=ends[c.holder]) for c in claims], claims)
-        supposed, remedy = replace(self._snapshot, room=room), Remedy(Kind.HOLD, count=len(gang.pods))
+        supposed, remedy = replace(self._snapshot, room=room), Remedy(RemedyKind.HOLD, count=len(gang.pods))
         held, unheld = self._start(remedy.applied(supposed, gang, now)), self._start(supposed)
         if held is not None and unheld is not None and held < unheld:
             yield remedy
@@ -138,7 +142,7 @@ class _Search:
             return
         model = int(room_for.argmax())
         count = math.ceil((short.need - short.have) / (1 if gang.one_per_node else int(room_for[model])))
-        remedy = Remedy(Kind.ADD_NODES, nodes=(ideal.cluster.nodes[model].name,), count=count)
+        remedy = Remedy(RemedyKind.ADD_NODES, nodes=(ideal.cluster.nodes[model].name,), count=count)
         if level:
             remedy = replace(remedy, level=level.name, name=tree.path(depth, int(tree.domain[depth][model])))
         yield from self._with_enough(remedy)
@@ -147,7 +151,7 @@ class _Search:
         waiting = self._waiting
         if waiting.fits_within and not self._gang.runs_in_part and waiting.reason is not Reason.PREFERRED:
             yield from self._first(
-                Remedy(Kind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1])
+                Remedy(RemedyKind.LOOSEN, level=waiting.fits_within[0], name=waiting.fits_within[1])
             )
 
     def _with_enough(self, remedy: Remedy) -> Iterator[Remedy]:

@@ -19,7 +19,7 @@ from huddle_operator.gangs.state import GangState
 from huddle_operator.report import advice
 from huddle_placement.advice.forecast import for_trials, queue_in
 from huddle_placement.advice.outlook import Outlook, Outlooks
-from huddle_placement.advice.remedies import Kind, Remedy
+from huddle_placement.advice.remedies import Remedy, RemedyKind
 from huddle_placement.advice.search import remedies_for, waiting_out
 from huddle_placement.cycle import decide
 from huddle_placement.model.plan import Decision, Waiting
@@ -114,7 +114,10 @@ class Rounds:
             elif (known := outlooks.known(waiting)) and known.start < math.inf:
                 old = self._advice.get(key)
                 others = old.remedies if old and old.holds_for(waiting) else ()
-                remedies = (waiting_out(known), *(each for each in others if each.kind is not Kind.WAIT))
+                remedies = (
+                    waiting_out(known),
+                    *(each for each in others if each.kind is not RemedyKind.WAIT),
+                )
                 found[key] = Advice(0, waiting, known, remedies)
         self.unfinished = len(self._advised_at) < len(head)
         return found

@@ -1,4 +1,4 @@
-# The kinds of workload that Huddle knows. `table.Kind` defines the fields, and docs/workloads.md explains them.
+# The kinds of workload that Huddle knows. `table.Entry` defines the fields, and docs/workloads.md explains them.
 
 # Kubernetes
 - {group: "", kind: Pod, plural: pods, reader: none, roles: [{path: "", template: ""}]}

@@ -117,7 +117,9 @@ class PodLabels(Model):
     selector: dict[str, str] = Field(default_factory=dict)  # picks out pods that it does not own
 
 
-class Kind(Model):
+class KindFields(Model):
+    """What any entry may say of its kind, whether it is built in or added."""
+
     group: str
     kind: Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Za-z0-9]*$")]
     plural: Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]*$")]
@@ -142,7 +144,7 @@ class Kind(Model):
 _NAMES_IN_USE = {"Pod", "Node", "Namespace", "ConfigMap", *(model.__name__ for model in custom_resources())}
 
 
-class _AddedKind(Kind):
+class _AddedKind(KindFields):
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         labels = self.pod_labels
@@ -161,7 +163,7 @@ class _AddedKind(Kind):
         return self
 
 
-class Entry(Kind):
+class Entry(KindFields):
     """A kind in the table. Only a built-in one may set these further fields."""
 
     #: The module that reads what paths cannot say. With `fields` or `manifest`, the paths are all there is.
