@@ -79,7 +79,8 @@ class Pass:
             for offer in action(state, gang, why, self._memory):
                 if isinstance(offer, Waiting):
                     why = offer
-                elif isinstance(result := admit(state, offer), State):
+                    continue
+                if isinstance(result := admit(state, offer), State):
                     state = result
                     self._note(offer)
                 elif result.reason is Reason.REJECTED:  # the next offer or action may do better

@@ -103,12 +103,12 @@ def _is_owed_room(state: State, why: Waiting, turns: _Turns, *, will_reclaim: bo
     gang = why.gang
     if turns.forecasts >= gang.policy.max_holds or why.reason not in SHORT_OF_ROOM or why.held_nodes:
         return False
-    if not (state.snapshot.teams and state.room.free_in_total(scarce_resource(gang.demand)) > 0):
+    if not (team := state.team_of(gang)) or (team in turns.teams and not will_reclaim):
         return False
-    is_first = (team := state.team_of(gang)) not in turns.teams
     turns.teams.add(team)
-    owed = will_reclaim or (is_first and is_behind(state, standing_of(state, gang)))
-    return owed and _may_hold(state, gang)
+    if state.room.free_in_total(scarce_resource(gang.demand)) <= 0:
+        return False
+    return (will_reclaim or is_behind(state, standing_of(state, gang))) and _may_hold(state, gang)
 
 
 def _may_hold(state: State, gang: Gang) -> bool:
