@@ -1,5 +1,6 @@
 """What the operator stores about a long queue, as it changes."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,6 +38,20 @@ def test_a_small_shift_of_a_start_is_not_written_and_a_large_one_is():
         return found[waiting.gang.key].outlook.start
 
     assert [start(3600), start(3610), start(7200)] == [3600, 3600, 7200]
+
+
+def test_a_blocker_that_has_left_is_not_named_even_if_there_is_no_time_for_new_advice():
+    waiting, rounds = Waiting(gang("ml/Job/g/", 1), Reason.NO_ROOM), Rounds()
+
+    def blockers(holder, stopwatch):
+        snapshot = state(nodes([1]), busy(holder, "b1-r1-n1")).snapshot
+        snapshot = replace(snapshot, gangs=(waiting.gang,), stopwatch=stopwatch)
+        outlook = rounds.run(snapshot, {waiting.gang.key: waiting}, 0)[waiting.gang.key].outlook
+        return [each.holder for each in outlook.blockers] if outlook else None
+
+    frozen, racing = (lambda: 0), itertools.count().__next__
+    assert [blockers("a", frozen), blockers("a", racing)] == [["a"], ["a"]]
+    assert [blockers("b", racing), blockers("b", frozen)] == [None, ["b"]]
 
 
 def test_stored_advice_is_read_whole():

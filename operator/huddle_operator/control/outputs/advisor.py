@@ -6,7 +6,7 @@ One departure changes few Gangs: places far back are rounded, and only the head 
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -84,6 +84,7 @@ class Rounds:
         """Return the advice of each waiting gang, in queue order. Unchanged advice is the same object again."""
         known = (decided.get(gang.key) for gang in queue_in(snapshot, now))
         queue = [decision for decision in known if isinstance(decision, Waiting)]
+        self._drop_outdated(snapshot)
         fresh, result = self._advise(snapshot, queue[:HEAD], now), {}
         for place, waiting in enumerate(queue, 1):
             key, position = waiting.gang.key, stored_position(place)
@@ -94,6 +95,19 @@ class Rounds:
             result[key] = best if best.position == position else best._replace(position=position)
         self._advice = result
         return result
+
+    def _drop_outdated(self, snapshot: Snapshot) -> None:
+        """Forget the advice that names a blocker which has left. Those gangs are then the first to get new advice."""
+        room, queued = snapshot.room, {gang.key for gang in snapshot.gangs}
+
+        def has_left(holder: str, nodes: Iterable[str]) -> bool:
+            there = (claim.holder for node in nodes for claim in room.load(node).claims)
+            return holder not in queued and holder not in there
+
+        for key, (position, _, outlook, _) in self._advice.items():
+            if outlook and any(has_left(each.holder, each.nodes) for each in outlook.blockers):
+                self._advice[key] = Advice(position)
+                self._advised_at.pop(key, None)
 
     def _advise(self, snapshot: Snapshot, head: list[Waiting], now: float) -> dict[str, Advice]:
         """Find remedies for as many gangs as time allows, first for those that have gone longest without.
