@@ -301,6 +301,16 @@ def test_the_victim_is_the_one_that_checkpointed_last():
     assert victims(site) == ["a-1"]
 
 
+def test_a_gang_within_its_guarantee_is_spared_although_it_would_lose_less_than_a_borrower():
+    site = Site(nodes([2]), team("a", 1), team("b", 1))
+    site.submit(job("a-covered", 1, restart_cost=60))
+    site.now = 10
+    site.submit(job("a-borrower", 1))
+    site.now = 7200
+    site.submit(job("b-0", 1))
+    assert victims(site) == ["a-borrower"]
+
+
 def test_a_gang_that_straddles_its_guarantee_goes_only_as_a_last_resort():
     site = Site(nodes([4]), team("a", 1), team("b"), team("c", 2))
     site.submit(job("b-0", 1))

@@ -44,10 +44,10 @@ class Attempt:
 
     @cached_property
     def first_to_stop(self) -> list[str]:
-        """Those of them that borrow, that have a restart cost, or that are steps of an elastic gang."""
-        pool, borrowers = self.pool, self.entitlement.borrowers()
+        """Those of them that borrow, or that are steps of an elastic gang."""
+        borrowers = self.entitlement.borrowers()
         return [
-            h for h in self.in_reach if h in borrowers or pool.owner(h) != h or pool.evictable[h].may_be_moved
+            holder for holder in self.in_reach if holder in borrowers or self.pool.owner(holder) != holder
         ]
 
     @cached_property
@@ -108,7 +108,7 @@ def by_moving(attempt: Attempt) -> Placed | None:
 
 
 def by_stopping_borrowers(attempt: Attempt) -> Placed | None:
-    """Stop gangs that borrow or have a restart cost, and shrink others where that loses less."""
+    """Stop gangs that borrow, and shrink others where that loses less."""
     return attempt.within_caps(attempt.first_to_stop) if attempt.entitlement.caps() else None
 
 
