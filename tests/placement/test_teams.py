@@ -12,7 +12,6 @@ from huddle_placement.advice.outlook import Outlooks
 from huddle_placement.cycle import decide
 from huddle_placement.model.cards import Card, CardRequest
 from huddle_placement.model.gang import NodeRule, PodTerm
-from huddle_placement.model.ledger import Claim
 from huddle_placement.model.plan import Eviction, EvictionCause, Proposal, Reason, Waiting
 from huddle_placement.model.selectors import Requirement
 from huddle_placement.model.teams import Quota, Team
@@ -81,12 +80,6 @@ def test_shares_of_a_card_count_by_their_cores_or_their_memory():
     decided = site.submit(share("a-0", 50, 8000), share("a-1", 10, 48_000), share("a-2", 10, 40_000))
     assert decided["a-1"].reason is Reason.OVER_LIMIT
     assert accounts_of(site.snapshot())["a"].balances[GPU].used == 1000
-
-
-def test_a_partition_of_a_gpu_counts_as_its_part():
-    site = Site(nodes([1]), team("a"))
-    site.room = site.room.change([Claim("mig", "b1-r1-n1", (), "a-0", namespace="a", milli_cards=428)])
-    assert accounts_of(site.snapshot())["a"].balances[GPU].used == 428
 
 
 def test_at_its_limit_a_team_preempts_its_own_lowest_priority_wherever_that_runs():

@@ -67,6 +67,13 @@ def test_a_starving_gang_keeps_its_place_under_its_teams_limit_and_holds_no_node
     assert set(site.running) == {"a-large", "a-cpu"}
 
 
+def test_a_gang_does_not_get_past_a_starving_one_by_reclaiming():
+    site = starving(job("a-large", 2), team("a", 2, limit=2))
+    site.submit(job("b-0", 3))
+    site.submit(job("a-small", 1))
+    assert (site.evictions, set(site.waiting)) == ([], {"a-large", "a-small"})
+
+
 @pytest.mark.parametrize(
     ("large", "teams", "waited", "small"),
     [

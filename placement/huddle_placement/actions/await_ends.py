@@ -17,6 +17,7 @@ from huddle_placement.actions.base import Offers
 from huddle_placement.loss.footprint import Footprint, footprint_of
 from huddle_placement.loss.forecast import Futures, futures_of
 from huddle_placement.model.cluster import Ints, Mask
+from huddle_placement.model.devices import use_in
 from huddle_placement.model.gang import Gang, PodPlacement
 from huddle_placement.model.ledger import Claim, ClaimKind, claim_for_seat
 from huddle_placement.model.plan import SHORT_OF_ROOM, Placed, Proposal, StarvationHold, Waiting
@@ -116,7 +117,8 @@ def _may_hold(state: State, gang: Gang) -> bool:
 
     A gang that runs in part or shares cards is left out, as the forecast cannot tell where it would fit.
     """
-    if gang.policy.shadow or gang.runs_in_part or any(shape.card_requests for shape in gang.by_shape):
+    shares_cards = any(shape.card_requests or use_in(shape.needs).parts for shape in gang.by_shape)
+    if gang.policy.shadow or gang.runs_in_part or shares_cards:
         return False
     return sum(hold.for_team for hold in state.holds) < gang.policy.max_holds
 

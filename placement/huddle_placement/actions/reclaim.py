@@ -44,7 +44,7 @@ def reclaim(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache)
 
     Gangs that are alike share one quick test, and one search that places nobody.
     """
-    if not (why and state.snapshot.teams and why.reason in _CURABLE):
+    if not (why and state.snapshot.teams and why.reason in _CURABLE) or why.behind:
         return
     standing, known = standing_of(state.without_replaced(gang), gang), memory.this_pass.of(_Prospects)
     notes = memory.notes(gang)

@@ -1,11 +1,12 @@
 """Turns pods and nodes into the amounts that teams are charged and offered. Nothing else counts accelerators."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 
-from huddle_placement.model.cluster import Cluster, Ints, Mask, Node, is_accelerator
+from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
+from huddle_placement.model.devices import use_in
 from huddle_placement.model.gang import Shape
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.teams import Teams, is_card
@@ -25,9 +26,7 @@ def taken_by(claim: Claim, node: Node) -> dict[str, int]:
             if (c := cards.get(g.card))
         )
         return _with_cards(amounts, sum(shares) or claim.milli_gpus)
-    if claim.milli_cards:  # it has allocated devices that are parts of the node's GPUs, as under MIG
-        amounts |= dict.fromkeys(sorted(filter(is_accelerator, node.allocatable))[:1], claim.milli_cards)
-    return amounts
+    return _with_parts(amounts, claim.needs) if claim.needs else amounts
 
 
 def asked_by(shape: Shape) -> dict[str, int]:
@@ -35,7 +34,12 @@ def asked_by(shape: Shape) -> dict[str, int]:
     amounts = {name: 1000 * n if is_card(name) else n for name, n in shape.requests}
     if shape.card_requests:
         return _with_cards(amounts, sum(ask.count * max(10 * ask.cores, 1) for ask in shape.card_requests))
-    return amounts
+    return _with_parts(amounts, shape.needs) if shape.needs else amounts
+
+
+def _with_parts(amounts: dict[str, int], needs: Iterable[Hashable]) -> dict[str, int]:
+    """Add the parts of GPUs that a pod's device claims take, such as MIG devices."""
+    return amounts | {name: amounts.get(name, 0) + n for name, n in use_in(needs).parts}
 
 
 def _with_cards(amounts: dict[str, int], thousandths: int) -> dict[str, int]:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
+from huddle_placement.model.cluster import Resources
+from huddle_placement.model.devices import use_in
 from huddle_placement.model.ledger import Claim
 from huddle_placement.model.snapshot import EvictionCandidate, Snapshot
 from huddle_placement.model.teams import Path, Teams
@@ -28,13 +30,15 @@ def holders_of(snapshot: Snapshot) -> Mapping[str, Holder]:
                 by_holder.setdefault(claim.holder, []).append(claim)
         main = cache(lambda kinds: teams.main_resource({name for each in kinds for name, _ in each}))
         return {
-            key: Holder(
-                teams.path(its[0].namespace, its[0].team), main(frozenset(c.resources for c in its)), its
-            )
+            key: Holder(teams.path(its[0].namespace, its[0].team), main(frozenset(map(_amounts, its))), its)
             for key, its in by_holder.items()
         }
 
     return room.memo(("holders", teams), derive)
+
+
+def _amounts(claim: Claim) -> Resources:
+    return claim.resources + use_in(claim.needs).parts if claim.needs else claim.resources
 
 
 def is_sound(teams: Teams, path: Path) -> bool:

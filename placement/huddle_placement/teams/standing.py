@@ -111,7 +111,7 @@ def _demand(teams: Teams, cluster: Cluster, kind: Kind) -> Demand:
         amounts.update({name: amount * pods for name, amount in asked_by(shape).items()})
     resource, usable = teams.main_resource(amounts), np.zeros(len(cluster), np.bool_)
     for shape, _ in kind.pods:
-        if not resource or resource in dict(shape.requests):
+        if not resource or resource in asked_by(shape):
             usable |= shape.large_enough_nodes(cluster)
     cells = (cell for cell, nodes in teams.nodes_by_cell(cluster).items() if (nodes & usable).any())
     return Demand(amounts, resource, tuple(cells))
