@@ -105,7 +105,7 @@ def diagnose(state: State, gang: Gang) -> Waiting:
 
 def _diagnose(state: State, gang: Gang) -> Waiting:
     never, ideal = never_fits(state, gang), at_best(state, gang)
-    shortage = next(_shortages(build_problem(ideal if never else state, gang), ideal), None)
+    shortage = _worst_shortage(build_problem(ideal if never else state, gang), ideal)
     fits_within, sure = _looser(state, gang)
     found = Waiting(gang, Reason.NEVER_FITS, shortage, fits_within=fits_within)
     if never is None or not sure:
@@ -136,43 +136,53 @@ def _looser(state: State, gang: Gang) -> tuple[tuple[str, str] | None, bool]:
     return None, sure
 
 
-def _shortages(problem: Problem, ideal: State) -> Iterator[Shortage]:
-    """Yield a shortage for each batch that does not fit by itself, and then one for the whole gang if it has one."""
-    tree, batches = problem.tree, problem.batches
-    if len(batches) > 1:
-        ranks = tuple(rank for batch in batches for rank in batch.ranks)
-        largest = max(batches, key=lambda batch: len(batch.ranks))
-        batches = [*batches, replace(largest, ranks=ranks, room_for=heaviest(problem, [1] * len(batches)))]
-    for batch in batches:
-        need = len(batch.ranks)
-        could = ideal.capacity(batch.shape)
-        quanta = quanta_for(problem, batch.ranks, need)
-        segments = {depth: size for depth, size in quanta.items() if size < need}
-        whole = max((depth for depth, size in quanta.items() if size == need), default=None)
-        held = holdings(tree, batch.room_for, segments)[whole or 0] if len(could) else could
-        inside, path = np.ones(len(could), np.bool_), ""
-        have = int(held.sum())
-        if whole is not None and len(held):
-            hopeful = tree.totals(whole, could * ~_excluded_for_good(batch)) >= need
-            best = int(np.argmax(held + hopeful * need))
-            have, inside, path = int(held.max()), tree.domain[whole] == best, tree.path(whole, best)
-            have = have if have >= need else int(held[best])
-        if have >= need:
-            continue
-        obstacles = tuple(_obstacles(problem, batch, could, inside))
-        blockers, suffice = _blockers(problem, batch, obstacles, need - have)
-        yield Shortage(
-            need,
-            have,
-            whole_nodes=int(could.max(initial=0)) == 1 or problem.gang.one_per_node,
-            seat="" if need == problem.size else problem.gang.pods[batch.ranks[0]].seat,
-            level=None if whole is None else tree.levels[whole],
-            domain=path,
-            segment=_failing_segment(tree, batch, segments, whole),
-            obstacles=obstacles,
-            blockers=blockers,
-            blockers_suffice=suffice and not segments and len(problem.batches) == 1,
-        )
+def _worst_shortage(problem: Problem, ideal: State) -> Shortage | None:
+    """Return the shortage of the first batch that does not fit by itself, or else any of the whole gang.
+
+    If all the pods request the same, the whole gang's counts where it is the greater.
+    """
+    batches = problem.batches
+    first = next(filter(None, (_shortage(problem, ideal, batch) for batch in batches)), None)
+    if len(batches) < 2 or (first and len({batch.shape.requests for batch in batches}) > 1):
+        return first
+    ranks = tuple(rank for batch in batches for rank in batch.ranks)
+    largest = max(batches, key=lambda batch: len(batch.ranks))
+    everyone = replace(largest, ranks=ranks, room_for=heaviest(problem, [1] * len(batches)))
+    found = filter(None, (first, _shortage(problem, ideal, everyone)))
+    return max(found, key=lambda each: each.need - each.have, default=None)
+
+
+def _shortage(problem: Problem, ideal: State, batch: Batch) -> Shortage | None:
+    tree = problem.tree
+    need = len(batch.ranks)
+    could = ideal.capacity(batch.shape)
+    quanta = quanta_for(problem, batch.ranks, need)
+    segments = {depth: size for depth, size in quanta.items() if size < need}
+    whole = max((depth for depth, size in quanta.items() if size == need), default=None)
+    held = holdings(tree, batch.room_for, segments)[whole or 0] if len(could) else could
+    inside, path = np.ones(len(could), np.bool_), ""
+    have = int(held.sum())
+    if whole is not None and len(held):
+        hopeful = tree.totals(whole, could * ~_excluded_for_good(batch)) >= need
+        best = int(np.argmax(held + hopeful * need))
+        have, inside, path = int(held.max()), tree.domain[whole] == best, tree.path(whole, best)
+        have = have if have >= need else int(held[best])
+    if have >= need:
+        return None
+    obstacles = tuple(_obstacles(problem, batch, could, inside))
+    blockers, suffice = _blockers(problem, batch, obstacles, need - have)
+    return Shortage(
+        need,
+        have,
+        whole_nodes=int(could.max(initial=0)) == 1 or problem.gang.one_per_node,
+        seat="" if need == problem.size else problem.gang.pods[batch.ranks[0]].seat,
+        level=None if whole is None else tree.levels[whole],
+        domain=path,
+        segment=_failing_segment(tree, batch, segments, whole),
+        obstacles=obstacles,
+        blockers=blockers,
+        blockers_suffice=suffice and not segments and len(problem.batches) == 1,
+    )
 
 
 def _failing_segment(

@@ -5,10 +5,13 @@ import json
 import pytest
 
 from huddle_operator.api import names
+from huddle_operator.api.gang import Entry, pack
 from huddle_operator.cli.main import execute
 from huddle_operator.sandbox.nodes import BLOCK, RACK, tree
 from huddle_operator.sandbox.workloads import job, pod
+from tests.cluster.controllers.jobset import NAME, ROLE, job_set, replicated
 from tests.cluster.harness import custom, gang_pods
+from tests.unit.planning import with_meta
 from tests.unit.test_views import IN_A_RACK, huddle, running
 from tests.unit.test_views_remedies import broken, queued, timed
 
@@ -38,6 +41,39 @@ def test_a_waiting_gang_is_told_who_is_in_its_way_and_what_would_help(huddle):
     rows = huddle.rows(objects, "explain", "train")
     assert "default/a Bound 0 8 - b1-r1-n1" in rows
     assert set(gang["why"] + gang["remedies"]) <= set(rows)
+
+
+def staged(head_gpus):
+    """A JobSet whose two workers are made once its head runs."""
+    head = replicated(job("head", 1, gpus=head_gpus))
+    workers = replicated(job("work", 2, nodeSelector={BLOCK: "b1"}))
+    return job_set("train", head, workers | {"dependsOn": [{"name": "head", "status": "Ready"}]})
+
+
+def test_roles_that_request_the_same_are_short_together(huddle):
+    objects = [*tree(1, 1, 3), *running("a", "b1-r1-n1", "b1-r1-n2"), staged(8)]
+    gang = huddle.json(objects, "explain", "train")
+    assert gang["why"][:2] == ["needs 3 nodes", "the cluster has 1 free for it"]
+    assert "add 2 nodes like b1-r1-n1" in gang["remedies"]
+
+
+def test_a_role_with_no_pod_yet_is_named_without_an_index(huddle):
+    made = with_meta(staged(0), resourceVersion="1")
+    head = pod("head", gpus=0, labels={NAME: "train", ROLE: "head"})
+    why = huddle.json([*tree(1, 1, 2), *running("a", "b1-r1-n1"), made, head], "explain", "train")["why"]
+    assert why[0] == "needs 2 nodes for the pods like those of work-0"
+
+
+def test_a_gang_that_waits_for_its_old_pod_says_so_and_is_counted_once(huddle):
+    owner, old = running("train", "b1-r1-n1")
+    new = pod("train-new", priority=1, annotations={"batch.kubernetes.io/job-completion-index": "0"})
+    new = with_meta(new, ownerReferences=old["metadata"]["ownerReferences"])
+    record = custom("Gang", "train", id="Job/train/train", workload={"kind": "Job", "name": "train"})
+    record["status"] = {"assignment": pack({"/0": Entry("b1-r1-n1", "gone")})}
+    objects = [*tree(1, 1, 1), owner, with_meta(old, deletionTimestamp="2026-01-31T09:00:30Z"), new, record]
+    assert "once the pods that are terminating there have gone" in huddle.text(objects, "explain", "train")
+    blockers = huddle.json([*objects, pod("rival")], "explain", "rival")["blockers"]
+    assert [(each["name"], each["gpus"]) for each in blockers] == [("train", 8)]
 
 
 def test_a_cordon_is_a_remedy_once(huddle):

@@ -45,11 +45,8 @@ def account(dry_run: DryRun, gang_state: GangState) -> Json:
     elif isinstance(decision, Waiting):
         result |= _wait(dry_run, gang_state, decision)
     elif isinstance(decision, Placed):
-        spots = zip(gang_state.seats_of(decision.gang), decision.spots, strict=True)
-        result["pods"] = [pod_json(seat, spot.node, spot.backup, spot.cards) for seat, spot in spots]
-        if decision.kept and record:
-            result |= proof(record)
-        result["why"] = _why_here(result, decision.gang, recorded=decision.kept)
+        result |= proof(record) if decision.kept and record else {}
+        result |= _placement(result, gang_state, decision)
     elif gang_state.not_ready:
         reason, message, phase = gang_state.not_ready
         state = "Degraded" if gang_state.released and phase != "Forming" else "Waiting"
@@ -154,6 +151,14 @@ def proof(record: GangRecord) -> Json:
     return {"optimal": status.optimal, "lowerBound": status.lower_bound, "solveSeconds": status.solve_seconds}
 
 
+def _placement(facts: Json, gang_state: GangState, placed: Placed) -> Json:
+    spots = zip(gang_state.seats_of(placed.gang), placed.spots, strict=True)
+    why = _why_here(facts, placed.gang, recorded=placed.kept)
+    if placed.waits_for_room and not placed.evictions:
+        why.append("its pods start once the pods that are terminating there have gone")
+    return {"pods": [pod_json(seat, spot.node, spot.backup, spot.cards) for seat, spot in spots], "why": why}
+
+
 def _why_here(facts: Json, gang: Gang, *, recorded: bool) -> list[str]:
     """`recorded` says that the proof is from when the gang was placed."""
     where = str(facts["message"]).split("; ")
@@ -209,7 +214,10 @@ def _blockers(dry_run: DryRun, blockers: Sequence[Blocker]) -> list[Json]:
         its, queued = claims[blocker.holder] or blocker.claims, dry_run.decided.get(blocker.holder)
         pods = (dry_run.cache.pods[claim.id] for claim in its if claim.id in dry_run.cache.pods)
         priority = queued.gang.priority if queued else max((pod.priority for pod in pods), default=0)
-        gpus = units(meter.gpus(its))
+        staying = [
+            claim for claim in its if not claim.leaving
+        ]  # a gang that restarts has a seat for each old pod
+        gpus = units(meter.gpus(staying or its))
         rows.append(advice.blocker_json(blocker) | {"priority": priority, "gpus": gpus})
     return rows
 

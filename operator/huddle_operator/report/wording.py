@@ -251,9 +251,11 @@ def _shortage(short: Shortage, never: bool, pod: str) -> list[str]:
 
 
 def _seat_name(key: str) -> str:
-    """`worker 3`, or the name of a pod with no index. One that is yet to be made has only its role."""
-    role, _, pod = key.partition("/=")
-    return pod if pod and not pod.startswith("+") else role.replace("/", " ").strip() or "its template"
+    """Return the name of a pod with no index. Any other is known by its role, as in `those of worker`."""
+    role, _, pod = key.rpartition("/")
+    if pod.startswith("=") and not pod.startswith("=+"):
+        return pod[1:]
+    return f"those of {role}" if role else "its template"
 
 
 def _obstacle(obstacle: Obstacle, there: str) -> str:
