@@ -120,6 +120,7 @@ async def test_a_job_that_kueue_preempts_keeps_only_its_age(cluster, operator):
     await cluster.running("urgent", 2)
     status = await cluster.gang_in("low", "Waiting", "Suspended")
     assert (status["standing"]["since"], status.get("assignment", "")) == (since, "")
+    assert "until Kueue admits it" in status["message"]
 
 
 async def test_a_hold_survives_a_requeue(cluster, operator):

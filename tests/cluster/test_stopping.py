@@ -12,9 +12,9 @@ from huddle_operator.gangs.records import gang_key
 from huddle_operator.kube.client import connect
 from huddle_operator.kube.resources import EVENTS, JOBS
 from huddle_operator.raw import dig
-from tests.cluster.controllers import jobset, kueue
+from tests.cluster.controllers import jobset, kueue, lws
 from tests.cluster.controllers.base import holds
-from tests.cluster.harness import custom, gated, job, pod
+from tests.cluster.harness import custom, gated, job, pod, template
 from tests.cluster.proxy import EVICTION, RECORD
 from tests.cluster.test_controllers import in_condition, running_anew
 from tests.cluster.test_faults import metric, proxy, restart, start, struck  # noqa: F401
@@ -189,6 +189,14 @@ async def test_a_jobset_and_a_job_of_kueues_are_stopped_at_the_top(cluster, oper
     await cluster.finish("urgent")
     await running_anew(cluster, "low", 2, first)
     await running_anew(cluster, "admitted", 1, admitted)
+
+
+@pytest.mark.extra
+async def test_a_leaderworkerset_is_told_although_it_owns_no_pod(cluster, operator):
+    await cluster.start_controller(lws.LeaderWorkerSetController())
+    await full_of(cluster, lws.leader_worker_set("low", 2, template(restartPolicy="Always")))
+    await cluster.create(URGENT)
+    assert "urgent took its place" in await told(cluster, "LeaderWorkerSet", "Preempted")
 
 
 async def test_a_job_that_no_domain_fits_gives_its_quota_back_until_one_does(cluster, operator):

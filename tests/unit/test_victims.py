@@ -17,6 +17,7 @@ from huddle_operator.offline.load import load
 from huddle_operator.sandbox.nodes import GPU
 from huddle_operator.sandbox.workloads import job, pod
 from huddle_placement.cycle import decide
+from huddle_placement.model.plan import Eviction, EvictionCause
 from tests.unit.planning import NOW, plan, running, tree, with_meta
 from tests.unit.test_replay import N1, N2, PREEMPTION, cache_with, custom
 from tests.unit.test_teams import team
@@ -105,6 +106,15 @@ def test_a_gang_that_must_leave_a_promised_rack_is_told_that_it_has_another_plac
         "Reclaimed",
         "a/big took its place, as those nodes are promised to its team; it restarts on other nodes",
     )
+
+
+def test_a_deployments_pod_is_not_told_that_it_keeps_its_age():
+    web = running("web", N1, annotations={names.RELEASED_GATE: names.GATE})
+    owners = reference("apps/v1", "ReplicaSet", "web")
+    cache = cache_with(with_meta(web, namespace="default", uid="web", ownerReferences=owners))
+    its = cache.pods["web"]
+    notice = stop_notice(cache, [its], Eviction(its.holder, EvictionCause.PREEMPTED, ()), "a/Pod/mine/")
+    assert notice.message.endswith("its controller makes new pods, which wait for room")
 
 
 async def test_a_budget_counts_the_victims_that_its_status_does_not_show_yet():

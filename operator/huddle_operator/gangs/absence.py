@@ -101,17 +101,22 @@ def end(state: GangState, record: GangRecord, now: float, *, in_time: bool) -> N
 def describe(membership: Membership, kept: str = "it keeps its age, and no room") -> NotReadyReason:
     """Return what to tell the user about an absent gang."""
     if membership.suspended:
-        return NotReadyReason("Suspended", f"its workload is suspended; {kept}")
+        until = " until Kueue admits it" if _is_queued_in_kueue(membership) else ""
+        return NotReadyReason("Suspended", f"its workload is suspended{until}; {kept}")
     cause = membership.presence if membership.absent > 0 else "it waits for the pods of its last run to go"
     return NotReadyReason("Restarting", f"{cause}; {kept}")
 
 
 def _must_make_way(record: GangRecord, membership: Membership) -> bool:
     """Return whether Kueue or Huddle has stopped the gang, so that another needs its room."""
-    standing, owner = record.status.standing, membership.expected_pods.owner
-    by_kueue = (standing and standing.kueue) or kueue.manages(dig(owner, "metadata", "labels") or {})
+    standing = record.status.standing
+    by_kueue = (standing and standing.kueue) or _is_queued_in_kueue(membership)
     own_victims = {victim.uid for victim in record.status.victims}
     return bool(membership.suspended and by_kueue) or not membership.evicted <= own_victims
+
+
+def _is_queued_in_kueue(membership: Membership) -> bool:
+    return kueue.manages(dig(membership.expected_pods.owner, "metadata", "labels") or {})
 
 
 def _used(standing: Standing | None, when: float) -> float:

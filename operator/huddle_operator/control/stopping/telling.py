@@ -11,6 +11,8 @@ from huddle_operator.cache.cluster import ClusterCache
 from huddle_operator.cache.suspendable import by_workload, would_fail
 from huddle_operator.control.leader import Leader
 from huddle_operator.control.outputs import events
+from huddle_operator.control.outputs.workload_events import workload_of
+from huddle_operator.gangs import deployments
 from huddle_operator.raw import Json
 from huddle_operator.read.pods import PodRecord
 from huddle_operator.report import payoffs
@@ -45,6 +47,8 @@ def stop_notice(cache: ClusterCache, pods: Sequence[PodRecord], eviction: Evicti
         outlook = "it cannot be suspended, so its pods are evicted and may not come back"
     elif cause is EvictionCause.MOVED or eviction.destination:
         outlook = "it restarts on other nodes"
+    elif deployments.owns_all(pods) or not pods[0].gate:
+        outlook = "its controller makes new pods, which wait for room"
     else:
         outlook = "it is queued again, and keeps its age"
     if eviction.gain:
@@ -79,6 +83,9 @@ def announce(leader: Leader, pods: Sequence[PodRecord], notice: Stopped) -> None
             )
             meta = {"namespace": pod.namespace, "name": name, "uid": uid}
             about[uid] = {"apiVersion": api_version, "kind": kind, "metadata": meta}
+    gang_state = leader.cache.gang_states.get(pods[0].holder)
+    if gang_state and (top := workload_of(gang_state)) and top["kind"] != "Pod":
+        about[top["metadata"]["uid"]] = top  # such as a LeaderWorkerSet, whose StatefulSets own the pods
     mark = max(pod.uid for pod in pods)
 
     async def post() -> None:
