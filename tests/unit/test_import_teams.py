@@ -102,6 +102,20 @@ def test_kueue_cohorts_add_up_and_flavors_become_pools(run):
         assert lost in err
 
 
+def test_a_tree_of_any_depth_is_carried_over(run):
+    cohorts = [custom(KUEUE, "Cohort", a, parentName=b) for a, b in (("low", "mid"), ("mid", "top"))]
+    found = specs(run(cluster_queue("leaf", cohortName="low"), *cohorts)[0])
+    assert [found[name].get("parent") for name in ("leaf", "low", "mid", "top")] == [
+        "low",
+        "mid",
+        "top",
+        None,
+    ]
+    assert all(spec["quotas"][0]["guarantee"] == {GPU: 8} for spec in found.values())
+    queues = [kai_queue(a, 1, 1, parentQueue=b) for a, b in (("leaf", "mid"), ("mid", "top"), ("top", ""))]
+    assert specs(run(*queues)[0])["mid"]["parent"] == "top"
+
+
 def test_a_cluster_queue_with_no_cohort_cannot_borrow_and_defaults_are_not_named(run):
     defaults = {
         "queueingStrategy": "BestEffortFIFO",
@@ -235,6 +249,11 @@ def test_a_local_queues_name_matters_only_where_a_namespace_has_several_teams(ru
         ([cluster_queue("a"), cluster_queue("a", 9)], "ClusterQueue a is in the input twice"),
         ([cluster_queue("a"), kai_queue("a", 1, 1)], "ClusterQueue a and Queue a would be one Team"),
         ([kai_queue("a", 1, 1, parentQueue="b")], "its parent 'b' is not in the input"),
+        (
+            [cluster_queue("a"), with_meta(custom("v1", "Namespace", "n"), labels="x")],
+            "Namespace n: metadata.labels",
+        ),
+        ([cluster_queue("a") | {"spec": "x"}], "ClusterQueue a: spec: Input should be a valid dictionary\n"),
         ([custom(KUEUE, "Cohort", a, parentName=b) for a, b in ("ab", "ba")], "its parents form a loop"),
         ([custom(VOLCANO, "Queue", "a", deserved={GPU: 2}, capability={GPU: 1})], "is above its limit"),
     ],

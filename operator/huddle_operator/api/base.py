@@ -28,10 +28,12 @@ Time = Annotated[str, AfterValidator(_is_time), Field(json_schema_extra={"format
 
 def causes_of(error: ValidationError) -> str:
     """Name the first few fields at fault, each with its cause."""
-    return "; ".join(
-        f"{'.'.join(map(str, item['loc']))}: {item['msg'].removeprefix('Value error, ')}"
-        for item in error.errors()[:5]
-    )
+    causes = []
+    for item in error.errors()[:5]:
+        field, cause = ".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")
+        cause = cause.partition(" or instance of ")[0] if item["type"] == "model_type" else cause
+        causes.append(f"{field}: {cause}" if field else cause)
+    return "; ".join(causes)
 
 
 class Model(BaseModel):

@@ -123,5 +123,6 @@ def ancestors(draft: Draft, by_name: Mapping[str, Draft]) -> list[Draft]:
             raise InputError(
                 f"{draft.origin}: its parents form a loop at {values.shown(above.parent)}; break it"
             )
-        above = found[above.parent] = by_name[above.parent]
+        above = by_name[above.parent]
+        found[above.name] = above
     return list(found.values())

@@ -9,6 +9,8 @@ from pydantic import AliasChoices, Field
 
 from huddle_operator.api import names
 from huddle_operator.api.selectors import Expression, LabelSelector
+from huddle_operator.errors import within
+from huddle_operator.offline import schema
 from huddle_operator.offline.queues.draft import EVERYWHERE, Draft, Pool, Quantity, Spec, ancestors, name_of
 from huddle_operator.raw import Json, describe, group_of
 
@@ -99,7 +101,7 @@ def drafts(objects: Sequence[Json], remarks: list[tuple[str, str]]) -> list[Draf
         remarks += [(describe(obj), remark) for remark in flavor.unread()]
     _add_quotas(teams, pools)
     users = _users(kinds["LocalQueue"], {d.name: d for d, _ in teams[len(cohorts) :]}, remarks)
-    labels = {name_of(obj): obj["metadata"].get("labels") for obj in objects if obj["kind"] == "Namespace"}
+    labels = {name_of(obj): _labels_of(obj) for obj in objects if obj["kind"] == "Namespace"}
     for draft, spec in teams[len(cohorts) :]:
         _add_namespaces(
             draft, spec.namespace_selector, users[draft.name] if kinds["LocalQueue"] else None, labels
@@ -110,6 +112,12 @@ def drafts(objects: Sequence[Json], remarks: list[tuple[str, str]]) -> list[Draf
                 "its jobs are not kept to its flavors' nodes; give them a nodeSelector if they must be"
             )
     return [draft for draft, _ in teams]
+
+
+def _labels_of(namespace: Json) -> Json:
+    with within(describe(namespace)):
+        schema.check(namespace)
+    return namespace["metadata"].get("labels") or {}
 
 
 def _draft(origin: str, name: str, spec: _Queue, cohorts: Mapping[str, str]) -> Draft:

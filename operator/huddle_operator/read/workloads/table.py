@@ -325,7 +325,7 @@ def _parse(text: Any, earlier: Mapping[str, Entry]) -> Entry:
     try:
         entry = Entry(**dict(_AddedKind.model_validate(data)))
     except ValidationError as error:
-        raise InputError(causes_of(error).removeprefix(": ")) from None
+        raise InputError(causes_of(error)) from None
     for key, other in earlier.items():
         if other.resource[:2] == entry.resource[:2]:
             raise InputError(f"kind: {entry.kind} is also in data.{key}")
