@@ -255,9 +255,19 @@ def test_explain_names_the_minimum_run_time_that_a_guarantee_waits_for(huddle):
         busy("b", "b1-r1-n1"),
         of("a", job("train", 1)),
     ]
-    assert huddle("explain", "a/train", objects=objects)["remedies"][-1] == (
+    gang = huddle("explain", "a/train", objects=objects)
+    assert gang["remedies"][-1] == (
         "wait until 2026-01-01T13:00:00Z, or lower the `minRunTime` that protects b/on-b1-r1-n1"
     )
+    assert gang["expectedStart"] == "2026-01-01T13:00:00Z"
+
+
+def test_explain_says_that_a_team_below_its_fair_share_waits_for_gangs_to_end(huddle):
+    ending = busy("a", "b1-r1-n2")
+    ending["spec"]["activeDeadlineSeconds"] = 61 * 60
+    objects = [*tree([2]), team("a"), team("b"), busy("a", "b1-r1-n1"), ending, of("b", job("train", 1))]
+    why = huddle("explain", "b/train", objects=objects)["why"][0]
+    assert why.startswith("team b is below its fair share, but gangs are likely to end in time")
 
 
 def test_a_limit_keeps_a_running_elastic_gang_small_and_explain_says_so(huddle):

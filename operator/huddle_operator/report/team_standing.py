@@ -16,6 +16,7 @@ from huddle_placement.teams.accounts import Account, accounts_of
 from huddle_placement.teams.holders import holders_of, is_sheltered
 from huddle_placement.teams.standing import passes_limit, standing_of
 
+_ENDING = "gangs are likely to end in time, which loses less work than stopping them"
 _SOONER = "lower the `minRunTime` of the teams that borrow, as it waits no longer than that"
 
 
@@ -43,7 +44,11 @@ def team_answer(state: State, waiting: Waiting) -> Answer | None:
     if standing.covered:
         why, remedy = _short_of_a_place(teams, path[standing.covered - 1], waiting)
         return Answer(why + _sheltered(state, teams, path, resource), remedy)
-    return _borrowing(accounts, path, resource, standing.demand.amounts[resource], teams.along(path)[-1].name)
+    wanted = standing.demand.amounts[resource]
+    answer = _borrowing(accounts, path, resource, wanted, teams.along(path)[-1].name)
+    if waiting.patient_until < math.inf:
+        return answer._replace(why=f"team {path[-1]} is below its fair share, but {_ENDING}")
+    return answer
 
 
 def limit_on_growth(state: State, gang: Gang) -> str:
@@ -70,9 +75,7 @@ def _short_of_a_place(teams: Teams, team: str, waiting: Waiting) -> Answer:
         f"it is within the guarantee of team {team}, but short of {f'a {level.name}' if level else 'a place'}"
     )
     if waiting.patient_until < math.inf:
-        return Answer(
-            f"{why}: gangs are likely to end in time, which loses less work than stopping them", _SOONER
-        )
+        return Answer(f"{why}: {_ENDING}", _SOONER)
     why += ": the pods in its way are within their own team's guarantee, or may not be disturbed now"
     if waiting.protected:
         ends, holder = waiting.protected

@@ -56,7 +56,7 @@ def starts(snapshot: Snapshot, first: Decisions, deadline: float) -> Iterator[St
     waiting = _still_waiting(first)
     if not waiting:
         return
-    calendar = _Calendar(now, _turning_points(snapshot, waiting))
+    calendar = _Calendar(now, _turning_points(snapshot, first, waiting))
     calendar.add(first.state.room.claims())
     snapshot = for_trials(snapshot, waiting)
     while snapshot.gangs and calendar and snapshot.stopwatch() < deadline:
@@ -93,10 +93,11 @@ class _Calendar:
         return self._now, ended
 
 
-def _turning_points(snapshot: Snapshot, gangs: list[Gang]) -> Iterator[float]:
+def _turning_points(snapshot: Snapshot, first: Decisions, gangs: list[Gang]) -> Iterator[float]:
     for reservation in snapshot.reservations:
         yield from (reservation.start, reservation.end)
     yield from (gang.created + gang.max_wait for gang in gangs if gang.preferred)
+    yield from (each.protected[0] for each in first.gangs if isinstance(each, Waiting) and each.protected)
 
 
 def _still_waiting(decisions: Decisions) -> list[Gang]:
