@@ -278,8 +278,9 @@ spec:
                       type: number
                     pastUse:
                       default: 0
-                      description: How much it has borrowed on average over time.
-                        Use from a week ago counts half as much as use today.
+                      description: How much it has borrowed on average, less what
+                        it left idle of its guarantee. Use from a week ago counts
+                        half.
                       type: number
                   required:
                   - name

@@ -160,6 +160,12 @@ def test_past_use_halves_in_a_week_and_use_within_a_guarantee_is_not_held_agains
     assert past_use_after({("a", GPU): 800.0}, site.teams, site.room, HALF_LIFE) == {("a", GPU): 400.0}
 
 
+def test_an_idle_guarantee_makes_up_for_past_borrowing_and_earns_nothing_beyond():
+    site = Site(nodes([2]), team("a", 1), team("b", 1))
+    past = {("a", GPU): 20_000.0, ("b", GPU): 800.0}
+    assert past_use_after(past, site.teams, site.room, HALF_LIFE) == {("a", GPU): 6000.0}
+
+
 # Reclaim
 
 

@@ -75,7 +75,7 @@ class ResourceUse(Model):
     fair_share: float = 0
     """What it should have, given what every team runs and has waiting."""
     past_use: float = 0
-    """How much it has borrowed on average over time. Use from a week ago counts half as much as use today."""
+    """How much it has borrowed on average, less what it left idle of its guarantee. Use from a week ago counts half."""
 
 
 class PromisedDomain(Model):

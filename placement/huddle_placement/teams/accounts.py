@@ -92,11 +92,12 @@ def _with_its_own_first(teams: Teams, account: Account) -> Account:
 
 
 def past_use_after(past: PastUse, teams: Teams, room: LedgerView, seconds: float) -> PastUse:
-    """Return the past use once the teams have borrowed what they do on this ledger for so many seconds more."""
+    """Return the past use once the teams have used what they do on this ledger for so many seconds more.
+
+    Borrowing adds to it. Leaving a guarantee idle takes from it, but never below zero. A team whose gangs are
+    larger than its guarantee does both in turn, and would otherwise fall short of its share.
+    """
     tally, kept = usage_of(teams, room).taken, 0.5 ** (seconds / HALF_LIFE)
-    after = {key: mean * kept for key, mean in past.items() if mean > _FORGOTTEN}
-    for name, amounts in tally.by_team.items():
-        for resource in {resource for _, resource in amounts}:
-            if borrowed := tally.borrowed(name, resource):
-                after[name, resource] = after.get((name, resource), 0.0) + borrowed * (1 - kept)
-    return after
+    in_use = {(name, resource) for name, amounts in tally.by_team.items() for _, resource in amounts}
+    after = ((key, past.get(key, 0.0) * kept + tally.surplus(*key) * (1 - kept)) for key in {*past, *in_use})
+    return {key: mean for key, mean in sorted(after) if mean > _FORGOTTEN}
