@@ -79,6 +79,7 @@ def test_a_pod_cannot_join_a_team_that_does_not_select_its_namespace():
         job("train", 1, annotations={names.TEAM: "b"}),
         with_meta(job("train", 1), labels={"kueue.x-k8s.io/queue-name": "b"}),
         job("train", 1, labels={"kai.scheduler/queue": "b"}),
+        job("train", 1, labels={"runai/queue": "b"}),
         pod("train", annotations={"scheduling.volcano.sh/queue-name": "b"}),
     ],
 )

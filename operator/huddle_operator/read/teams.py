@@ -19,6 +19,7 @@ _QUEUE_KEYS = (
     "kueue.x-k8s.io/queue-name",
     "kueue.x-k8s.io/local-queue-name",
     "kai.scheduler/queue",
+    "runai/queue",
     "scheduling.volcano.sh/queue-name",
     "volcano.sh/queue-name",
 )
