@@ -8,6 +8,7 @@ import asyncio
 import os
 import statistics
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from benchmarks import load_cases
@@ -74,12 +75,17 @@ def _queue(options: Options, gangs: int) -> list[str]:
 
 
 def _hard(options: Options, _: int) -> list[str]:
-    hard, trials = (2, 5) if options.quick else (10, 15)
+    hard, trials, rounds = (2, 5, 1) if options.quick else (10, 15, 3)
+
+    def measure(path: Path | None) -> load_cases.Trials:
+        found = [asyncio.run(load_cases.behind_hard_gangs(hard, trials, path)) for _ in range(rounds)]
+        return load_cases.Trials(*(list(chain(*times)) for times in zip(*found, strict=True)))
+
     return [
         f"**An easy gang behind {hard} hard ones.** Each hard gang has 48 pods of unlike sizes, which would fill "
         "16 nodes to 99.9%, and needs far longer than a first try. The easy gang is one small pod "
-        f"of the same priority. The time is the median of {trials}.",
-        _trials(options, lambda path: asyncio.run(load_cases.behind_hard_gangs(hard, trials, path))),
+        f"of the same priority. The time is the median of {trials * rounds}, from {rounds} fresh clusters.",
+        _trials(options, measure),
     ]
 
 

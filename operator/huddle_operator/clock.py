@@ -6,9 +6,12 @@ The clock is a context variable, so tasks and `asyncio.to_thread` inherit it fro
 import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Clock:
@@ -27,6 +30,35 @@ class Clock:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if math.isinf(seconds) else seconds):
                 await event.wait()
+
+
+class BackgroundClock(Clock):
+    """The clock of threads whose work can wait. It can hold them still, so that urgent work has the interpreter.
+
+    A thread stops when it next reads `elapsed`, which a solver does often. The pause does not count towards its
+    time limits.
+    """
+
+    def __init__(self) -> None:
+        self._pause = -math.inf, 0.0  # when the last pause ends, and the length of all so far
+
+    def pause(self, seconds: float) -> None:
+        """Do nothing if the last pause ended less than this long ago, so that the threads keep half their time."""
+        now, (ended, total) = super().elapsed(), self._pause
+        if now >= ended + seconds:
+            self._pause = now + seconds, total + seconds
+
+    def elapsed(self) -> float:
+        now = super().elapsed()
+        ends, total = self._pause
+        if now < ends:
+            time.sleep(ends - now)
+        return max(now, ends) - total
+
+    def run(self, work: Callable[[], T]) -> T:
+        """Do the work by this clock."""
+        with using(self):
+            return work()
 
 
 _MACHINE = Clock()

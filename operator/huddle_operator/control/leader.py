@@ -23,6 +23,7 @@ class Leader:
     #: Why each gang's last commit failed, until one succeeds.
     refusals: dict[str, str] = field(default_factory=dict)
     tally: Tally = field(default_factory=Tally)
+    background: clock.BackgroundClock = field(default_factory=clock.BackgroundClock)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.create_task(work)

@@ -54,6 +54,7 @@ _FIRST_TRY = 0.02  # seconds; a solve that needs longer goes on in the backgroun
 _PODS_A_PLAN = 10  # checking any plan costs about as much as checking this many more pods
 #: The event loop waits this many seconds for the interpreter after each system call.
 _SWITCH_INTERVAL = 0.0005
+_RIGHT_OF_WAY = 0.05  # seconds for which background work stops, to let a new gang be placed and pinned
 _BREATHER = 0.05  # seconds; the longest that the planner pauses only to let events in
 
 
@@ -73,7 +74,7 @@ class Planner:
         self._evictable: Evictable | None = None  # made when a pass first needs it
         self._outdated = False  # whether events have overtaken part of the last pass
         self._placed = 0  # gangs that the current pass has placed
-        self._searches = SearchWorker(self._search_ended)
+        self._searches = SearchWorker(leader.background, self._search_ended)
         leader.cache.on_rebuilt = self._rebuilt
 
     async def run(self) -> None:
@@ -127,6 +128,8 @@ class Planner:
 
     def _rebuilt(self, key: str) -> None:
         self._agenda.rebuilt(key)
+        if key in self._agenda.arrived:
+            self._leader.background.pause(_RIGHT_OF_WAY)
         self._publisher.changed(key)
 
     def _search_ended(self, key: str) -> None:

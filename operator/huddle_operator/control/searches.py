@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from huddle_operator.clock import BackgroundClock
 from huddle_placement.queue.searches import Search
 
 
 class SearchWorker:
-    def __init__(self, on_end: Callable[[str], None]) -> None:
+    def __init__(self, clock: BackgroundClock, on_end: Callable[[str], None]) -> None:
         """`on_end` is called on the event loop with the key of each gang whose search has ended."""
-        self._on_end = on_end
+        self._clock, self._on_end = clock, on_end
         self._thread = ThreadPoolExecutor(1, "search")
         self._queued: set[Search] = set()
 
@@ -19,7 +20,9 @@ class SearchWorker:
         for search in searches:
             if search not in self._queued:
                 self._queued.add(search)
-                running = asyncio.get_running_loop().run_in_executor(self._thread, search.run)
+                running = asyncio.get_running_loop().run_in_executor(
+                    self._thread, self._clock.run, search.run
+                )
                 running.add_done_callback(partial(self._ended, search))
 
     def _ended(self, search: Search, _: object) -> None:

@@ -161,11 +161,15 @@ def _fingerprint(state: State, refusal: Refusal) -> Hashable:
         return all_inputs(state, gang)
     rules = state.rules_key(gang)
     parts: list[Hashable] = [room.cluster, room.memo("repels", lambda: _repelling(room))]
+    takers: dict[str, list[Ints]] = {}  # by resource, the room for each shape that asks for it
     for token, shape, _ in refusal.kinds:
         room_for, digest = _room_for(state, gang, (token, rules), shape)
         parts.append(digest)
         if len(refusal.kinds) > 1:  # unlike pods fit together by what is free, not by how many of each fit
-            parts += [hash(room.free(name)[room_for > 0].tobytes()) for name, _ in shape.requests]
+            for name, _ in shape.requests:
+                takers.setdefault(name, []).append(room_for)
+    for name, rooms in takers.items():
+        parts.append(hash(room.free(name)[np.any(rooms, axis=0)].tobytes()))
     return tuple(parts)
 
 

@@ -195,13 +195,14 @@ class Advisor:
     async def _round(self) -> None:
         cache, decided, shown = self._leader.cache, self._decided.copy(), self._shown.copy()
         snapshot = snapshot_for(cache, gangs_to_plan(cache, cache.queue, self._leader.watches.committing))
+        now, background = clock.now(), self._leader.background
 
-        def changes(now: float) -> dict[str, Advice]:
+        def changes() -> dict[str, Advice]:
             found = self._rounds.run(snapshot, decided, now)
             return {key: each for key, each in found.items() if each is not shown.get(key)}
 
         try:
-            self._pending = await asyncio.to_thread(changes, clock.now()) if snapshot.gangs else {}
+            self._pending = await asyncio.to_thread(background.run, changes) if snapshot.gangs else {}
         except Exception as error:  # the gangs keep the messages that the pass gave them
             cache.failures.report("", error, "working out when the waiting gangs will start")
         if self._rounds.unfinished and snapshot.gangs:
