@@ -128,10 +128,11 @@ class Pass:
     def _hand_out(self, *, complete: bool) -> Decisions:
         """Return the slice's decisions. Its plans are final from here on, as the caller commits them."""
         state, searches = self._state, self._memory.unstarted_searches()
-        gangs = [
-            state.plans.get(key) or self._waiting.get(key) or Waiting(gang, Reason.PREEMPTED)
+        outcomes = (
+            state.plans.get(key) or self._waiting.get(key) or state.why_stopped(gang)
             for key, gang in self._order.items()
-        ]
+        )
+        gangs = list(filter(None, outcomes))
         gangs += [plan for key, plan in state.plans.items() if key not in self._order]  # not queued
         decisions = Decisions(state, gangs, tuple(self._swept), searches, self._errors, complete)
         self._state = replace(state, plans=LayeredMap())

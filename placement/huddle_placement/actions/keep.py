@@ -6,15 +6,15 @@ import numpy as np
 
 from huddle_placement.actions.base import Offers
 from huddle_placement.model.gang import Gang, PodPlacement
-from huddle_placement.model.plan import Placed, Proposal, Reason, Waiting
+from huddle_placement.model.plan import Placed, Proposal, Waiting
 from huddle_placement.model.state import State
 from huddle_placement.queue.refusals import RefusalCache
 from huddle_placement.solver.solve import solve
 
 
 def keep(state: State, gang: Gang, why: Waiting | None, memory: RefusalCache) -> Offers:
-    if stop := next((each for each in state.evictions if each.holder == gang.key and each.whole), None):
-        yield Waiting(gang, Reason.MOVED if stop.destination else Reason.PREEMPTED)
+    if stopped := state.why_stopped(gang):
+        yield stopped
         return
     if not gang.replaces or not all(pod.fixed or pod.held for pod in gang.pods):
         return

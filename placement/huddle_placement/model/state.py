@@ -12,7 +12,15 @@ from huddle_placement.model.cluster import Cluster, Ints, Mask, Node
 from huddle_placement.model.gang import Gang, PodPlacement, Shape
 from huddle_placement.model.layered import LayeredMap
 from huddle_placement.model.ledger import Claim, LedgerView, Load
-from huddle_placement.model.plan import Eviction, EvictionCause, Placed, SearchClaim, StarvationHold
+from huddle_placement.model.plan import (
+    Eviction,
+    EvictionCause,
+    Placed,
+    Reason,
+    SearchClaim,
+    StarvationHold,
+    Waiting,
+)
 from huddle_placement.model.seams import Rule, Rulebook
 from huddle_placement.model.snapshot import Booking, Snapshot, Spares
 from huddle_placement.model.teams import Path
@@ -114,6 +122,11 @@ class State:
         """Return the state once the pods that are leaving have left, except those that are stuck."""
         claims = self.room.special_claims.values()
         return self.change(remove=[c for c in claims if c.leaving and c.ends_at > self.now])
+
+    def why_stopped(self, gang: Gang) -> Waiting | None:
+        """Return why the gang waits if this pass has evicted it whole."""
+        stop = next((each for each in self.evictions if each.holder == gang.key and each.whole), None)
+        return stop and Waiting(gang, Reason.MOVED if stop.destination else Reason.PREEMPTED)
 
     # What the guards and the rules say
 
