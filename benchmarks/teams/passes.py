@@ -16,7 +16,7 @@ from huddle_placement.model.teams import Teams
 from huddle_placement.queue.refusals import RefusalCache
 
 NODES_A_TEAM, GUARANTEE = 5, 4
-ROUNDS = 3
+ROUNDS = 5
 
 
 def seconds(teams: int, gangs: int, *, even: bool) -> list[tuple[float, float]]:
