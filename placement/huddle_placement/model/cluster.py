@@ -6,7 +6,8 @@ A Cluster never changes, so it caches what it derives. Arrays are indexed by a n
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, groupby
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -146,8 +147,8 @@ class Cluster(Memo):
 
         def derive() -> dict[Outfit, list[Node]]:
             groups: defaultdict[Outfit, list[Node]] = defaultdict(list)
-            for node in self.nodes:
-                groups[node.devices.outfit].append(node)
+            for devices, run in groupby(self.nodes, attrgetter("devices")):  # most clusters are one run
+                groups[devices.outfit] += run
             return dict(groups)
 
         return self.memo("outfits", derive)
