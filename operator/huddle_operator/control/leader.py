@@ -26,7 +26,11 @@ class Leader:
     background: clock.BackgroundClock = field(default_factory=clock.BackgroundClock)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        self.tasks.create_task(work)
+        """Run the work in the background, unless the process is stopping."""
+        try:
+            self.tasks.create_task(work)
+        except RuntimeError:  # the group is cancelling its tasks, and has yet to reach the caller
+            work.close()
 
     def fail(self, key: str, error: Exception, doing: str) -> Failure:
         """Report an exception, and make that gang wait with the reason InternalError until its retry."""
