@@ -100,7 +100,7 @@ def _trials(options: Options, measure: Callable[[Path | None], load_cases.Trials
 
 
 def _release(options: Options, _: int) -> list[str]:
-    size, rounds = (32, 1) if options.quick else (512, 3)
+    size, rounds = (32, 1) if options.quick else (512, 7)
     operators = _operators(options)
     times = asyncio.run(load_cases.release(size, rounds, list(operators.values())))
     script, ours, *baseline = medians = [statistics.median(each) for each in times]

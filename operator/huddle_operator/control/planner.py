@@ -56,6 +56,8 @@ _PODS_A_PLAN = 10  # checking any plan costs about as much as checking this many
 _SWITCH_INTERVAL = 0.0005
 _RIGHT_OF_WAY = 0.05  # seconds for which background work stops, to let a new gang be placed and pinned
 _BREATHER = 0.05  # seconds; the longest that the planner pauses only to let events in
+#: Seconds to wait for pods that kopf has yet to send. Building their gang without them would only slow kopf down.
+_KOPF_PATIENCE = 0.2
 
 
 class Planner:
@@ -112,6 +114,7 @@ class Planner:
         while not self._agenda.arrived and clock.elapsed() < until:
             if not (await clock.wait(watches.urgent, until - clock.elapsed()) and watches.current):
                 return
+            await clock.wait(watches.pods.caught_up, _KOPF_PATIENCE)
             watches.urgent.clear()
             began = clock.elapsed()
             await self._refresh()

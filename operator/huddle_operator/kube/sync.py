@@ -5,6 +5,7 @@ So kopf supplies the gated pods, and the plain watch decides which pods exist an
 release, binding and deletion comes from that one ordered stream, so a pod is never lost between the two.
 """
 
+import asyncio
 from collections.abc import Callable
 
 from huddle_operator import clock
@@ -24,6 +25,8 @@ class PodSync:
         """`is_gated` must never become true again for a pod. `on_complete` is called when `complete` does."""
         self._is_gated, self._on_complete = is_gated, on_complete
         self._on_change, self._on_delete = on_change, on_delete
+        self.caught_up = asyncio.Event()  # set while kopf has sent every gated pod that the watch has seen
+        self.caught_up.set()
         self._version = 0  # the watch has reported everything up to this resourceVersion
         self._gated: set[str] = set()  # the UIDs that the watch last saw gated
         self._awaited: dict[str, float] = {}  # those that kopf has not sent yet, and since when, oldest first
@@ -61,6 +64,7 @@ class PodSync:
         elif uid not in self._gated:
             self._gated.add(uid)
             self._awaited[uid] = clock.elapsed()
+            self.caught_up.clear()
             if early := self._early.pop(uid, None):
                 self.from_kopf(early)
 
@@ -84,6 +88,8 @@ class PodSync:
 
     def _stop_awaiting(self, uid: str) -> None:
         self._awaited.pop(uid, None)
+        if not self._awaited:
+            self.caught_up.set()
         if uid in self._awaited_since_list:
             self._awaited_since_list.remove(uid)
             if self.complete:
