@@ -84,7 +84,7 @@ def _hard(options: Options, _: int) -> list[str]:
     return [
         f"**An easy gang behind {hard} hard ones.** Each hard gang has 48 pods of unlike sizes, which would fill "
         "16 nodes to 99.9%, and needs far longer than a first try. The easy gang is one small pod "
-        f"of the same priority. The time is the median of {trials * rounds}, from {rounds} fresh clusters.",
+        f"of the same priority, and stays. The time is the median of {trials * rounds}, from {rounds} fresh clusters.",
         _trials(options, measure),
     ]
 

@@ -91,13 +91,16 @@ async def queue(waiting: int, trials: int, checkout: Path | None) -> Trials:
 
 
 async def behind_hard_gangs(hard: int, trials: int, checkout: Path | None) -> Trials:
-    """Time easy gangs that arrive behind gangs which need far longer than a first try."""
+    """Time easy gangs that arrive behind gangs which need far longer than a first try.
+
+    The easy gangs stay. So each changes the room, and what was found out about the hard ones no longer holds.
+    """
     async with open_bench(tree_names(1, 4, 4), resources={"cpu": "64"}) as bench:
         await bench.lead(checkout)
-        alone = await _newcomers(bench, trials, size=1, cpu="1m")
+        alone = await _newcomers(bench, trials, size=1, cpu="1m", stay=True)
         await bench.create(p for n in range(hard) for p in _hard_gang(f"hard{n}", len(bench.nodes)))
         await bench.until_waiting(hard)
-        return Trials(await _newcomers(bench, trials, size=1, cpu="1m"), alone)
+        return Trials(await _newcomers(bench, trials, size=1, cpu="1m", stay=True), alone)
 
 
 def _hard_gang(name: str, nodes: int) -> list[Json]:
@@ -113,13 +116,14 @@ def _hard_gang(name: str, nodes: int) -> list[Json]:
     return pods
 
 
-async def _newcomers(bench: Bench, trials: int, size: int, cpu: str) -> list[float]:
+async def _newcomers(bench: Bench, trials: int, size: int, cpu: str, *, stay: bool = False) -> list[float]:
     times, chance = [], random.Random(0)
     for _ in range(trials):
         await asyncio.sleep(chance.uniform(0.2, 0.8))  # to arrive at any point of a planning pass
         pods = gang(f"new{next(bench.numbers)}", size, gpus=3, resources={"cpu": cpu})
         times.append(await bench.time_to_bind(pods))
-        await bench.delete(*(each["metadata"]["name"] for each in pods))
+        if not stay:
+            await bench.delete(*(each["metadata"]["name"] for each in pods))
     return times
 
 
