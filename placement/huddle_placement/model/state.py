@@ -125,8 +125,10 @@ class State:
 
     def why_stopped(self, gang: Gang) -> Waiting | None:
         """Return why the gang waits if this pass has evicted it whole."""
-        stop = next((each for each in self.evictions if each.holder == gang.key and each.whole), None)
-        return stop and Waiting(gang, Reason.MOVED if stop.destination else Reason.PREEMPTED)
+        for each in self.evictions:
+            if each.holder == gang.key and each.whole:
+                return Waiting(gang, Reason.MOVED if each.destination else Reason.PREEMPTED)
+        return None
 
     # What the guards and the rules say
 
