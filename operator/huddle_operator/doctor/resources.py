@@ -45,7 +45,8 @@ async def teams(site: Site) -> AsyncIterator[Finding]:
     for finding in _invalid(cache, "Team"):
         yield finding
     for fault in cache.teams.all_faults(cache.room):
-        yield _about(problem, "Team", fault.team, fault.message)
+        if fault.condition:  # a namespace that does not exist gets a warning below
+            yield _about(problem, "Team", fault.team, fault.message)
     found = cache.store.models(Team)
     parents = {team.spec.parent for team in found.values()}
     for name, team in found.items():
