@@ -127,10 +127,9 @@ class Figures:
                 team.waiting_gpus += _asked(state)
                 team.oldest_wait = max(team.oldest_wait, self._sample.now - min(pod.created for pod in gated))
         for _, key in sorted(degraded):
-            on_nodes = (
-                c for c in self._sample.gang_states[key].claims.values() if c.kind is not ClaimKind.HELD
-            )
-            self.degraded[holder_name(key)] += self._meter.gpus(on_nodes)
+            claims = self._sample.gang_states[key].claims.values()
+            staying = (claim for claim in claims if claim.kind is not ClaimKind.HELD and not claim.leaving)
+            self.degraded[holder_name(key)] += self._meter.gpus(staying)
 
     def _count_room(self, room: LedgerView) -> None:
         uses = uses_by_node(room, self._spares)
