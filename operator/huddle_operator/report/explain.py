@@ -214,9 +214,8 @@ def _blockers(dry_run: DryRun, blockers: Sequence[Blocker]) -> list[Json]:
         its, queued = claims[blocker.holder] or blocker.claims, dry_run.decided.get(blocker.holder)
         pods = (dry_run.cache.pods[claim.id] for claim in its if claim.id in dry_run.cache.pods)
         priority = queued.gang.priority if queued else max((pod.priority for pod in pods), default=0)
-        staying = [
-            claim for claim in its if not claim.leaving
-        ]  # a gang that restarts has a seat for each old pod
+        # A gang that restarts has a seat for each old pod.
+        staying = [claim for claim in its if not claim.leaving]
         gpus = units(meter.gpus(staying or its))
         rows.append(advice.blocker_json(blocker) | {"priority": priority, "gpus": gpus})
     return rows
